@@ -1,0 +1,46 @@
+//! Why a stretch of trace yields no rows.
+
+/// The `reason` column of `gaps`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum GapReason {
+    MissingBinary,
+    WrongBinary,
+    Unmapped,
+    AmbiguousMapping,
+    Overflow,
+    Truncated,
+    LostRecords,
+    NoSync,
+    BadPacket,
+    UnknownTraceId,
+    UnknownPath,
+    Unsupported,
+}
+
+impl GapReason {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::MissingBinary => "missing_binary",
+            Self::WrongBinary => "wrong_binary",
+            Self::Unmapped => "unmapped",
+            Self::AmbiguousMapping => "ambiguous_mapping",
+            Self::Overflow => "overflow",
+            Self::Truncated => "truncated",
+            Self::LostRecords => "lost_records",
+            Self::NoSync => "no_sync",
+            Self::BadPacket => "bad_packet",
+            Self::UnknownTraceId => "unknown_trace_id",
+            Self::UnknownPath => "unknown_path",
+            Self::Unsupported => "unsupported",
+        }
+    }
+}
+
+/// Trace that is gone or unreadable, whatever code is at hand.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Loss {
+    pub reason: GapReason,
+    /// `None` if nothing tells how much.
+    pub bytes: Option<u64>,
+    pub detail: &'static str,
+}
