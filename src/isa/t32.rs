@@ -76,8 +76,29 @@ fn wide(opcode: u32, address: u64) -> Instruction {
         _ if fits!(opcode, "11110 s iiiiiiiiii 11j0j iiiiiiiiii0") => {
             of(Class::Call).to(address & !3, far(opcode), Isa::A32)
         }
+        // The loops of Armv8.1-M: LE with no counter; LE and LETP; WLS and WLSTP
+        _ if fits!(opcode, "111100000 010 1111 1100 iiiiiiiiiii1") => {
+            of(Class::Jump).to(address, PC_AHEAD - loop_length(opcode), Isa::T32)
+        }
+        _ if fits!(opcode, "111100000 00t 1111 1100 iiiiiiiiiii1") => of(Class::Jump)
+            .to(address, PC_AHEAD - loop_length(opcode), Isa::T32)
+            .conditional_if(true),
+        _ if fits!(
+            opcode,
+            "111100000 100 nnnn 1100 iiiiiiiiiii1",
+            "111100000 0ss nnnn 1100 iiiiiiiiiii1"
+        ) =>
+        {
+            of(Class::Jump)
+                .to(address, PC_AHEAD + loop_length(opcode), Isa::T32)
+                .conditional_if(true)
+        }
         _ => of(wide_without_target(opcode)),
     }
+}
+
+fn loop_length(opcode: u32) -> i64 {
+    i64::from((bits(opcode, 10, 1) << 2) | (bits(opcode, 11, 11) << 1))
 }
 
 /// The displacement of a conditional branch: S, J2, J1, then the immediates.

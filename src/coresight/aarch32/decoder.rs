@@ -1,0 +1,293 @@
+//! Cuts a byte stream into packets, and accounts for the bytes that cannot be used.
+//!
+//! Decoding needs an A-sync, which gives the packet boundaries, and then an I-sync, which gives
+//! the address.
+
+use super::{Fault, Kind, Options, Packet, Reader, State};
+use crate::coresight::{Element, Etm3Registers, PacketLine, Protocol, Sink};
+use crate::gap::{GapReason, Loss};
+use crate::isa::Isa;
+
+const A_SYNC: [u8; 6] = [0, 0, 0, 0, 0, 0x80];
+const A_SYNC_ZEROS: usize = A_SYNC.len() - 1;
+
+/// Where ETMv3 and PTM differ.
+pub trait Dialect: Default {
+    fn options(registers: &Etm3Registers) -> Options;
+
+    /// Reads one packet, whose header is not zero.
+    fn parse(reader: &mut Reader<'_>, options: &Options) -> Result<Packet, Fault>;
+
+    fn apply(
+        &mut self,
+        packet: Packet,
+        state: &mut State,
+        options: &Options,
+        at: u64,
+        sink: &mut impl Sink,
+    );
+
+    /// Passes on whatever was held back.
+    fn flush(&mut self, _sink: &mut impl Sink) {}
+}
+
+pub struct Decoder<D> {
+    options: Options,
+    dialect: D,
+    state: State,
+    /// Whether packet boundaries are known.
+    aligned: bool,
+    /// `None` while the flow is known.
+    wait: Option<Wait>,
+    /// The bytes last left unused are all zero: padding, if nothing follows.
+    rest_is_zeros: bool,
+}
+
+/// A wait for an I-sync, and what it has cost so far.
+struct Wait {
+    reason: GapReason,
+    detail: &'static str,
+    start: u64,
+    /// Where the lost bytes end. `None` while nothing of value has gone by.
+    end: Option<u64>,
+    /// The latest time seen, and its position.
+    timestamp: Option<(u64, u64)>,
+}
+
+enum Piece {
+    ASync,
+    Padding,
+    /// Bytes among which no packet boundary is known.
+    Unaligned {
+        all_zero: bool,
+    },
+    Bad(&'static str),
+    Packet(Packet),
+}
+
+impl Wait {
+    fn new(reason: GapReason, detail: &'static str, start: u64) -> Self {
+        Self {
+            reason,
+            detail,
+            start,
+            end: None,
+            timestamp: None,
+        }
+    }
+
+    fn report(self, sink: &mut impl Sink) {
+        if let Some(end) = self.end {
+            let loss = Loss {
+                reason: self.reason,
+                bytes: Some(end - self.start),
+                detail: self.detail,
+            };
+            sink.element(Element::Lost(loss), self.start);
+        }
+        if let Some((time, at)) = self.timestamp {
+            sink.element(Element::Timestamp(time), at);
+        }
+    }
+}
+
+impl<D: Dialect> Decoder<D> {
+    pub fn new(registers: &Etm3Registers) -> Self {
+        Self::with_options(D::options(registers))
+    }
+
+    fn with_options(options: Options) -> Self {
+        Self {
+            options,
+            dialect: D::default(),
+            state: State::default(),
+            aligned: false,
+            wait: Some(Wait::new(
+                GapReason::NoSync,
+                "before the first synchronisation point",
+                0,
+            )),
+            rest_is_zeros: true,
+        }
+    }
+
+    /// What `bytes` begin with and its length, or `None` if more are needed to tell.
+    fn next_piece(&self, bytes: &[u8]) -> Option<(Piece, usize)> {
+        let header = *bytes.first()?;
+        if bytes.starts_with(&A_SYNC) {
+            return Some((Piece::ASync, A_SYNC.len()));
+        }
+        if !self.aligned {
+            return unaligned_piece(bytes);
+        }
+        if header == 0 {
+            return piece_of_zeros(bytes);
+        }
+        let mut reader = Reader::new(bytes);
+        match D::parse(&mut reader, &self.options) {
+            Ok(packet) => Some((Piece::Packet(packet), bytes.len() - reader.remaining())),
+            Err(Fault::Bad(detail)) => Some((Piece::Bad(detail), 1)),
+            Err(Fault::Incomplete) => None,
+        }
+    }
+
+    fn take(&mut self, piece: &Piece, at: u64, end: u64, sink: &mut impl Sink) {
+        match *piece {
+            Piece::ASync => self.aligned = true,
+            Piece::Padding => {}
+            Piece::Unaligned { all_zero } => {
+                if let Some(wait) = self.wait.as_mut().filter(|w| !all_zero || w.end.is_some()) {
+                    wait.end = Some(end);
+                }
+            }
+            Piece::Bad(detail) => {
+                self.dialect.flush(sink);
+                self.state.forget_time();
+                self.aligned = false;
+                let wait = self
+                    .wait
+                    .get_or_insert(Wait::new(GapReason::BadPacket, detail, at));
+                (wait.end, wait.timestamp) = (Some(end), None);
+            }
+            Piece::Packet(packet) => self.take_packet(packet, at, end, sink),
+        }
+    }
+
+    fn take_packet(&mut self, packet: Packet, at: u64, end: u64, sink: &mut impl Sink) {
+        if let Some(wait) = self.wait.take_if(|_| matches!(packet.kind, Kind::ISync(_))) {
+            wait.report(sink);
+        }
+        let Some(wait) = &mut self.wait else {
+            return self
+                .dialect
+                .apply(packet, &mut self.state, &self.options, at, sink);
+        };
+        match packet.kind {
+            Kind::Atoms { .. } | Kind::Branch(_) | Kind::WaypointUpdate(_) => wait.end = Some(end),
+            Kind::Timestamp(bits) => {
+                wait.timestamp = self
+                    .state
+                    .advance_time(bits, &self.options)
+                    .map(|time| (time, at));
+            }
+            _ => {}
+        }
+    }
+
+    fn words(&self, piece: &Piece) -> String {
+        let packet = match piece {
+            Piece::ASync => return "a-sync".into(),
+            Piece::Padding | Piece::Unaligned { all_zero: true } => return "padding".into(),
+            Piece::Unaligned { .. } => return "not synchronised".into(),
+            Piece::Bad(detail) => return format!("bad packet: {detail}"),
+            Piece::Packet(packet) => packet,
+        };
+        let value = match packet.kind {
+            Kind::ISync(_) | Kind::Branch(_) | Kind::WaypointUpdate(_) => {
+                self.wait.is_none().then(|| self.state.place())
+            }
+            Kind::Timestamp(_) => self
+                .state
+                .time(&self.options)
+                .map(|time| format!("{time:#x}")),
+            _ => return packet.to_string(),
+        };
+        format!(
+            "{packet}: {}",
+            value.as_deref().unwrap_or("high bits unknown")
+        )
+    }
+}
+
+/// All up to the next A-sync, or up to the zeros that may turn out to begin one.
+fn unaligned_piece(bytes: &[u8]) -> Option<(Piece, usize)> {
+    let len = memchr::memmem::find(bytes, &A_SYNC).unwrap_or_else(|| {
+        bytes.len()
+            - bytes
+                .iter()
+                .rev()
+                .take(A_SYNC_ZEROS)
+                .take_while(|&&byte| byte == 0)
+                .count()
+    });
+    (len > 0).then(|| {
+        (
+            Piece::Unaligned {
+                all_zero: all_zero(&bytes[..len]),
+            },
+            len,
+        )
+    })
+}
+
+/// Any number of zeros may lead up to an A-sync.
+fn piece_of_zeros(bytes: &[u8]) -> Option<(Piece, usize)> {
+    let zeros = bytes.iter().take_while(|&&byte| byte == 0).count();
+    if zeros > A_SYNC_ZEROS {
+        Some((Piece::Padding, zeros - A_SYNC_ZEROS))
+    } else {
+        (zeros < bytes.len()).then_some((Piece::Bad("a broken A-sync"), 1))
+    }
+}
+
+fn all_zero(bytes: &[u8]) -> bool {
+    bytes.iter().all(|&byte| byte == 0)
+}
+
+impl<D: Dialect> Protocol for Decoder<D> {
+    fn feed(&mut self, bytes: &[u8], at: u64, sink: &mut impl Sink) -> usize {
+        let mut used = 0;
+        while let Some((piece, len)) = self.next_piece(&bytes[used..]) {
+            let start = at + used as u64;
+            self.take(&piece, start, start + len as u64, sink);
+            used += len;
+        }
+        self.rest_is_zeros = all_zero(&bytes[used..]);
+        used
+    }
+
+    fn finish(&mut self, unused: usize, at: u64, sink: &mut impl Sink) {
+        let mut ended = std::mem::replace(self, Self::with_options(self.options));
+        ended.dialect.flush(sink);
+        let mut cut_short = unused > 0 && !ended.rest_is_zeros;
+        if let Some(mut wait) = ended.wait {
+            if wait.end.is_some() {
+                wait.end = Some(at + unused as u64);
+                cut_short = false;
+            }
+            wait.report(sink);
+        }
+        if cut_short {
+            let detail = "the trace ends inside a packet";
+            let loss = Loss {
+                reason: GapReason::Truncated,
+                bytes: Some(unused as u64),
+                detail,
+            };
+            sink.element(Element::Lost(loss), at);
+        }
+    }
+
+    fn describe(&mut self, bytes: &[u8], at: u64, line: &mut dyn FnMut(PacketLine)) -> usize {
+        let mut used = 0;
+        while let Some((piece, len)) = self.next_piece(&bytes[used..]) {
+            let start = at + used as u64;
+            self.take(&piece, start, start + len as u64, &mut Discard);
+            line(PacketLine {
+                at: start,
+                len,
+                text: self.words(&piece),
+            });
+            used += len;
+        }
+        used
+    }
+}
+
+struct Discard;
+
+impl Sink for Discard {
+    fn atoms(&mut self, _: u32, _: u32, _: u64) {}
+    fn address(&mut self, _: u64, _: Isa, _: u64) {}
+    fn element(&mut self, _: Element, _: u64) {}
+}
