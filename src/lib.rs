@@ -7,6 +7,7 @@ mod coresight;
 mod error;
 mod gap;
 mod isa;
+mod perfdata;
 mod recording;
 mod schema;
 

@@ -1,15 +1,34 @@
 //! A frozen index of one input: trace units, fragments, threads, and address spaces over time.
-#![allow(unused_variables)]
+
+mod clock;
+mod extents;
+mod perf;
+mod snapshot;
+mod space;
+mod space_builder;
+mod space_index;
+mod storage;
+mod threads;
 
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
-use crate::address::{FileOffset, RuntimeAddress};
+use rustc_hash::FxHashMap;
+
+pub use self::clock::Clock;
+pub use self::extents::Extents;
+pub use self::space::{Exec, Lookup, Mapping, Space};
+use self::storage::Storage;
+pub use self::threads::ThreadState;
+use self::threads::Threads;
+use crate::address::FileOffset;
 use crate::binary::{Companions, Wanted};
 use crate::coresight::Config;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::gap::Loss;
+
+/// In `Recording::sinks`, a trace ID whose source gives no instruction trace, such as an STM.
+pub const IGNORED_UNIT: u32 = u32::MAX;
 
 /// A point in the order of side-band records: perf-clock ns if they have times, else file order.
 pub type Moment = u64;
@@ -39,7 +58,8 @@ pub struct Recording {
     pub warnings: Vec<String>,
     /// In order of CPU.
     pub units: Vec<TraceUnit>,
-    /// For each sink, the index in `units` of each of the 128 trace IDs.
+    /// For each sink, the index in `units` of each of the 128 trace IDs, or `IGNORED_UNIT`.
+    /// Where CPUs that may have different sinks use one ID, each has an entry of its own.
     pub sinks: Vec<[Option<u32>; 128]>,
     /// The thread of each stream in a per-thread recording. If empty, streams are `units`.
     pub thread_streams: Vec<Option<i32>>,
@@ -56,6 +76,18 @@ pub struct Recording {
     pub companions: Companions,
     /// `Space::index` counts in here.
     pub spaces: Vec<Space>,
+    directory: SpaceDirectory,
+    threads: Threads,
+    storage: Storage,
+}
+
+/// Indices in `Recording::spaces`.
+#[derive(Default)]
+struct SpaceDirectory {
+    processes: FxHashMap<i32, u32>,
+    /// For each unit.
+    kernels: Vec<Option<u32>>,
+    guest_kernel: u32,
 }
 
 pub struct TraceUnit {
@@ -75,9 +107,10 @@ pub enum Framing {
 }
 
 /// Trace in which every unit starts afresh: the bytes of one `PERF_RECORD_AUX`.
+#[derive(Clone, Debug)]
 pub struct Fragment {
     /// Its bytes, in order, for `Recording::bytes`. Empty if it only reports a loss.
-    pub extents: Vec<Range<u64>>,
+    pub extents: Extents,
     pub framing: Framing,
     /// The stream of its buffer. Frames in a per-CPU recording may belong to others too.
     pub stream: Option<u32>,
@@ -89,125 +122,116 @@ pub struct Fragment {
     pub time: Option<u64>,
     pub lost_before: Option<Loss>,
     pub lost_after: Option<Loss>,
+    /// No later fragment of its buffer has any bytes, and this one has.
     pub last_in_buffer: bool,
 }
 
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Clock {}
-
-impl Clock {
-    pub fn time_ns(&self, ticks: u64) -> u64 {
-        todo!()
+impl TraceUnit {
+    /// Refuses a unit whose trace cannot be decoded.
+    fn check(&self) -> Result<(), String> {
+        let Some(kind) = self.config.unsupported() else {
+            return Ok(());
+        };
+        let unit = match (&self.name, self.cpu) {
+            (Some(name), _) => format!("trace source {name:?}"),
+            (None, Some(cpu)) => format!("the trace unit of CPU {cpu}"),
+            (None, None) => "a trace unit".into(),
+        };
+        Err(format!(
+            "{unit} has {kind} enabled, which is not supported. Record again with plain \
+             instruction trace"
+        ))
     }
-}
-
-/// What was mapped over time in one process, or in a kernel.
-pub struct Space {
-    pub index: u32,
-    /// `None` for a kernel, a guest's kernel, and a snapshot's memory.
-    pub pid: Option<i32>,
-    /// Executable ones only. No two hold one address at one moment.
-    pub mappings: Vec<Mapping>,
-    /// In order.
-    pub execs: Vec<Exec>,
-}
-
-pub struct Exec {
-    pub moment: Moment,
-    pub cpu: Option<i32>,
-}
-
-pub struct Mapping {
-    pub start: RuntimeAddress,
-    /// Exclusive.
-    pub end: RuntimeAddress,
-    /// What `Binary::code` takes for `start`.
-    pub offset: FileOffset,
-    pub binary: u32,
-    /// From when it was made until it was replaced, exclusive; `Moment::MAX` if never.
-    pub lifetime: Range<Moment>,
-    /// At some other moment, other code lay at one of its addresses.
-    pub contested: bool,
-}
-
-/// The indices are in `Space::mappings`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Lookup {
-    Unmapped,
-    /// The earliest, if several hold the same code at that address.
-    One(u32),
-    /// Different code lay there during the window.
-    Several { earliest: u32 },
-}
-
-impl Space {
-    /// What lay at `ip` at any moment of `window`.
-    pub fn lookup(&self, ip: RuntimeAddress, window: Window) -> Lookup {
-        todo!()
-    }
-}
-
-/// A thread at one moment.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct ThreadState {
-    pub pid: Option<i32>,
-    pub comm: Option<Arc<str>>,
-    /// Counts the programs that this thread ID has run: an `exec` or its reuse starts the next.
-    pub program: u32,
-    /// The program began with a `clone` that made a thread during the recording.
-    pub cloned: bool,
-    /// When any of this next changes; `Moment::MAX` if never.
-    pub until: Moment,
 }
 
 impl Recording {
     /// Indexes a perf.data, a `perf record --kcore` folder or a snapshot folder.
     /// Errors speak of `name`, which differs from `path` for an unpacked copy.
     pub fn open(path: &Path, name: &Path) -> Result<Self> {
-        todo!()
+        let refused = |refusal| Error::input(name, refusal);
+        let snapshot_ini = if path.is_dir() {
+            path.join(snapshot::INDEX)
+        } else {
+            path.to_owned()
+        };
+        let is_ini = snapshot_ini
+            .extension()
+            .is_some_and(|end| end.eq_ignore_ascii_case("ini"));
+        if is_ini && snapshot_ini.is_file() && !perf::has_magic(&snapshot_ini) {
+            return snapshot::open(&snapshot_ini, name).map_err(refused);
+        }
+        perf::open(path, name).map_err(refused)
+    }
+
+    /// Indexes a perf.data that is in memory.
+    pub fn from_bytes(file: &[u8]) -> Result<Self> {
+        let name = Path::new("perf.data");
+        perf::index(storage::Bytes::Owned(file.to_vec()), name)
+            .map_err(|cause| Error::input(name, cause))
+    }
+
+    /// Indexes a snapshot that is in memory, as pairs of file name and content.
+    pub fn from_snapshot_files(files: &[(&str, &[u8])]) -> Result<Self> {
+        let name = Path::new("snapshot");
+        let load = |path: &Path| {
+            let file = files.iter().find(|(name, _)| Path::new(name) == path);
+            Ok(storage::Bytes::Owned(
+                file.ok_or(std::io::ErrorKind::NotFound)?.1.to_vec(),
+            ))
+        };
+        snapshot::index(Path::new(snapshot::INDEX), &load, name)
+            .map_err(|cause| Error::input(name, cause))
+    }
+
+    /// The extents that make up the whole input, in a fixed order: the perf.data, or each file of
+    /// a snapshot.
+    pub fn content(&self) -> Vec<Range<u64>> {
+        self.storage.content()
     }
 
     /// The bytes of an extent, or part of one.
     pub fn bytes(&self, extent: Range<u64>) -> &[u8] {
-        todo!()
+        self.storage.bytes(extent)
     }
 
     /// Lets the pages of an extent leave resident memory.
     pub fn release(&self, extent: Range<u64>) {
-        todo!()
+        self.storage.release(extent);
     }
 
     /// The `file_offset` column for a byte of an extent.
     pub fn file_offset(&self, extent_byte: u64) -> FileOffset {
-        todo!()
+        self.storage.file_offset(extent_byte)
     }
 
     pub fn process(&self, pid: i32) -> Option<&Space> {
-        todo!()
+        self.spaces
+            .get(*self.directory.processes.get(&pid)? as usize)
     }
 
     /// The host's kernel and modules or, in a snapshot, the memory that `unit` sees.
     pub fn kernel(&self, unit: u32) -> Option<&Space> {
-        todo!()
+        self.spaces
+            .get((*self.directory.kernels.get(unit as usize)?)? as usize)
     }
 
     /// One mapping of all addresses to `Role::GuestKernel`.
     pub fn guest_kernel(&self) -> &Space {
-        todo!()
+        &self.spaces[self.directory.guest_kernel as usize]
     }
 
     /// Before a thread's first record, its first state. A thread with no record is all unknown.
     pub fn thread(&self, tid: i32, moment: Moment) -> ThreadState {
-        todo!()
+        self.threads.state(tid, moment)
     }
 
     /// When and on which CPU the thread was switched in (SWITCH, ITRACE_START), in order.
     pub fn switch_ins(&self, tid: i32) -> &[(Moment, i32)] {
-        todo!()
+        self.threads.switch_ins(tid)
     }
 
     /// Whether the thread can have run on two CPUs during `window`, for all the records tell.
     pub fn may_migrate(&self, tid: i32, window: Window) -> bool {
-        todo!()
+        self.thread_streams.is_empty() && self.units.len() > 1 && !self.threads.stays(tid, window)
     }
 }

@@ -1,0 +1,201 @@
+//! One AUX buffer as an endless run of bytes: which of them were saved, and where in the file.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use crate::recording::Extents;
+use crate::recording::storage::Storage;
+
+/// Counts a buffer's bytes. It is signed because a record may reach back before the first.
+pub type Position = i64;
+
+/// perf pads a payload to a multiple of 8 bytes, and does not say by how much.
+const MAX_PADDING: i64 = 7;
+
+/// Saved bytes that lie together in the file.
+#[derive(Clone, Copy)]
+struct Piece {
+    start: Position,
+    end: Position,
+    extent_start: u64,
+    /// It overlapped the piece before, so its first byte is no fresh start of the trace.
+    continues: bool,
+    /// Which `AUXTRACE` record holds it.
+    record: usize,
+}
+
+impl Piece {
+    fn clip(&self, range: &Range<Position>) -> Range<Position> {
+        self.start.max(range.start)..self.end.min(range.end)
+    }
+
+    fn extent(&self, range: &Range<Position>) -> Range<u64> {
+        let byte = |position: Position| self.extent_start + position.abs_diff(self.start);
+        byte(range.start)..byte(range.end)
+    }
+}
+
+/// Bytes that follow one another in the buffer.
+pub struct Run {
+    pub positions: Range<Position>,
+    pub extents: Extents,
+    /// Which `AUXTRACE` record holds the last of them.
+    pub record: usize,
+}
+
+#[derive(Default)]
+pub struct Buffer {
+    /// By start; none overlap.
+    pieces: BTreeMap<Position, Piece>,
+    /// Payloads that contradict earlier ones, as when an old kernel's offsets wrap with the buffer.
+    strays: Vec<Run>,
+    /// The start and end of what `AUX` records account for; none overlap or touch.
+    claimed: BTreeMap<Position, Position>,
+}
+
+impl Buffer {
+    fn overlapping(&self, range: Range<Position>) -> impl Iterator<Item = &Piece> {
+        let before = self.pieces.range(..=range.start).next_back();
+        let first = before.map_or(range.start, |(&start, _)| start);
+        let pieces = self
+            .pieces
+            .range(first..range.end.max(first))
+            .map(|(_, piece)| piece);
+        pieces.filter(move |piece| !piece.clip(&range).is_empty())
+    }
+
+    /// Adds a payload. Successive snapshots save some bytes twice; one copy is kept.
+    pub fn save(&mut self, start: Position, payload: Range<u64>, record: usize, storage: &Storage) {
+        let end = start.saturating_add_unsigned(payload.end - payload.start);
+        let mut new = Piece {
+            start,
+            end,
+            extent_start: payload.start,
+            continues: false,
+            record,
+        };
+        let old: Vec<Piece> = self.overlapping(start..end).copied().collect();
+        if old.iter().any(|old| contradict(old, &new, storage)) {
+            let extents = Extents::from_iter([payload]);
+            return self.strays.push(Run {
+                positions: start..end,
+                extents,
+                record,
+            });
+        }
+        // Of two copies, the one that reaches further has trace where the other has padding.
+        for old in old {
+            if old.end > new.end {
+                new.end = old.start;
+            } else if old.start < new.start {
+                new.continues = old.end.saturating_sub(new.start) > MAX_PADDING;
+                self.pieces.insert(
+                    old.start,
+                    Piece {
+                        end: new.start,
+                        ..old
+                    },
+                );
+            } else {
+                new.continues |= old.continues && old.start == new.start;
+                self.pieces.remove(&old.start);
+            }
+        }
+        if new.start < new.end {
+            self.pieces.insert(new.start, new);
+        }
+    }
+
+    /// Where the saved bytes end.
+    pub fn end(&self) -> Option<Position> {
+        self.pieces.last_key_value().map(|(_, piece)| piece.end)
+    }
+
+    /// Gives an `AUX` record the first stretch of `range` that no earlier one has.
+    pub fn claim(&mut self, range: Range<Position>) -> Range<Position> {
+        let before = self.claimed.range(..=range.start).next_back();
+        let joined = before.filter(|&(_, &end)| end >= range.start);
+        let (key, start) = joined.map_or((range.start, range.start), |(&key, &end)| (key, end));
+        if start >= range.end {
+            return range.end..range.end;
+        }
+        let next = self
+            .claimed
+            .range(start..=range.end)
+            .next()
+            .map(|(&next, _)| next);
+        let end = next.unwrap_or(range.end);
+        let joined_end = next
+            .and_then(|next| self.claimed.remove(&next))
+            .unwrap_or(end);
+        self.claimed.insert(key, joined_end);
+        start..end
+    }
+
+    /// The saved parts of `range`, in order.
+    pub fn saved(&self, range: Range<Position>) -> impl Iterator<Item = Run> {
+        self.runs(range, |_| true)
+    }
+
+    fn runs(&self, range: Range<Position>, joins: fn(&Piece) -> bool) -> impl Iterator<Item = Run> {
+        let mut pieces = self.overlapping(range.clone()).peekable();
+        std::iter::from_fn(move || {
+            let first = pieces.next()?;
+            let positions = first.clip(&range);
+            let extents = Extents::from_iter([first.extent(&positions)]);
+            let mut run = Run {
+                positions,
+                extents,
+                record: first.record,
+            };
+            while let Some(next) =
+                pieces.next_if(|next| next.start == run.positions.end && joins(next))
+            {
+                let positions = next.clip(&range);
+                run.extents.push(next.extent(&positions));
+                (run.positions.end, run.record) = (positions.end, next.record);
+            }
+            Some(run)
+        })
+    }
+
+    /// The trace that no `AUX` record accounts for. The recorder saves up to where the hardware
+    /// last stopped, so a payload that overlaps none starts afresh.
+    pub fn take_unclaimed(&mut self, storage: &Storage) -> Vec<Run> {
+        let strays = std::mem::take(&mut self.strays);
+        let starts = std::iter::once(Position::MIN).chain(self.claimed.values().copied());
+        let ends = self.claimed.keys().copied().chain([Position::MAX]);
+        let runs = starts
+            .zip(ends)
+            .flat_map(|(start, end)| self.runs(start..end, |p| p.continues));
+        // Zeros are a part of the buffer that was never written.
+        let is_trace = |run: &Run| {
+            let mut bytes = run
+                .extents
+                .iter()
+                .flat_map(|extent| storage.bytes(extent.clone()));
+            !self.is_padding(run) && bytes.any(|&byte| byte != 0)
+        };
+        runs.chain(strays).filter(is_trace).collect()
+    }
+
+    fn is_padding(&self, run: &Run) -> bool {
+        let Range { start, end } = run.positions;
+        let piece = self.pieces.range(..end).next_back();
+        end.saturating_sub(start) <= MAX_PADDING
+            && piece.is_some_and(|(_, piece)| piece.start < start && piece.end == end)
+    }
+}
+
+/// Whether two pieces have different bytes at one position, where neither can be padding.
+fn contradict(old: &Piece, new: &Piece, storage: &Storage) -> bool {
+    let shared = old.start.max(new.start)..old.end.min(new.end).saturating_sub(MAX_PADDING);
+    if shared.is_empty() {
+        return false;
+    }
+    let (old, new) = (old.extent(&shared), new.extent(&shared));
+    let differ = storage.bytes(old.clone()) != storage.bytes(new.clone());
+    storage.release(old);
+    storage.release(new);
+    differ
+}

@@ -1,0 +1,468 @@
+//! Cuts the saved trace into fragments, in the order they ran, with what was lost around them.
+
+use std::collections::BTreeSet;
+
+use super::buffer::{Position, Run};
+use super::matching::{Matching, Report};
+use super::side_band::{Rank, SideBand, Stamp, TaskEvent};
+use super::sinks::Sinks;
+use super::windows::{Sharing, Windows};
+use super::{losses, units};
+use crate::gap::Loss;
+use crate::perfdata::Aux;
+use crate::recording::storage::Storage;
+use crate::recording::{Extents, Fragment, Framing, Moment, TraceUnit, Window};
+
+/// The `AUX` flag of trace that is not in frames.
+const RAW: u64 = 0x100;
+const FRAME_SIZE: u64 = 16;
+/// How raw ETMv4 and ETE trace begins. As a frame, it would be data of no source.
+const A_SYNC: [u8; 12] = [0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0x80];
+
+pub struct Input<'a> {
+    pub records: &'a SideBand,
+    pub units: &'a [TraceUnit],
+    pub sinks: &'a Sinks,
+    pub storage: &'a Storage,
+    /// The records end early.
+    pub damaged: bool,
+    /// The kernel is a 32-bit one.
+    pub narrow: bool,
+    /// The event was on only while the traced tasks ran.
+    pub follows_tasks: bool,
+}
+
+pub struct Trace {
+    pub fragments: Vec<Fragment>,
+    pub thread_streams: Vec<Option<i32>>,
+}
+
+pub fn build(input: &Input<'_>) -> Trace {
+    let mut matching = Matching::new(input.records, input.storage, input.narrow);
+    let buffers = matching.buffers.iter_mut();
+    let unclaimed: Vec<_> = buffers
+        .map(|buffer| buffer.take_unclaimed(input.storage))
+        .collect();
+    let cutter = Cutter { input, matching };
+
+    let mut others = cutter.unclaimed_fragments(unclaimed);
+    others.extend(cutter.lost_records());
+    others.sort_by_key(|other| other.rank);
+    let mut output = Output {
+        fragments: Vec::with_capacity(cutter.matching.reports.len() + others.len() + 1),
+        last_with_bytes: vec![None; cutter.matching.buffers.len()],
+    };
+    let mut others = others.into_iter().peekable();
+    for (report, start) in cutter.matching.reports.iter().zip(cutter.window_starts()) {
+        let rank = cutter.record(report).0.rank();
+        while let Some(other) = others.next_if(|other| other.rank <= rank) {
+            output.push(other.buffer, other.fragment);
+        }
+        cutter.cut(report, start, &mut output);
+    }
+    others.for_each(|other| output.push(other.buffer, other.fragment));
+
+    let mut fragments = output.fragments;
+    for index in output.last_with_bytes.into_iter().flatten() {
+        fragments[index].last_in_buffer = true;
+    }
+    let cut_is_stated = fragments
+        .iter()
+        .flat_map(|f| [&f.lost_before, &f.lost_after])
+        .flatten()
+        .any(|loss| loss.detail == losses::FILE_ENDS.detail);
+    if input.damaged && !cut_is_stated {
+        let last = input.records.last_moment;
+        fragments.push(loss_alone(losses::FILE_ENDS, last, None));
+    }
+    let thread_streams = match cutter.matching.per_thread {
+        true => number_thread_streams(&mut fragments, &cutter.matching.owners),
+        false => Vec::new(),
+    };
+    Trace {
+        fragments,
+        thread_streams,
+    }
+}
+
+/// Until now a thread's stream is its buffer, but a buffer with no fragment is no stream.
+fn number_thread_streams(fragments: &mut [Fragment], owners: &[i32]) -> Vec<Option<i32>> {
+    let used: BTreeSet<u32> = fragments
+        .iter()
+        .filter_map(|fragment| fragment.stream)
+        .collect();
+    let used = Vec::from_iter(used);
+    for stream in fragments
+        .iter_mut()
+        .filter_map(|fragment| fragment.stream.as_mut())
+    {
+        *stream = used.partition_point(|buffer| buffer < stream) as u32;
+    }
+    used.iter()
+        .map(|&buffer| Some(owners[buffer as usize]).filter(|&tid| tid >= 0))
+        .collect()
+}
+
+fn loss_alone(loss: Loss, moment: Moment, time: Option<u64>) -> Fragment {
+    Fragment {
+        extents: Extents::default(),
+        framing: Framing::Frames { sink: 0 },
+        stream: None,
+        tid: None,
+        window: Window {
+            start: moment,
+            end: moment,
+        },
+        time,
+        lost_before: Some(loss),
+        lost_after: None,
+        last_in_buffer: false,
+    }
+}
+
+/// A fragment that no `AUX` record stands for.
+struct Other {
+    rank: Rank,
+    buffer: Option<usize>,
+    fragment: Fragment,
+}
+
+struct Output {
+    fragments: Vec<Fragment>,
+    /// For each buffer.
+    last_with_bytes: Vec<Option<usize>>,
+}
+
+impl Output {
+    fn push(&mut self, buffer: Option<usize>, fragment: Fragment) {
+        if let Some(buffer) = buffer.filter(|_| !fragment.extents.is_empty()) {
+            self.last_with_bytes[buffer] = Some(self.fragments.len());
+        }
+        self.fragments.push(fragment);
+    }
+}
+
+/// Packs one record's bytes and losses, in order, into as few fragments as hold them.
+struct Packer<'a> {
+    blank: Fragment,
+    current: Fragment,
+    buffer: usize,
+    output: &'a mut Output,
+}
+
+impl Packer<'_> {
+    fn flush(&mut self) {
+        if !self.current.extents.is_empty() || self.current.lost_before.is_some() {
+            let full = std::mem::replace(&mut self.current, self.blank.clone());
+            self.output.push(Some(self.buffer), full);
+        }
+    }
+
+    fn lose(&mut self, loss: Loss) {
+        if !self.current.extents.is_empty() && self.current.lost_after.is_none() {
+            self.current.lost_after = Some(loss);
+        } else {
+            self.flush();
+            self.current.lost_before = Some(loss);
+        }
+    }
+
+    fn add(&mut self, extents: Extents) {
+        if !self.current.extents.is_empty() {
+            self.flush();
+        }
+        self.current.extents = extents;
+    }
+}
+
+struct Cutter<'a> {
+    input: &'a Input<'a>,
+    matching: Matching,
+}
+
+impl Cutter<'_> {
+    fn record(&self, report: &Report) -> &(Stamp, Aux) {
+        &self.input.records.aux[report.record as usize]
+    }
+
+    /// The unit of a CPU's buffer or, for a thread's, of the CPU that a record was made on.
+    fn unit(&self, buffer: usize, stamp: Option<&Stamp>) -> Option<u32> {
+        let cpu = match self.matching.per_thread {
+            true => stamp?.cpu()?,
+            false => self.matching.owners[buffer],
+        };
+        units::find(self.input.units, cpu)
+    }
+
+    /// A fragment with no bytes yet, and whether there are registers to decode any with.
+    fn blank(
+        &self,
+        buffer: usize,
+        stamp: Option<&Stamp>,
+        raw: bool,
+        window: Window,
+    ) -> (Fragment, bool) {
+        let per_thread = self.matching.per_thread;
+        let unit = self.unit(buffer, stamp);
+        // Where no record names the CPU, the first unit's registers have to do.
+        let unnamed = per_thread && stamp.and_then(Stamp::cpu).is_none();
+        let framing = match unit.or(unnamed.then_some(0)) {
+            Some(unit) if raw => Framing::Raw { unit },
+            _ => Framing::Frames {
+                sink: self.input.sinks.route(unit).table,
+            },
+        };
+        let names_threads = unit.is_some_and(|unit| {
+            let config = &self.input.units[unit as usize].config;
+            config.context_ids() || config.vmid_is_thread_id()
+        });
+        let tid = if per_thread {
+            Some(self.matching.owners[buffer]).filter(|&tid| tid >= 0)
+        } else {
+            stamp
+                .and_then(Stamp::tid)
+                .filter(|_| self.input.follows_tasks && (raw || !names_threads))
+        };
+        let fragment = Fragment {
+            extents: Extents::default(),
+            framing,
+            stream: if per_thread {
+                Some(buffer as u32)
+            } else {
+                unit
+            },
+            tid,
+            window,
+            time: stamp.and_then(Stamp::time),
+            lost_before: None,
+            lost_after: None,
+            last_in_buffer: false,
+        };
+        (fragment, raw == matches!(framing, Framing::Raw { .. }))
+    }
+
+    fn cut(&self, report: &Report, start: Moment, output: &mut Output) {
+        let (stamp, aux) = self.record(report);
+        let (index, raw) = (report.buffer as usize, aux.has(RAW));
+        let buffer = &self.matching.buffers[index];
+        let (blank, decodable) = self.blank(
+            index,
+            Some(stamp),
+            raw,
+            Window {
+                start,
+                end: stamp.moment,
+            },
+        );
+        let mut packer = Packer {
+            current: blank.clone(),
+            blank,
+            buffer: index,
+            output,
+        };
+        let missing = |from: Position, to: Position| {
+            let past_the_end = self.input.damaged && buffer.end().is_none_or(|end| to > end);
+            let loss = if past_the_end {
+                losses::FILE_ENDS
+            } else {
+                losses::NOT_SAVED
+            };
+            (from < to).then(|| Loss {
+                bytes: Some(to.abs_diff(from)),
+                ..loss
+            })
+        };
+
+        let (before, after) = losses::flagged(aux, raw);
+        before.into_iter().for_each(|loss| packer.lose(loss));
+        let mut reached = report.positions.start;
+        for mut run in buffer.saved(report.positions.clone()) {
+            let into_frame = run.positions.start.abs_diff(report.start) % FRAME_SIZE;
+            if !raw && into_frame != 0 {
+                let whole = run
+                    .positions
+                    .start
+                    .saturating_add_unsigned(FRAME_SIZE - into_frame);
+                let Some(rest) = buffer.saved(whole..run.positions.end).next() else {
+                    continue;
+                };
+                run = rest;
+            }
+            missing(reached, run.positions.start)
+                .into_iter()
+                .for_each(|loss| packer.lose(loss));
+            reached = run.positions.end;
+            if decodable {
+                packer.add(run.extents);
+            } else {
+                packer.lose(undecodable(&run));
+            }
+        }
+        let last = missing(reached, report.positions.end)
+            .into_iter()
+            .chain(after);
+        last.for_each(|loss| packer.lose(loss));
+        packer.flush();
+    }
+
+    /// For each report, the earliest moment of its trace.
+    fn window_starts(&self) -> Vec<Moment> {
+        let matching = &self.matching;
+        let mut framed = vec![false; matching.buffers.len()];
+        let mut reported = framed.clone();
+        for report in &matching.reports {
+            reported[report.buffer as usize] = true;
+            framed[report.buffer as usize] |= !self.record(report).1.has(RAW);
+        }
+        let sharing = (0..framed.len()).map(|buffer| {
+            let is_raw = reported[buffer] && !framed[buffer];
+            if matching.per_thread || is_raw || framed.len() == 1 {
+                return Sharing::Alone;
+            }
+            self.input
+                .sinks
+                .route(self.unit(buffer, None))
+                .sink
+                .map_or(Sharing::Unknown, Sharing::Sink)
+        });
+
+        let mut running = vec![false; framed.len()];
+        let every_stop_has_a_start = self.starts_and_stops().all(|(buffer, _, stop)| {
+            std::mem::replace(&mut running[buffer], stop.is_none()) || stop.is_none()
+        });
+        let mut windows = Windows::new(
+            sharing,
+            every_stop_has_a_start && self.input.records.lost.is_empty(),
+        );
+        let window_start = |(buffer, moment, stop): (usize, Moment, Option<&Aux>)| match stop {
+            Some(aux) => Some(windows.stop(buffer, moment, aux.size != 0)),
+            None => {
+                windows.start(buffer, moment);
+                None
+            }
+        };
+        self.starts_and_stops().filter_map(window_start).collect()
+    }
+
+    /// `ITRACE_START` and `AUX` records in order of time, each with its buffer.
+    fn starts_and_stops(&self) -> impl Iterator<Item = (usize, Moment, Option<&Aux>)> {
+        let tasks = self.input.records.tasks.iter();
+        let starts = tasks.filter(|(_, event)| matches!(event, TaskEvent::TraceStart));
+        let mut starts = starts
+            .filter_map(|(stamp, _)| Some((self.matching.buffer(stamp)?, stamp)))
+            .peekable();
+        let mut reports = self.matching.reports.iter().peekable();
+        std::iter::from_fn(move || {
+            let (stop, aux) = self.record(reports.peek()?);
+            Some(
+                match starts.next_if(|(_, start)| start.rank() < stop.rank()) {
+                    Some((buffer, start)) => (buffer, start.moment, None),
+                    None => (reports.next()?.buffer as usize, stop.moment, Some(aux)),
+                },
+            )
+        })
+    }
+
+    /// Trace whose `AUX` record was lost ran between those of the bytes around it.
+    fn unclaimed_fragments(&self, unclaimed: Vec<Vec<Run>>) -> Vec<Other> {
+        let mut neighbours = vec![Vec::new(); unclaimed.len()];
+        for report in self
+            .matching
+            .reports
+            .iter()
+            .filter(|report| !report.positions.is_empty())
+        {
+            if !unclaimed[report.buffer as usize].is_empty() {
+                neighbours[report.buffer as usize].push(report);
+            }
+        }
+        let mut others = Vec::new();
+        for (buffer, (runs, mut reports)) in unclaimed.into_iter().zip(neighbours).enumerate() {
+            reports.sort_unstable_by_key(|report| report.positions.start);
+            for run in runs {
+                let next =
+                    reports.partition_point(|report| report.positions.end <= run.positions.start);
+                let before = reports[..next].last().map(|report| self.record(report));
+                let after = reports
+                    .get(next)
+                    .filter(|report| report.positions.start >= run.positions.end);
+                others.push(self.unclaimed(
+                    buffer,
+                    run,
+                    before,
+                    after.map(|report| self.record(report)),
+                ));
+            }
+        }
+        others
+    }
+
+    fn unclaimed(
+        &self,
+        buffer: usize,
+        run: Run,
+        before: Option<&(Stamp, Aux)>,
+        after: Option<&(Stamp, Aux)>,
+    ) -> Other {
+        let records = self.input.records;
+        let raw = match before.or(after) {
+            Some((_, aux)) => aux.has(RAW),
+            None => self
+                .input
+                .storage
+                .bytes(run.extents[0].clone())
+                .starts_with(&A_SYNC),
+        };
+        let start = before.map_or(0, |(stamp, _)| stamp.moment);
+        let end = after
+            .map_or(records.last_moment, |(stamp, _)| stamp.moment)
+            .max(start);
+        // A thread's CPU is a guess, which matters only where the units' registers differ.
+        let neighbour = before
+            .or(after)
+            .map(|(stamp, _)| stamp)
+            .filter(|_| self.matching.per_thread);
+        let (mut fragment, decodable) = self.blank(buffer, neighbour, raw, Window { start, end });
+        fragment.time = None;
+        let rank = match after {
+            Some((stamp, _)) => stamp.rank(),
+            None => records.saved[run.record].stamp.rank(),
+        };
+        let earliest = before.map(|(stamp, _)| stamp.rank()).unwrap_or_default();
+        if decodable {
+            fragment.extents = run.extents;
+        } else {
+            fragment.lost_before = Some(undecodable(&run));
+        }
+        let rank = rank.max((earliest.0, earliest.1.saturating_add(1)));
+        Other {
+            rank,
+            buffer: Some(buffer),
+            fragment,
+        }
+    }
+
+    fn lost_records(&self) -> impl Iterator<Item = Other> {
+        self.input.records.lost.iter().map(|(stamp, _)| {
+            let mut fragment = loss_alone(losses::RECORDS_LOST, stamp.moment, stamp.time());
+            fragment.stream = match self.matching.per_thread {
+                true => self.matching.buffer(stamp).map(|buffer| buffer as u32),
+                false => stamp
+                    .cpu()
+                    .and_then(|cpu| units::find(self.input.units, cpu)),
+            };
+            Other {
+                rank: stamp.rank(),
+                buffer: None,
+                fragment,
+            }
+        })
+    }
+}
+
+fn undecodable(run: &Run) -> Loss {
+    Loss {
+        bytes: Some(run.positions.end.abs_diff(run.positions.start)),
+        ..losses::NO_UNIT
+    }
+}

@@ -1,0 +1,135 @@
+//! Matches each `AUX` record with the buffer, and the bytes in it, that it speaks of.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use super::buffer::{Buffer, Position};
+use super::side_band::{SideBand, Stamp, TaskEvent};
+use crate::perfdata::Aux;
+use crate::recording::storage::Storage;
+
+/// An `AUX` record, placed.
+pub struct Report {
+    /// The index in `SideBand::aux`.
+    pub record: u32,
+    pub buffer: u32,
+    /// Where its bytes begin, and so its first frame.
+    pub start: Position,
+    /// Its bytes, less any that an earlier record has.
+    pub positions: Range<Position>,
+}
+
+pub struct Matching {
+    /// The buffers belong to threads, not CPUs.
+    pub per_thread: bool,
+    /// The CPU or thread of each buffer, in order.
+    pub owners: Vec<i32>,
+    pub buffers: Vec<Buffer>,
+    /// In order of time.
+    pub reports: Vec<Report>,
+    /// The buffer of the records that do not name one, if there is no doubt.
+    only_owner: Option<i32>,
+}
+
+impl Matching {
+    /// `narrow` says that the kernel counts a buffer's bytes in 32 bits.
+    pub fn new(records: &SideBand, storage: &Storage, narrow: bool) -> Self {
+        let per_thread = match &records.saved[..] {
+            [] => records.aux.iter().all(|(stamp, _)| stamp.cpu().is_none()),
+            [first, ..] => first.auxtrace.cpu < 0,
+        };
+        let saved = records.saved.iter().map(|saved| &saved.auxtrace);
+        let saved = saved.map(|saved| (if per_thread { saved.tid } else { saved.cpu }, saved));
+        let mut owners: BTreeSet<i32> = saved.clone().map(|(owner, _)| owner).collect();
+        let mut matching = Self {
+            per_thread,
+            owners: Vec::new(),
+            buffers: Vec::new(),
+            reports: Vec::with_capacity(records.aux.len()),
+            only_owner: (owners.len() <= 1).then(|| owners.first().copied().unwrap_or(-1)),
+        };
+        let starts = records
+            .tasks
+            .iter()
+            .filter(|(_, event)| matches!(event, TaskEvent::TraceStart));
+        let stamps = starts
+            .map(|(stamp, _)| stamp)
+            .chain(records.aux.iter().map(|(stamp, _)| stamp));
+        owners.extend(stamps.filter_map(|stamp| matching.owner(stamp)));
+        matching.buffers.resize_with(owners.len(), Buffer::default);
+        matching.owners.extend(owners);
+
+        let mut counters = vec![
+            Counter {
+                narrow,
+                first: None,
+                last: None
+            };
+            matching.owners.len()
+        ];
+        for (record, (owner, saved)) in saved.enumerate() {
+            let buffer = matching.owners.partition_point(|&other| other < owner);
+            let start = counters[buffer].position(saved.offset);
+            matching.buffers[buffer].save(start, saved.payload.clone(), record, storage);
+        }
+        counters
+            .iter_mut()
+            .for_each(|counter| counter.last = counter.first);
+        // In the file's order, so that a damaged record takes nothing from those before it.
+        for (record, (stamp, aux)) in records.aux.iter().enumerate() {
+            let Some(buffer) = matching.buffer(stamp) else {
+                continue;
+            };
+            let offset = counters[buffer].position(aux.offset);
+            let positions = match aux.has(Aux::OVERWRITE) {
+                true => offset.saturating_sub_unsigned(aux.size)..offset,
+                false => offset..offset.saturating_add_unsigned(aux.size),
+            };
+            matching.reports.push(Report {
+                record: record as u32,
+                buffer: buffer as u32,
+                start: positions.start,
+                positions: matching.buffers[buffer].claim(positions),
+            });
+        }
+        matching
+            .reports
+            .sort_unstable_by_key(|report| records.aux[report.record as usize].0.rank());
+        matching
+    }
+
+    fn owner(&self, stamp: &Stamp) -> Option<i32> {
+        if self.per_thread {
+            stamp.tid()
+        } else {
+            stamp.cpu()
+        }
+        .or(self.only_owner)
+    }
+
+    /// The buffer that was in use when a record was made.
+    pub fn buffer(&self, stamp: &Stamp) -> Option<usize> {
+        self.owners.binary_search(&self.owner(stamp)?).ok()
+    }
+}
+
+/// Turns one buffer's offsets, in order, into positions that do not wrap.
+#[derive(Clone, Copy)]
+struct Counter {
+    narrow: bool,
+    first: Option<Position>,
+    last: Option<Position>,
+}
+
+impl Counter {
+    fn position(&mut self, offset: u64) -> Position {
+        let position = match self.last {
+            Some(last) if self.narrow => {
+                last.saturating_add((offset as i32).wrapping_sub(last as i32).into())
+            }
+            _ => offset as Position,
+        };
+        self.first.get_or_insert(position);
+        *self.last.insert(position)
+    }
+}

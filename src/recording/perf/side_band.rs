@@ -1,0 +1,203 @@
+//! The records that describe the trace, gathered and put in order.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashSet;
+
+use crate::perfdata::{Aux, Auxtrace, CpuMode, Fork, Mmap, Origin, Record, TimeConv};
+use crate::recording::Moment;
+
+/// A record's place in the file, and its trailer. There are millions, so unknown is -1 or 0.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Stamp {
+    pub moment: Moment,
+    time: u64,
+    /// Counts the records of the file from 1.
+    order: u32,
+    pub pid: i32,
+    pub tid: i32,
+    pub cpu: i32,
+}
+
+/// Sorts records by moment, and those of one moment by their order in the file.
+pub type Rank = (Moment, u32);
+
+impl Stamp {
+    pub fn rank(&self) -> Rank {
+        (self.moment, self.order)
+    }
+
+    pub fn time(&self) -> Option<u64> {
+        (self.time != 0).then_some(self.time)
+    }
+
+    pub fn tid(&self) -> Option<i32> {
+        (self.tid >= 0).then_some(self.tid)
+    }
+
+    pub fn cpu(&self) -> Option<i32> {
+        (self.cpu >= 0).then_some(self.cpu)
+    }
+}
+
+pub struct Mapped {
+    pub start: u64,
+    pub length: u64,
+    pub offset: u64,
+    pub path: Arc<str>,
+    pub build_id: Option<Vec<u8>>,
+}
+
+/// What happened to the thread that the stamp names.
+pub enum TaskEvent {
+    Map(Box<Mapped>),
+    Comm { name: Arc<str>, exec: bool },
+    Fork(Fork),
+    TraceStart,
+    Switch { out: bool },
+}
+
+pub struct Saved {
+    /// Its moment is the latest of the records before it.
+    pub stamp: Stamp,
+    pub auxtrace: Auxtrace,
+}
+
+#[derive(Default)]
+pub struct SideBand {
+    pub auxtrace_info: Option<(u32, Vec<u64>)>,
+    pub time_conv: Option<TimeConv>,
+    /// By rank, as are the next two.
+    pub tasks: Vec<(Stamp, TaskEvent)>,
+    pub kernel_mappings: Vec<(Stamp, Mapped)>,
+    pub lost: Vec<(Stamp, u64)>,
+    /// In the file's order, as are the next two.
+    pub aux: Vec<(Stamp, Aux)>,
+    pub saved: Vec<Saved>,
+    /// Each pair of CPU and value, once.
+    pub hardware_ids: Vec<(i32, u64)>,
+    pub timed: bool,
+    pub last_moment: Moment,
+
+    count: u32,
+    latest_time: u64,
+    some_lack_time: bool,
+    names: FxHashSet<Arc<str>>,
+    known_hardware_ids: FxHashSet<(i32, u64)>,
+}
+
+impl SideBand {
+    pub fn add(&mut self, record: Record<'_>, origin: Origin) {
+        self.count = self.count.saturating_add(1);
+        let stamp = Stamp {
+            moment: 0,
+            time: origin.time.unwrap_or(0),
+            order: self.count,
+            pid: origin.pid.unwrap_or(-1),
+            tid: origin.tid.unwrap_or(-1),
+            cpu: origin.cpu.unwrap_or(-1),
+        };
+        let of = |pid, tid| Stamp { pid, tid, ..stamp };
+        match record {
+            Record::AuxtraceInfo { kind, words } => {
+                self.auxtrace_info.get_or_insert((kind, words));
+                return;
+            }
+            Record::TimeConv(conversion) => {
+                self.time_conv = Some(conversion).filter(|known| known.multiplier != 0);
+                return;
+            }
+            Record::Auxtrace(auxtrace) => {
+                let stamp = Stamp {
+                    time: self.latest_time,
+                    ..stamp
+                };
+                return self.saved.push(Saved { stamp, auxtrace });
+            }
+            Record::HardwareId(value) => {
+                if let Some(cpu) = origin.cpu
+                    && self.known_hardware_ids.insert((cpu, value))
+                {
+                    self.hardware_ids.push((cpu, value));
+                }
+                return;
+            }
+            Record::Lost { count: 0 } => return,
+            Record::Lost { count } => return self.lost.push((stamp, count)),
+            Record::Mmap(mmap) if !mmap.executable || mmap.mode == CpuMode::Foreign => return,
+            Record::Mmap(mmap) => self.add_mapping(of(mmap.pid, mmap.tid), &mmap),
+            Record::Comm(comm) => {
+                let event = TaskEvent::Comm {
+                    name: self.name(comm.name),
+                    exec: comm.exec,
+                };
+                self.tasks.push((of(comm.pid, comm.tid), event));
+            }
+            Record::Fork(fork) => self
+                .tasks
+                .push((of(fork.pid, fork.tid), TaskEvent::Fork(fork))),
+            Record::ItraceStart { pid, tid } => {
+                self.tasks.push((of(pid, tid), TaskEvent::TraceStart));
+            }
+            Record::Switch { out } => self.tasks.push((stamp, TaskEvent::Switch { out })),
+            Record::Aux(aux) => self.aux.push((stamp, aux)),
+        }
+        self.some_lack_time |= origin.time.is_none();
+        self.latest_time = self.latest_time.max(stamp.time);
+    }
+
+    fn add_mapping(&mut self, stamp: Stamp, mmap: &Mmap<'_>) {
+        let mapped = Mapped {
+            start: mmap.start,
+            length: mmap.length,
+            offset: mmap.offset,
+            path: self.name(mmap.path),
+            build_id: mmap.build_id.map(<[u8]>::to_vec),
+        };
+        if mmap.mode == CpuMode::Kernel || mmap.pid == -1 {
+            self.kernel_mappings.push((stamp, mapped));
+        } else {
+            self.tasks.push((stamp, TaskEvent::Map(Box::new(mapped))));
+        }
+    }
+
+    fn name(&mut self, bytes: &[u8]) -> Arc<str> {
+        let text = String::from_utf8_lossy(bytes);
+        self.names.get(&*text).cloned().unwrap_or_else(|| {
+            let name = Arc::<str>::from(text);
+            self.names.insert(name.clone());
+            name
+        })
+    }
+
+    /// Gives each record its moment. Times are used only if all records have them, because a
+    /// time cannot be compared with a place in the file.
+    pub fn settle(&mut self) {
+        self.timed = !self.some_lack_time && self.latest_time != 0;
+        self.last_moment = if self.timed {
+            self.latest_time
+        } else {
+            self.count.into()
+        };
+        let timed = self.timed;
+        let date = |stamp: &mut Stamp| {
+            stamp.moment = if timed {
+                stamp.time
+            } else {
+                stamp.order.into()
+            };
+        };
+        fn order<T>(records: &mut Vec<(Stamp, T)>, date: impl Fn(&mut Stamp)) {
+            records.iter_mut().for_each(|(stamp, _)| date(stamp));
+            records.sort_unstable_by_key(|(stamp, _)| stamp.rank());
+            records.shrink_to_fit();
+        }
+        order(&mut self.tasks, date);
+        order(&mut self.kernel_mappings, date);
+        order(&mut self.lost, date);
+        self.aux.iter_mut().for_each(|(stamp, _)| date(stamp));
+        self.saved
+            .iter_mut()
+            .for_each(|saved| date(&mut saved.stamp));
+    }
+}

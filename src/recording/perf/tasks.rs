@@ -1,0 +1,167 @@
+//! Replays what processes and threads did, into address spaces and thread histories.
+
+use std::collections::BTreeMap;
+
+use rustc_hash::FxHashMap;
+
+use super::kernel;
+use super::side_band::{Mapped, SideBand, Stamp, TaskEvent};
+use crate::address::FileOffset;
+use crate::binary::{Role, Wanted};
+use crate::perfdata::{CpuMode, Features, Fork, Refusal};
+use crate::recording::space_builder::{BinaryList, SpaceBuilder, guest_kernel};
+use crate::recording::threads::Threads;
+use crate::recording::{Exec, Mapping, Space, SpaceDirectory};
+
+/// In all processes together. A fork copies its parent's, so a small file can ask for many.
+pub const MAX_MAPPINGS: usize = 5_000_000;
+
+pub struct Tasks {
+    pub binaries: Vec<Wanted>,
+    pub spaces: Vec<Space>,
+    pub directory: SpaceDirectory,
+    pub threads: Threads,
+}
+
+/// `narrow` says that addresses have 32 bits.
+pub fn replay(
+    records: &SideBand,
+    features: &Features,
+    narrow: bool,
+    follows_tasks: bool,
+    unit_count: usize,
+) -> Result<Tasks, Refusal> {
+    let mut binaries = BinaryList::default();
+    let processes = processes(records, features, &mut binaries)?;
+    let kernel = kernel::space(records, features, narrow, &mut binaries);
+
+    let mut spaces = Vec::with_capacity(processes.len() + 2);
+    let finish = |(pid, space): (i32, SpaceBuilder)| (pid, space.finish(Some(pid), &mut spaces));
+    let directory = SpaceDirectory {
+        processes: processes.into_iter().map(finish).collect(),
+        kernels: vec![Some(kernel.finish(None, &mut spaces)); unit_count],
+        guest_kernel: guest_kernel(&mut binaries).finish(None, &mut spaces),
+    };
+    let threads = threads(records, follows_tasks);
+    Ok(Tasks {
+        binaries: binaries.wanted,
+        spaces,
+        directory,
+        threads,
+    })
+}
+
+/// Older perf does not flag the forks that it makes up, but gives them no time.
+fn dated(fork: Fork, stamp: &Stamp) -> Fork {
+    Fork {
+        synthesized: fork.synthesized || stamp.moment == 0,
+        ..fork
+    }
+}
+
+fn processes(
+    records: &SideBand,
+    features: &Features,
+    binaries: &mut BinaryList,
+) -> Result<BTreeMap<i32, SpaceBuilder>, Refusal> {
+    let of_host = features
+        .build_ids
+        .iter()
+        .filter(|entry| entry.mode != CpuMode::Foreign);
+    let build_ids: FxHashMap<_, _> = of_host.map(|entry| (&*entry.path, &entry.id)).collect();
+    let mut processes = BTreeMap::<i32, SpaceBuilder>::new();
+    let mut total = 0;
+    for (stamp, event) in &records.tasks {
+        let new = match event {
+            TaskEvent::Map(mapped) => {
+                let build_id = mapped
+                    .build_id
+                    .as_ref()
+                    .or(build_ids.get(&*mapped.path).copied());
+                let binary = binaries.number(Wanted {
+                    path: mapped.path.clone(),
+                    build_id: build_id.cloned(),
+                    role: role(mapped),
+                });
+                let addresses = mapped.start..mapped.start.saturating_add(mapped.length);
+                vec![Mapping::new(addresses, mapped.offset, binary, stamp.moment)]
+            }
+            TaskEvent::Comm { exec: true, .. } => {
+                let exec = Exec {
+                    moment: stamp.moment,
+                    cpu: stamp.cpu(),
+                };
+                processes.entry(stamp.pid).or_default().exec(exec);
+                continue;
+            }
+            &TaskEvent::Fork(fork)
+                if fork.pid != fork.parent_pid && !dated(fork, stamp).synthesized =>
+            {
+                processes.entry(fork.pid).or_default().clear(stamp.moment);
+                let parent = processes.get(&fork.parent_pid);
+                parent
+                    .map(|parent| parent.inheritance(stamp.moment))
+                    .unwrap_or_default()
+            }
+            _ => continue,
+        };
+        let space = processes.entry(stamp.pid).or_default();
+        let before = space.count();
+        new.into_iter().for_each(|mapping| space.map(mapping));
+        total += space.count() - before;
+        if total > MAX_MAPPINGS {
+            return Err(format!(
+                "has more than {MAX_MAPPINGS} executable mappings in all its processes, which is \
+                 the limit. Record fewer processes, or for a shorter time"
+            ));
+        }
+    }
+    Ok(processes)
+}
+
+/// Where simpleperf has found the library, the path is `app.apk!/library` and the offset is the
+/// library's, as for any other file.
+fn role(mapped: &Mapped) -> Role {
+    if mapped.path.ends_with(".apk") {
+        Role::InArchive {
+            offset: FileOffset(mapped.offset),
+        }
+    } else {
+        Role::User
+    }
+}
+
+fn threads(records: &SideBand, follows_tasks: bool) -> Threads {
+    let mut threads = Threads::default();
+    let (mut has_switches, mut all_placed) = (false, true);
+    for (stamp, event) in &records.tasks {
+        let &Stamp {
+            moment, pid, tid, ..
+        } = stamp;
+        match event {
+            TaskEvent::Comm { name, exec } => threads.comm(moment, pid, tid, name.clone(), *exec),
+            &TaskEvent::Fork(fork) => threads.fork(moment, dated(fork, stamp)),
+            TaskEvent::Map(_) => threads.seen(moment, pid, tid),
+            TaskEvent::TraceStart | TaskEvent::Switch { .. } => {
+                threads.seen(moment, pid, tid);
+                has_switches |= matches!(event, TaskEvent::Switch { .. });
+                match (stamp.tid().zip(stamp.cpu()), event) {
+                    (Some((tid, cpu)), TaskEvent::Switch { out: true }) => {
+                        threads.switch_out(tid, cpu);
+                    }
+                    (Some((tid, cpu)), _) => threads.switch_in(moment, tid, cpu),
+                    // A thread that has exited leaves its CPU without an ID.
+                    (None, TaskEvent::Switch { out: true }) => {}
+                    (None, _) => all_placed = false,
+                }
+            }
+        }
+    }
+    for (stamp, _) in &records.aux {
+        threads.seen_sometime(stamp.pid, stamp.tid);
+    }
+    // An event that follows a task starts anew each time the task runs; one on a CPU does not.
+    threads.every_switch_is_known =
+        (has_switches || follows_tasks) && all_placed && records.timed && records.lost.is_empty();
+    threads
+}

@@ -1,0 +1,127 @@
+//! Replays the changes to an address space, in order of time.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use rustc_hash::FxHashMap;
+
+use super::Moment;
+use super::space::{Exec, Mapping, Space};
+use crate::binary::{Role, Wanted};
+
+#[derive(Default)]
+pub struct SpaceBuilder {
+    mappings: Vec<Mapping>,
+    /// The index of each mapping that has not been replaced, by its first address.
+    live: BTreeMap<u64, u32>,
+    execs: Vec<Exec>,
+}
+
+impl SpaceBuilder {
+    /// How many mappings there have been.
+    pub fn count(&self) -> usize {
+        self.mappings.len()
+    }
+
+    fn last_before(&self, end: u64) -> Option<usize> {
+        self.live
+            .range(..end)
+            .next_back()
+            .map(|(_, &index)| index as usize)
+    }
+
+    fn add(&mut self, mapping: Mapping) {
+        if mapping.start < mapping.end {
+            self.live
+                .insert(mapping.start.0, self.mappings.len() as u32);
+            self.mappings.push(mapping);
+        }
+    }
+
+    pub fn map(&mut self, new: Mapping) {
+        let is_known = self.last_before(new.end.0).is_some_and(|index| {
+            let old = &self.mappings[index];
+            old.start <= new.start && new.end <= old.end && old.code() == new.code()
+        });
+        if !is_known {
+            self.unmap(new.start.0..new.end.0, new.lifetime.start);
+            self.add(new);
+        }
+    }
+
+    /// Ends the mappings that overlap `addresses`. What is left of them goes on as new ones.
+    pub fn unmap(&mut self, addresses: Range<u64>, moment: Moment) {
+        while !addresses.is_empty()
+            && let Some(index) = self.last_before(addresses.end)
+            && self.mappings[index].end.0 > addresses.start
+        {
+            self.mappings[index].lifetime.end = moment;
+            let old = self.mappings[index].clone();
+            self.live.remove(&old.start.0);
+            for rest in [old.start.0..addresses.start, addresses.end..old.end.0] {
+                let offset = old.offset.0.wrapping_add(rest.start - old.start.0);
+                self.add(Mapping::new(rest, offset, old.binary, moment));
+            }
+        }
+    }
+
+    pub fn clear(&mut self, moment: Moment) {
+        for index in std::mem::take(&mut self.live).into_values() {
+            self.mappings[index as usize].lifetime.end = moment;
+        }
+    }
+
+    pub fn exec(&mut self, exec: Exec) {
+        self.clear(exec.moment);
+        self.execs.push(exec);
+    }
+
+    /// What a child that is forked at `moment` starts with.
+    pub fn inheritance(&self, moment: Moment) -> Vec<Mapping> {
+        let live = self
+            .live
+            .values()
+            .map(|&index| self.mappings[index as usize].clone());
+        live.map(|mapping| Mapping {
+            lifetime: moment..Moment::MAX,
+            ..mapping
+        })
+        .collect()
+    }
+
+    /// Adds the space to `spaces`, and gives its index there.
+    pub fn finish(self, pid: Option<i32>, spaces: &mut Vec<Space>) -> u32 {
+        let index = spaces.len() as u32;
+        spaces.push(Space::new(index, pid, self.mappings, self.execs));
+        index
+    }
+}
+
+/// Numbers the binaries that mappings name.
+#[derive(Default)]
+pub struct BinaryList {
+    pub wanted: Vec<Wanted>,
+    numbers: FxHashMap<Wanted, u32>,
+}
+
+impl BinaryList {
+    pub fn number(&mut self, wanted: Wanted) -> u32 {
+        *self.numbers.entry(wanted).or_insert_with_key(|wanted| {
+            self.wanted.push(wanted.clone());
+            self.wanted.len() as u32 - 1
+        })
+    }
+}
+
+/// No record tells where a guest's kernel lies, so its space offers it at every address.
+pub fn guest_kernel(binaries: &mut BinaryList) -> SpaceBuilder {
+    let path = "[guest.kernel.kallsyms]".into();
+    let binary = binaries.number(Wanted {
+        path,
+        build_id: None,
+        role: Role::GuestKernel,
+    });
+    let mut space = SpaceBuilder::default();
+    space.map(Mapping::new(0..u64::MAX, 0, binary, 0));
+    space
+}

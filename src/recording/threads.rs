@@ -1,0 +1,207 @@
+//! Each thread's process, name and CPU over time.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::{Moment, Window};
+use crate::perfdata::Fork;
+
+const IDLE_TID: i32 = 0;
+
+/// A thread at one moment.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ThreadState {
+    pub pid: Option<i32>,
+    pub comm: Option<Arc<str>>,
+    /// Counts the programs that this thread ID has run: an `exec` or its reuse starts the next.
+    pub program: u32,
+    /// The program began with a `clone` that made a thread during the recording.
+    pub cloned: bool,
+    /// When any of this next changes; `Moment::MAX` if never.
+    pub until: Moment,
+}
+
+impl ThreadState {
+    fn new(pid: Option<i32>, comm: Option<Arc<str>>) -> Self {
+        Self {
+            pid,
+            comm,
+            program: 0,
+            cloned: false,
+            until: Moment::MAX,
+        }
+    }
+}
+
+#[derive(Default)]
+struct Thread {
+    /// From FORK and COMM records. Each lasts until the next, and the first has always held.
+    states: Vec<ThreadState>,
+    /// When the last state began.
+    changed: Moment,
+    /// From other records, for a thread that has no states.
+    seen_in: Option<i32>,
+    switch_ins: Vec<(Moment, i32)>,
+    /// The indices in `switch_ins` at which the CPU is not the one before.
+    migrations: Vec<u32>,
+}
+
+impl Thread {
+    fn change(&mut self, moment: Moment, state: ThreadState) {
+        if self.changed == moment {
+            self.states.pop();
+        }
+        if let Some(last) = self.states.last_mut() {
+            last.until = moment;
+        }
+        self.states.push(state);
+        self.changed = moment;
+    }
+
+    fn start_program(&mut self, moment: Moment, state: ThreadState) {
+        let program = self
+            .states
+            .last()
+            .map_or(0, |last| last.program.saturating_add(1));
+        self.change(moment, ThreadState { program, ..state });
+    }
+
+    fn is_in(&self, pid: i32) -> bool {
+        self.states.last().is_some_and(|last| last.pid == Some(pid))
+    }
+}
+
+/// The methods that change it are called in order of time.
+#[derive(Default)]
+pub struct Threads {
+    threads: FxHashMap<i32, Thread>,
+    /// Whenever a thread went onto a CPU, a record says so.
+    pub every_switch_is_known: bool,
+}
+
+impl Threads {
+    pub fn comm(&mut self, moment: Moment, pid: i32, tid: i32, comm: Arc<str>, exec: bool) {
+        let thread = self.threads.entry(tid).or_default();
+        match thread.states.last() {
+            Some(last) if !exec && thread.is_in(pid) => {
+                if last.comm.as_ref() != Some(&comm) {
+                    let renamed = ThreadState {
+                        comm: Some(comm),
+                        ..last.clone()
+                    };
+                    thread.change(moment, renamed);
+                }
+            }
+            _ => thread.start_program(moment, ThreadState::new(Some(pid), Some(comm))),
+        }
+    }
+
+    pub fn fork(&mut self, moment: Moment, fork: Fork) {
+        let parent = self
+            .threads
+            .get(&fork.parent_tid)
+            .and_then(|parent| parent.states.last());
+        // A task that was running already has long had a name of its own.
+        let comm = parent
+            .filter(|_| !fork.synthesized)
+            .and_then(|parent| parent.comm.clone());
+        let child = self.threads.entry(fork.tid).or_default();
+        if !(fork.synthesized && child.is_in(fork.pid)) {
+            let cloned = !fork.synthesized && fork.pid != fork.tid;
+            child.start_program(
+                moment,
+                ThreadState {
+                    cloned,
+                    ..ThreadState::new(Some(fork.pid), comm)
+                },
+            );
+        }
+        if !fork.synthesized {
+            self.seen(moment, fork.parent_pid, fork.parent_tid);
+        }
+    }
+
+    /// A record shows that the thread belongs to `pid` at `moment`.
+    pub fn seen(&mut self, moment: Moment, pid: i32, tid: i32) {
+        self.seen_sometime(pid, tid);
+        if let Some(thread) = self.threads.get_mut(&tid)
+            && pid >= 0
+            && !thread.states.is_empty()
+            && !thread.is_in(pid)
+        {
+            // The ID was reused by a fork that went unrecorded.
+            thread.start_program(moment, ThreadState::new(Some(pid), None));
+        }
+    }
+
+    /// Likewise, but in any order: it counts only for a thread with no FORK or COMM record.
+    pub fn seen_sometime(&mut self, pid: i32, tid: i32) {
+        if pid >= 0 && tid >= 0 {
+            self.threads
+                .entry(tid)
+                .or_default()
+                .seen_in
+                .get_or_insert(pid);
+        }
+    }
+
+    pub fn switch_in(&mut self, moment: Moment, tid: i32, cpu: i32) {
+        let thread = self.threads.entry(tid).or_default();
+        if thread
+            .switch_ins
+            .last()
+            .is_some_and(|&(_, last)| last != cpu)
+        {
+            thread.migrations.push(thread.switch_ins.len() as u32);
+        }
+        thread.switch_ins.push((moment, cpu));
+    }
+
+    pub fn switch_out(&mut self, tid: i32, cpu: i32) {
+        // It was running when the recording began.
+        if self.switch_ins(tid).is_empty() {
+            self.switch_in(0, tid, cpu);
+        }
+    }
+
+    pub fn state(&self, tid: i32, moment: Moment) -> ThreadState {
+        if tid == IDLE_TID {
+            return ThreadState::new(Some(IDLE_TID), Some("swapper".into()));
+        }
+        let Some(thread) = self.threads.get(&tid) else {
+            return ThreadState::new(None, None);
+        };
+        let ended = thread.states.partition_point(|state| state.until <= moment);
+        let state = thread.states.get(ended).or(thread.states.last());
+        state
+            .cloned()
+            .unwrap_or_else(|| ThreadState::new(thread.seen_in, None))
+    }
+
+    pub fn switch_ins(&self, tid: i32) -> &[(Moment, i32)] {
+        self.threads
+            .get(&tid)
+            .map_or(&[], |thread| &thread.switch_ins)
+    }
+
+    /// Whether the records prove that the thread used at most one CPU during `window`.
+    pub fn stays(&self, tid: i32, window: Window) -> bool {
+        let Some(thread) = self
+            .threads
+            .get(&tid)
+            .filter(|_| self.every_switch_is_known)
+        else {
+            return false;
+        };
+        let moment = |&index: &u32| thread.switch_ins[index as usize].0;
+        let earlier = thread
+            .migrations
+            .partition_point(|index| moment(index) < window.start);
+        let migrates = thread
+            .migrations
+            .get(earlier)
+            .is_some_and(|next| moment(next) <= window.end);
+        !migrates && !thread.switch_ins.is_empty()
+    }
+}
