@@ -125,3 +125,68 @@ pub fn guest_kernel(binaries: &mut BinaryList) -> SpaceBuilder {
     space.map(Mapping::new(0..u64::MAX, 0, binary, 0));
     space
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+    use crate::address::RuntimeAddress;
+    use crate::recording::{Lookup, Window};
+
+    const ADDRESSES: u64 = 24;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 64, ..ProptestConfig::default() })]
+
+        /// The model keeps the binary and offset of every address at every moment.
+        #[test]
+        fn lookup_agrees_with_a_table_of_every_address_and_moment(
+            steps in prop::collection::vec((0..ADDRESSES, 0..12u64, 0..2u32, 0..2u64, 0..3u64), 1..20),
+        ) {
+            let mut builder = SpaceBuilder::default();
+            let mut model = vec![[None; ADDRESSES as usize + 12]];
+            for (start, length, binary, shift, wait) in steps {
+                model.extend(vec![model[model.len() - 1]; wait as usize]);
+                let now = model.len() - 1;
+                if length == 0 {
+                    builder.clear(now as u64);
+                    model[now].fill(None);
+                }
+                builder.map(Mapping::new(start..start + length, start + shift, binary, now as u64));
+                for ip in start..start + length {
+                    model[now][ip as usize] = Some((binary, ip + shift));
+                }
+            }
+            let mut spaces = Vec::new();
+            builder.finish(None, &mut spaces);
+            let space = &spaces[0];
+            let held = |ip: u64, moments: &[[Option<(u32, u64)>; 36]]| {
+                let mut held: Vec<_> = moments.iter().filter_map(|all| all[ip as usize]).collect();
+                held.dedup();
+                held
+            };
+            for ip in 0..ADDRESSES + 12 {
+                let code = |index: u32| {
+                    let mapping = &space.mappings[index as usize];
+                    (mapping.binary, mapping.offset.0 + ip - mapping.start.0)
+                };
+                for (start, end) in (0..model.len()).flat_map(|end| (0..=end).map(move |start| (start, end))) {
+                    let expected = held(ip, &model[start..=end]);
+                    let window = Window { start: start as u64, end: end as u64 };
+                    let found = match space.lookup(RuntimeAddress(ip), window) {
+                        Lookup::Unmapped => (None, false),
+                        Lookup::One(index) => (Some(code(index)), false),
+                        Lookup::Several { earliest } => (Some(code(earliest)), true),
+                    };
+                    prop_assert_eq!(found, (expected.first().copied(), expected.len() > 1));
+                }
+            }
+            for mapping in &space.mappings {
+                let contested = (mapping.start.0..mapping.end.0).any(|ip| held(ip, &model).len() > 1);
+                prop_assert_eq!(mapping.contested, contested);
+            }
+        }
+    }
+}

@@ -179,7 +179,8 @@ impl Buffer {
         runs.chain(strays).filter(is_trace).collect()
     }
 
-    fn is_padding(&self, run: &Run) -> bool {
+    /// Whether it is only the last few bytes of a payload, after the trace in it.
+    pub fn is_padding(&self, run: &Run) -> bool {
         let Range { start, end } = run.positions;
         let piece = self.pieces.range(..end).next_back();
         end.saturating_sub(start) <= MAX_PADDING
@@ -187,15 +188,24 @@ impl Buffer {
     }
 }
 
-/// Whether two pieces have different bytes at one position, where neither can be padding.
+/// Whether two overlapping pieces differ in more than the padding of the one that ends first.
 fn contradict(old: &Piece, new: &Piece, storage: &Storage) -> bool {
-    let shared = old.start.max(new.start)..old.end.min(new.end).saturating_sub(MAX_PADDING);
-    if shared.is_empty() {
+    let shared = old.clip(&(new.start..new.end));
+    if shared.end.saturating_sub(shared.start) <= MAX_PADDING {
         return false;
     }
-    let (old, new) = (old.extent(&shared), new.extent(&shared));
-    let differ = storage.bytes(old.clone()) != storage.bytes(new.clone());
-    storage.release(old);
-    storage.release(new);
+    let (shorter, longer) = if old.end <= new.end {
+        (old, new)
+    } else {
+        (new, old)
+    };
+    let extents = [shorter.extent(&shared), longer.extent(&shared)];
+    let [shorter, longer] = extents.clone().map(|extent| storage.bytes(extent));
+    let tail = shorter.iter().rev().take(MAX_PADDING as usize);
+    let trace = shorter.len() - tail.take_while(|&&byte| byte == 0).count();
+    let differ = shorter[..trace] != longer[..trace];
+    extents
+        .into_iter()
+        .for_each(|extent| storage.release(extent));
     differ
 }

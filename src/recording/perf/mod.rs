@@ -8,8 +8,11 @@ mod matching;
 mod side_band;
 mod sinks;
 mod tasks;
+#[cfg(test)]
+mod test_file;
+#[cfg(test)]
+mod tests;
 mod units;
-mod windows;
 
 use std::fs::File;
 use std::io::{BufWriter, Read};

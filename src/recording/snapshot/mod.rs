@@ -3,6 +3,8 @@
 mod device;
 mod folder;
 mod ini;
+#[cfg(test)]
+mod tests;
 
 use std::path::Path;
 

@@ -8,11 +8,14 @@ use std::collections::BTreeSet;
 
 use rustc_hash::FxHashMap;
 
+use super::{Cutter, RAW};
+use crate::perfdata::Aux;
 use crate::recording::Moment;
+use crate::recording::perf::side_band::TaskEvent;
 
 /// The buffers whose trace a buffer may collect.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Sharing {
+enum Sharing {
     Alone,
     /// Those of the same sink.
     Sink(u32),
@@ -32,7 +35,7 @@ struct History {
 }
 
 /// Is told of starts and `AUX` records in order of time.
-pub struct Windows {
+struct Windows {
     buffers: Vec<History>,
     /// Each `History::started`, with its buffer.
     started: BTreeSet<(Sharing, Moment, usize)>,
@@ -43,7 +46,7 @@ pub struct Windows {
 }
 
 impl Windows {
-    pub fn new(buffers: impl Iterator<Item = Sharing>, every_start_is_known: bool) -> Self {
+    fn new(buffers: impl Iterator<Item = Sharing>, every_start_is_known: bool) -> Self {
         let history = |sharing| History {
             sharing,
             emptied: 0,
@@ -58,7 +61,7 @@ impl Windows {
         }
     }
 
-    pub fn start(&mut self, buffer: usize, moment: Moment) {
+    fn start(&mut self, buffer: usize, moment: Moment) {
         let history = &mut self.buffers[buffer];
         if let Sharing::Sink(sink) = history.sharing {
             history.sink_emptied = self.sinks_emptied.get(&sink).copied().unwrap_or(0);
@@ -72,7 +75,7 @@ impl Windows {
     }
 
     /// Gives the earliest moment of the trace that an `AUX` record at `moment` reports.
-    pub fn stop(&mut self, buffer: usize, moment: Moment, has_bytes: bool) -> Moment {
+    fn stop(&mut self, buffer: usize, moment: Moment, has_bytes: bool) -> Moment {
         let history = &mut self.buffers[buffer];
         let sharing = history.sharing;
         let first_start = match sharing {
@@ -100,5 +103,65 @@ impl Windows {
             }
         }
         earliest
+    }
+}
+
+impl Cutter<'_> {
+    /// For each report, the earliest moment of its trace.
+    pub(super) fn window_starts(&self) -> Vec<Moment> {
+        let matching = &self.matching;
+        let mut framed = vec![false; matching.buffers.len()];
+        let mut reported = framed.clone();
+        for report in &matching.reports {
+            reported[report.buffer as usize] = true;
+            framed[report.buffer as usize] |= !self.record(report).1.has(RAW);
+        }
+        let sharing = (0..framed.len()).map(|buffer| {
+            let is_raw = reported[buffer] && !framed[buffer];
+            if matching.per_thread || is_raw || framed.len() == 1 {
+                return Sharing::Alone;
+            }
+            self.input
+                .sinks
+                .route(self.unit(buffer, None))
+                .sink
+                .map_or(Sharing::Unknown, Sharing::Sink)
+        });
+
+        let mut running = vec![false; framed.len()];
+        let every_stop_has_a_start = self.starts_and_stops().all(|(buffer, _, stop)| {
+            std::mem::replace(&mut running[buffer], stop.is_none()) || stop.is_none()
+        });
+        let mut windows = Windows::new(
+            sharing,
+            every_stop_has_a_start && self.input.records.lost.is_empty(),
+        );
+        let window_start = |(buffer, moment, stop): (usize, Moment, Option<&Aux>)| match stop {
+            Some(aux) => Some(windows.stop(buffer, moment, aux.size != 0)),
+            None => {
+                windows.start(buffer, moment);
+                None
+            }
+        };
+        self.starts_and_stops().filter_map(window_start).collect()
+    }
+
+    /// `ITRACE_START` and `AUX` records in order of time, each with its buffer.
+    fn starts_and_stops(&self) -> impl Iterator<Item = (usize, Moment, Option<&Aux>)> {
+        let tasks = self.input.records.tasks.iter();
+        let starts = tasks.filter(|(_, event)| matches!(event, TaskEvent::TraceStart));
+        let mut starts = starts
+            .filter_map(|(stamp, _)| Some((self.matching.buffer(stamp)?, stamp)))
+            .peekable();
+        let mut reports = self.matching.reports.iter().peekable();
+        std::iter::from_fn(move || {
+            let (stop, aux) = self.record(reports.peek()?);
+            Some(
+                match starts.next_if(|(_, start)| start.rank() < stop.rank()) {
+                    Some((buffer, start)) => (buffer, start.moment, None),
+                    None => (reports.next()?.buffer as usize, stop.moment, Some(aux)),
+                },
+            )
+        })
     }
 }

@@ -1,12 +1,16 @@
 //! Cuts the saved trace into fragments, in the order they ran, with what was lost around them.
 
+mod packer;
+mod unclaimed;
+mod windows;
+
 use std::collections::BTreeSet;
 
+use self::packer::{Output, Packer};
 use super::buffer::{Position, Run};
 use super::matching::{Matching, Report};
-use super::side_band::{Rank, SideBand, Stamp, TaskEvent};
+use super::side_band::{Rank, SideBand, Stamp};
 use super::sinks::Sinks;
-use super::windows::{Sharing, Windows};
 use super::{losses, units};
 use crate::gap::Loss;
 use crate::perfdata::Aux;
@@ -16,8 +20,6 @@ use crate::recording::{Extents, Fragment, Framing, Moment, TraceUnit, Window};
 /// The `AUX` flag of trace that is not in frames.
 const RAW: u64 = 0x100;
 const FRAME_SIZE: u64 = 16;
-/// How raw ETMv4 and ETE trace begins. As a frame, it would be data of no source.
-const A_SYNC: [u8; 12] = [0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0x80];
 
 pub struct Input<'a> {
     pub records: &'a SideBand,
@@ -127,54 +129,6 @@ struct Other {
     fragment: Fragment,
 }
 
-struct Output {
-    fragments: Vec<Fragment>,
-    /// For each buffer.
-    last_with_bytes: Vec<Option<usize>>,
-}
-
-impl Output {
-    fn push(&mut self, buffer: Option<usize>, fragment: Fragment) {
-        if let Some(buffer) = buffer.filter(|_| !fragment.extents.is_empty()) {
-            self.last_with_bytes[buffer] = Some(self.fragments.len());
-        }
-        self.fragments.push(fragment);
-    }
-}
-
-/// Packs one record's bytes and losses, in order, into as few fragments as hold them.
-struct Packer<'a> {
-    blank: Fragment,
-    current: Fragment,
-    buffer: usize,
-    output: &'a mut Output,
-}
-
-impl Packer<'_> {
-    fn flush(&mut self) {
-        if !self.current.extents.is_empty() || self.current.lost_before.is_some() {
-            let full = std::mem::replace(&mut self.current, self.blank.clone());
-            self.output.push(Some(self.buffer), full);
-        }
-    }
-
-    fn lose(&mut self, loss: Loss) {
-        if !self.current.extents.is_empty() && self.current.lost_after.is_none() {
-            self.current.lost_after = Some(loss);
-        } else {
-            self.flush();
-            self.current.lost_before = Some(loss);
-        }
-    }
-
-    fn add(&mut self, extents: Extents) {
-        if !self.current.extents.is_empty() {
-            self.flush();
-        }
-        self.current.extents = extents;
-    }
-}
-
 struct Cutter<'a> {
     input: &'a Input<'a>,
     matching: Matching,
@@ -254,12 +208,7 @@ impl Cutter<'_> {
                 end: stamp.moment,
             },
         );
-        let mut packer = Packer {
-            current: blank.clone(),
-            blank,
-            buffer: index,
-            output,
-        };
+        let mut packer = Packer::new(blank, index, output);
         let missing = |from: Position, to: Position| {
             let past_the_end = self.input.damaged && buffer.end().is_none_or(|end| to > end);
             let loss = if past_the_end {
@@ -277,6 +226,9 @@ impl Cutter<'_> {
         before.into_iter().for_each(|loss| packer.lose(loss));
         let mut reached = report.positions.start;
         for mut run in buffer.saved(report.positions.clone()) {
+            if run.positions.end < report.positions.end && buffer.is_padding(&run) {
+                continue;
+            }
             let into_frame = run.positions.start.abs_diff(report.start) % FRAME_SIZE;
             if !raw && into_frame != 0 {
                 let whole = run
@@ -303,143 +255,6 @@ impl Cutter<'_> {
             .chain(after);
         last.for_each(|loss| packer.lose(loss));
         packer.flush();
-    }
-
-    /// For each report, the earliest moment of its trace.
-    fn window_starts(&self) -> Vec<Moment> {
-        let matching = &self.matching;
-        let mut framed = vec![false; matching.buffers.len()];
-        let mut reported = framed.clone();
-        for report in &matching.reports {
-            reported[report.buffer as usize] = true;
-            framed[report.buffer as usize] |= !self.record(report).1.has(RAW);
-        }
-        let sharing = (0..framed.len()).map(|buffer| {
-            let is_raw = reported[buffer] && !framed[buffer];
-            if matching.per_thread || is_raw || framed.len() == 1 {
-                return Sharing::Alone;
-            }
-            self.input
-                .sinks
-                .route(self.unit(buffer, None))
-                .sink
-                .map_or(Sharing::Unknown, Sharing::Sink)
-        });
-
-        let mut running = vec![false; framed.len()];
-        let every_stop_has_a_start = self.starts_and_stops().all(|(buffer, _, stop)| {
-            std::mem::replace(&mut running[buffer], stop.is_none()) || stop.is_none()
-        });
-        let mut windows = Windows::new(
-            sharing,
-            every_stop_has_a_start && self.input.records.lost.is_empty(),
-        );
-        let window_start = |(buffer, moment, stop): (usize, Moment, Option<&Aux>)| match stop {
-            Some(aux) => Some(windows.stop(buffer, moment, aux.size != 0)),
-            None => {
-                windows.start(buffer, moment);
-                None
-            }
-        };
-        self.starts_and_stops().filter_map(window_start).collect()
-    }
-
-    /// `ITRACE_START` and `AUX` records in order of time, each with its buffer.
-    fn starts_and_stops(&self) -> impl Iterator<Item = (usize, Moment, Option<&Aux>)> {
-        let tasks = self.input.records.tasks.iter();
-        let starts = tasks.filter(|(_, event)| matches!(event, TaskEvent::TraceStart));
-        let mut starts = starts
-            .filter_map(|(stamp, _)| Some((self.matching.buffer(stamp)?, stamp)))
-            .peekable();
-        let mut reports = self.matching.reports.iter().peekable();
-        std::iter::from_fn(move || {
-            let (stop, aux) = self.record(reports.peek()?);
-            Some(
-                match starts.next_if(|(_, start)| start.rank() < stop.rank()) {
-                    Some((buffer, start)) => (buffer, start.moment, None),
-                    None => (reports.next()?.buffer as usize, stop.moment, Some(aux)),
-                },
-            )
-        })
-    }
-
-    /// Trace whose `AUX` record was lost ran between those of the bytes around it.
-    fn unclaimed_fragments(&self, unclaimed: Vec<Vec<Run>>) -> Vec<Other> {
-        let mut neighbours = vec![Vec::new(); unclaimed.len()];
-        for report in self
-            .matching
-            .reports
-            .iter()
-            .filter(|report| !report.positions.is_empty())
-        {
-            if !unclaimed[report.buffer as usize].is_empty() {
-                neighbours[report.buffer as usize].push(report);
-            }
-        }
-        let mut others = Vec::new();
-        for (buffer, (runs, mut reports)) in unclaimed.into_iter().zip(neighbours).enumerate() {
-            reports.sort_unstable_by_key(|report| report.positions.start);
-            for run in runs {
-                let next =
-                    reports.partition_point(|report| report.positions.end <= run.positions.start);
-                let before = reports[..next].last().map(|report| self.record(report));
-                let after = reports
-                    .get(next)
-                    .filter(|report| report.positions.start >= run.positions.end);
-                others.push(self.unclaimed(
-                    buffer,
-                    run,
-                    before,
-                    after.map(|report| self.record(report)),
-                ));
-            }
-        }
-        others
-    }
-
-    fn unclaimed(
-        &self,
-        buffer: usize,
-        run: Run,
-        before: Option<&(Stamp, Aux)>,
-        after: Option<&(Stamp, Aux)>,
-    ) -> Other {
-        let records = self.input.records;
-        let raw = match before.or(after) {
-            Some((_, aux)) => aux.has(RAW),
-            None => self
-                .input
-                .storage
-                .bytes(run.extents[0].clone())
-                .starts_with(&A_SYNC),
-        };
-        let start = before.map_or(0, |(stamp, _)| stamp.moment);
-        let end = after
-            .map_or(records.last_moment, |(stamp, _)| stamp.moment)
-            .max(start);
-        // A thread's CPU is a guess, which matters only where the units' registers differ.
-        let neighbour = before
-            .or(after)
-            .map(|(stamp, _)| stamp)
-            .filter(|_| self.matching.per_thread);
-        let (mut fragment, decodable) = self.blank(buffer, neighbour, raw, Window { start, end });
-        fragment.time = None;
-        let rank = match after {
-            Some((stamp, _)) => stamp.rank(),
-            None => records.saved[run.record].stamp.rank(),
-        };
-        let earliest = before.map(|(stamp, _)| stamp.rank()).unwrap_or_default();
-        if decodable {
-            fragment.extents = run.extents;
-        } else {
-            fragment.lost_before = Some(undecodable(&run));
-        }
-        let rank = rank.max((earliest.0, earliest.1.saturating_add(1)));
-        Other {
-            rank,
-            buffer: Some(buffer),
-            fragment,
-        }
     }
 
     fn lost_records(&self) -> impl Iterator<Item = Other> {
