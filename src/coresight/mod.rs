@@ -3,9 +3,14 @@
 
 mod aarch32;
 mod config;
+mod decoder;
 mod element;
-pub mod etm3;
-pub mod ptm;
+mod etm3;
+mod etm4;
+mod frames;
+mod ptm;
 
 pub use config::{Config, Etm3Registers, Etm4Registers, Waypoints};
+pub use decoder::Decoder;
 pub use element::{Context, Element, EventKind, Exception, PacketLine, Protocol, Sink};
+pub use frames::{Deformatter, FRAME_BYTES, Lane, UNKNOWN_ID};

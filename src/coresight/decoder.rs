@@ -1,0 +1,44 @@
+//! The decoder of whichever protocol a trace unit speaks.
+
+use super::{Config, PacketLine, Protocol, Sink, etm3, etm4, ptm};
+
+pub enum Decoder {
+    Etm3(etm3::Decoder),
+    Ptm(ptm::Decoder),
+    Etm4(etm4::Decoder),
+}
+
+impl Decoder {
+    pub fn new(config: &Config) -> Self {
+        match config {
+            Config::Etm3(registers) => Self::Etm3(etm3::Decoder::new(registers)),
+            Config::Ptm(registers) => Self::Ptm(ptm::Decoder::new(registers)),
+            Config::Etm4(registers) => Self::Etm4(etm4::Decoder::new(registers, false)),
+            Config::Ete(registers) => Self::Etm4(etm4::Decoder::new(registers, true)),
+        }
+    }
+}
+
+macro_rules! forward {
+    ($self:ident.$($call:tt)*) => {
+        match $self {
+            Self::Etm3(decoder) => decoder.$($call)*,
+            Self::Ptm(decoder) => decoder.$($call)*,
+            Self::Etm4(decoder) => decoder.$($call)*,
+        }
+    };
+}
+
+impl Protocol for Decoder {
+    fn feed(&mut self, bytes: &[u8], at: u64, sink: &mut impl Sink) -> usize {
+        forward!(self.feed(bytes, at, sink))
+    }
+
+    fn finish(&mut self, unused: usize, at: u64, sink: &mut impl Sink) {
+        forward!(self.finish(unused, at, sink))
+    }
+
+    fn describe(&mut self, bytes: &[u8], at: u64, line: &mut dyn FnMut(PacketLine)) -> usize {
+        forward!(self.describe(bytes, at, line))
+    }
+}

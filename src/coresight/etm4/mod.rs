@@ -1,0 +1,358 @@
+//! ETMv4 and its successor ETE: finds synchronisation, and turns packets into elements.
+
+mod packet;
+mod parser;
+mod speculation;
+
+use super::config::bit;
+use super::{Element, Etm4Registers, EventKind, Exception, PacketLine, Protocol, Sink};
+use crate::gap::{GapReason, Loss};
+use crate::isa::Isa;
+use packet::{Address, Atoms, Packet};
+use parser::{ASYNC, Fault, Parser, header};
+use speculation::{Item, Speculation};
+
+const RESET: u16 = 0;
+const ETE_TRANSACTION_FAILURE: u16 = 0x18;
+
+pub struct Decoder {
+    parser: Parser,
+    speculation: Speculation,
+    state: State,
+    /// The stretch being skipped.
+    hole: Option<Hole>,
+    ete: bool,
+    transactions_are_counted: bool,
+    /// A unit that marks its timestamps may send a stale one before the first marker.
+    awaits_timestamp_marker: bool,
+    /// No atom or address has come since the latest Trace Info packet.
+    just_synchronised: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum State {
+    /// Packet boundaries are unknown.
+    SeekingAsync,
+    /// Boundaries are known, but not what the packets are relative to.
+    SeekingTraceInfo,
+    Decoding,
+    ExceptionNeedsAddress { number: u16, after_branch: bool },
+    QNeedsAddress(Option<u32>),
+}
+
+#[derive(Clone, Copy)]
+struct Hole {
+    start: u64,
+    reason: GapReason,
+    detail: &'static str,
+    /// It holds more than padding.
+    has_trace: bool,
+}
+
+impl Hole {
+    fn before_sync(start: u64) -> Self {
+        let detail = "trace before a synchronisation point";
+        Self { start, reason: GapReason::NoSync, detail, has_trace: false }
+    }
+}
+
+impl Protocol for Decoder {
+    fn feed(&mut self, bytes: &[u8], at: u64, sink: &mut impl Sink) -> usize {
+        let mut used = 0;
+        loop {
+            if self.state == State::SeekingAsync {
+                used += self.seek_async(&bytes[used..], at + used as u64, sink);
+                if self.state == State::SeekingAsync {
+                    return used;
+                }
+            } else if let (State::Decoding, Some(set_0)) = (self.state, self.speculation.bypass()) {
+                used = self.feed_common_packets(bytes, used, at, set_0, sink);
+            }
+            let here = at + used as u64;
+            let (applied, len) = match self.parser.packet(&bytes[used..]) {
+                Ok((packet, len)) => (self.apply(packet, here, sink), len),
+                Err(Fault::Bad(detail)) => (Err(detail), 1),
+                Err(Fault::Incomplete) => return used,
+            };
+            if let Err(detail) = applied {
+                self.speculation.discard(sink);
+                self.speculation.forget_context();
+                // Zeros are padding, or the start of a long A-sync, if nothing else follows.
+                let has_trace = bytes[used] != 0;
+                self.hole = Some(Hole { start: here, reason: GapReason::BadPacket, detail, has_trace });
+                self.state = State::SeekingAsync;
+            }
+            used += len;
+        }
+    }
+
+    fn finish(&mut self, unused: usize, at: u64, sink: &mut impl Sink) {
+        let dropped = self.speculation.discard(sink);
+        let mid_packet = unused > 0 || !matches!(self.state, State::Decoding);
+        if self.hole.is_some() || matches!(self.state, State::SeekingAsync | State::SeekingTraceInfo) {
+            self.close_hole(at + unused as u64, sink);
+        } else if mid_packet || dropped {
+            let detail = match mid_packet {
+                true => "the fragment ends inside a packet",
+                false => "the fragment ends with instructions uncommitted",
+            };
+            let loss = Loss { reason: GapReason::Truncated, bytes: Some(unused as u64), detail };
+            sink.element(Element::Lost(loss), at);
+        }
+    }
+
+    fn describe(&mut self, bytes: &[u8], at: u64, line: &mut dyn FnMut(PacketLine)) -> usize {
+        let mut used = 0;
+        loop {
+            let rest = &bytes[used..];
+            let (len, text) = if self.state == State::SeekingAsync {
+                let (len, found) = find_async(rest);
+                if found {
+                    self.state = State::Decoding;
+                } else if len == 0 {
+                    return used;
+                }
+                (len, "(not synchronised)".to_owned())
+            } else {
+                match self.parser.packet(rest) {
+                    Ok((packet, len)) => (len, format!("{packet:?}")),
+                    Err(Fault::Incomplete) => return used,
+                    Err(Fault::Bad(detail)) => {
+                        self.state = State::SeekingAsync;
+                        (1, format!("(bad: {detail})"))
+                    }
+                }
+            };
+            if len > 0 {
+                line(PacketLine { at: at + used as u64, len, text });
+            }
+            used += len;
+        }
+    }
+}
+
+impl Decoder {
+    pub fn new(registers: &Etm4Registers, ete: bool) -> Self {
+        const TRCIDR0_TIMESTAMP_MARKERS: u32 = 23;
+        const TRCIDR0_TRANSACTIONS_UNCOUNTED: u32 = 30;
+        Self {
+            parser: Parser::new(registers, ete),
+            speculation: Speculation::new(registers.trcidr8),
+            state: State::SeekingAsync,
+            hole: None,
+            ete,
+            transactions_are_counted: !bit(registers.trcidr0, TRCIDR0_TRANSACTIONS_UNCOUNTED),
+            awaits_timestamp_marker: ete && bit(registers.trcidr0, TRCIDR0_TIMESTAMP_MARKERS),
+            just_synchronised: false,
+        }
+    }
+
+    /// Takes atoms and addresses from `bytes[start..]`, and stops at any other packet.
+    #[inline(never)]
+    fn feed_common_packets(&mut self, bytes: &[u8], start: usize, at: u64, set_0: Isa, sink: &mut impl Sink) -> usize {
+        let mut used = start;
+        let (mut latest, mut latest_end) = (Address::default(), usize::MAX);
+        while let Some(&first) = bytes.get(used) {
+            let here = at + used as u64;
+            if first >= header::FIRST_ATOMS {
+                let atoms = Atoms::OF_HEADER[usize::from(first)];
+                sink.atoms(atoms.outcomes, atoms.count, here);
+                used += 1;
+            } else if let Some((address, len)) = self.parser.address_packet(first, &bytes[used + 1..]) {
+                sink.address(address.value, if address.t32 { Isa::T32 } else { set_0 }, here);
+                used += len;
+                (latest, latest_end) = (address, used);
+            } else {
+                break;
+            }
+        }
+        if used > start {
+            self.just_synchronised = false;
+            self.speculation.bypassed((latest_end == used).then_some(latest));
+        }
+        used
+    }
+
+    fn seek_async(&mut self, bytes: &[u8], at: u64, sink: &mut impl Sink) -> usize {
+        let (skipped, found) = find_async(bytes);
+        let hole = self.hole.get_or_insert(Hole::before_sync(at));
+        let examined = if found { &bytes[..skipped] } else { bytes };
+        hole.has_trace |= examined.iter().any(|&byte| byte != 0 && byte != header::IGNORE);
+        if found {
+            self.close_hole(at + skipped as u64, sink);
+            self.state = State::SeekingTraceInfo;
+        }
+        skipped
+    }
+
+    fn close_hole(&mut self, end: u64, sink: &mut impl Sink) {
+        if let Some(Hole { start, reason, detail, has_trace: true }) = self.hole.take() {
+            sink.element(Element::Lost(Loss { reason, bytes: Some(end - start), detail }), start);
+        }
+    }
+
+    fn apply(&mut self, packet: Packet, at: u64, sink: &mut impl Sink) -> Result<(), &'static str> {
+        if self.state == State::SeekingTraceInfo {
+            match packet {
+                Packet::TraceInfo { .. } | Packet::Async => self.close_hole(at, sink),
+                Packet::Event(_) | Packet::Overflow | Packet::Discard | Packet::Ignore => {}
+                _ => {
+                    self.hole.get_or_insert(Hole { has_trace: true, ..Hole::before_sync(at) });
+                    return Ok(());
+                }
+            }
+        }
+        self.just_synchronised &= !matches!(packet, Packet::Atoms(_) | Packet::Address(_));
+        let event = |kind, value| Element::Event(kind, value);
+        let item = match packet {
+            Packet::Ignore if self.ete && matches!(self.state, State::ExceptionNeedsAddress { .. }) => {
+                self.parser.remember_unknown_address();
+                self.take_address(None, at, sink);
+                return Ok(());
+            }
+            Packet::Async | Packet::Ignore | Packet::Context(None) => return Ok(()),
+            Packet::Overflow | Packet::Discard => {
+                self.abandon(packet == Packet::Overflow, at, sink);
+                return Ok(());
+            }
+            Packet::TraceInfo { uncommitted } => {
+                self.just_synchronised = true;
+                if self.state == State::SeekingTraceInfo {
+                    self.state = State::Decoding;
+                    self.speculation.push(Item::Unseen(uncommitted), at, sink);
+                }
+                Item::Certain(Element::Sync)
+            }
+            Packet::Address(address) => {
+                self.take_address(Some(address), at, sink);
+                return Ok(());
+            }
+            Packet::AddressWithContext(address, context) => {
+                if let State::QNeedsAddress(_) = self.state {
+                    // The context is that of the instruction after the element.
+                    self.take_address(Some(address), at, sink);
+                    Item::Context(context)
+                } else {
+                    self.speculation.push(Item::Context(context), at, sink);
+                    self.take_address(Some(address), at, sink);
+                    return Ok(());
+                }
+            }
+            Packet::Context(Some(context)) => Item::Context(context),
+            Packet::TimestampMarker => {
+                self.awaits_timestamp_marker = false;
+                return Ok(());
+            }
+            Packet::Timestamp { .. } if self.awaits_timestamp_marker => return Ok(()),
+            // Its cycles lie within those of the next cycle count, so they are not added.
+            Packet::Timestamp { ticks, .. } => Item::Certain(Element::Timestamp(ticks)),
+            Packet::Event(bits) => Item::Certain(event(EventKind::Event, Some(bits.into()))),
+            Packet::Instrumentation(value) => Item::Certain(event(EventKind::Instrumentation, Some(value))),
+            Packet::Commit(count) => return self.speculation.commit(count, sink),
+            Packet::CycleCount { cycles, commit } => {
+                self.speculation.commit(commit, sink)?;
+                cycles.into_iter().for_each(|cycles| sink.element(Element::Cycles(cycles), at));
+                return Ok(());
+            }
+            _ if self.state != State::Decoding => return Err("an exception or Q packet with no address"),
+            Packet::Correction { atoms, cancel, mispredict } => {
+                if atoms.count > 0 {
+                    self.speculation.push(Item::Atoms(atoms), at, sink);
+                }
+                self.speculation.cancel(cancel)?;
+                return if mispredict { self.speculation.mispredict() } else { Ok(()) };
+            }
+            Packet::Exception { number, after_branch } => {
+                self.state = State::ExceptionNeedsAddress { number, after_branch };
+                return Ok(());
+            }
+            Packet::Q { instructions, next: None } => {
+                self.state = State::QNeedsAddress(instructions);
+                return Ok(());
+            }
+            Packet::Q { instructions, next: Some(next) } => Item::Q(instructions, next),
+            Packet::Atoms(atoms) => Item::Atoms(atoms),
+            Packet::SourceAddress(address) => Item::SourceAddress(address),
+            Packet::TraceOn => Item::Attached(Element::TraceOn),
+            Packet::ExceptionReturn => Item::Attached(Element::ExceptionReturn),
+            Packet::TransactionStart if self.transactions_are_counted => {
+                Item::Counted(event(EventKind::TransactionStart, None))
+            }
+            Packet::TransactionStart => Item::Attached(event(EventKind::TransactionStart, None)),
+            Packet::TransactionCommit => Item::Attached(event(EventKind::TransactionCommit, None)),
+        };
+        self.speculation.push(item, at, sink);
+        Ok(())
+    }
+
+    /// An address is the flow's own, unless a packet waits for one.
+    fn take_address(&mut self, address: Option<Address>, at: u64, sink: &mut impl Sink) {
+        let state = std::mem::replace(&mut self.state, State::Decoding);
+        let mut push = |item| self.speculation.push(item, at, sink);
+        match (state, address) {
+            (State::ExceptionNeedsAddress { number: ETE_TRANSACTION_FAILURE, .. }, _) if self.ete => {
+                push(Item::Attached(Element::Event(EventKind::TransactionFail, None)));
+                // The processor goes back to where the transaction began, by no branch.
+                push(Item::Attached(Element::TraceOn));
+            }
+            (State::ExceptionNeedsAddress { number, after_branch }, _) => {
+                if let Some(target) = address.filter(|_| after_branch) {
+                    push(Item::Address(target));
+                }
+                let return_address = address.filter(|_| number != RESET).map(|a| a.value);
+                push(Item::Counted(Element::Exception { exception: exception(number), return_address }));
+            }
+            (State::QNeedsAddress(instructions), Some(next)) => push(Item::Q(instructions, next)),
+            (_, Some(address)) => push(Item::Address(address)),
+            (_, None) => {}
+        }
+    }
+
+    /// The unit gave up on what it held, because its buffer overflowed or it was stopped.
+    fn abandon(&mut self, overflow: bool, at: u64, sink: &mut impl Sink) {
+        let dropped = self.speculation.discard(sink);
+        let lost = |reason, detail| Element::Lost(Loss { reason, bytes: None, detail });
+        let element = match (overflow, dropped) {
+            (true, _) => lost(GapReason::Overflow, "the trace unit's buffer overflowed"),
+            (false, true) => lost(GapReason::Truncated, "the trace unit discarded uncommitted instructions"),
+            (false, false) => Element::TraceOn,
+        };
+        sink.element(element, at);
+        if overflow && !self.just_synchronised {
+            // Packets are missing, so those that follow are relative to something unknown.
+            self.speculation.forget_context();
+            self.state = State::SeekingTraceInfo;
+        } else if self.state != State::SeekingTraceInfo {
+            self.state = State::Decoding;
+        }
+    }
+}
+
+/// How many bytes surely come before the next A-sync, and whether it was found.
+fn find_async(bytes: &[u8]) -> (usize, bool) {
+    if bytes.starts_with(&ASYNC) {
+        return (0, true);
+    }
+    match memchr::memmem::find(bytes, &ASYNC) {
+        Some(start) => (start, true),
+        None => (bytes.len().saturating_sub(ASYNC.len() - 1), false),
+    }
+}
+
+fn exception(number: u16) -> Exception {
+    match number {
+        RESET => Exception::Reset,
+        1 => Exception::DebugHalt,
+        2 => Exception::Call,
+        3 => Exception::Trap,
+        4 => Exception::SystemError,
+        6 => Exception::InstructionDebug,
+        7 => Exception::DataDebug,
+        10 => Exception::Alignment,
+        11 => Exception::InstructionFault,
+        12 => Exception::DataFault,
+        14 => Exception::Irq,
+        15 => Exception::Fiq,
+        _ => Exception::Other,
+    }
+}

@@ -1,0 +1,105 @@
+//! One decoder's memory of the code it has walked, which makes an atom one array step.
+//!
+//! A *node* is a leg in the making, at a waypoint's outcome. Each has two links: for the next
+//! waypoint untaken, and taken.
+
+use rustc_hash::FxHashMap;
+
+use super::code::{LegId, Rules, Spot, Walk};
+use crate::isa::Isa;
+
+/// Node numbers below this are the walker's states that have no place in the code.
+pub const FIRST_NODE: u32 = 4;
+const TARGET_SETS: usize = 1 << 13;
+
+#[derive(Clone, Copy)]
+pub struct Link {
+    pub next: u32,
+    /// The leg that the outcome completes, or `NO_LEG`.
+    pub leg: LegId,
+}
+
+impl Link {
+    pub const NO_LEG: LegId = LegId(u32::MAX);
+    /// A `next` for a direct branch out of its module, whose target depends on the process.
+    pub const FAR: u32 = u32::MAX - 1;
+    pub const UNBUILT: Self = Self { next: u32::MAX, leg: Self::NO_LEG };
+}
+
+/// An indirect branch, whose leg has no target yet, going to an address.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct Departure {
+    pub address: u64,
+    /// Stands for all that gives the address its meaning; never 0.
+    pub view: u64,
+    pub leg: LegId,
+}
+
+#[derive(Clone, Copy, Default)]
+#[repr(align(64))]
+struct TargetSet([(Departure, Arrival); 2]);
+
+#[derive(Clone, Copy, Default)]
+pub struct Arrival {
+    pub node: u32,
+    pub leg: LegId,
+}
+
+#[derive(Default)]
+pub struct Cache {
+    /// At `2 * node + taken`.
+    pub links: Vec<Link>,
+    walks: Vec<Walk>,
+    starts: FxHashMap<(Spot, Isa, Rules), u32>,
+    /// By index in `links`: the target's offset from the module's start.
+    pub far_targets: FxHashMap<usize, (u64, Isa)>,
+    targets: Vec<TargetSet>,
+}
+
+impl Cache {
+    /// The default value only holds the place of a cache that is lent out.
+    pub fn new() -> Self {
+        Self {
+            links: vec![Link::UNBUILT; 2 * FIRST_NODE as usize],
+            targets: vec![TargetSet::default(); TARGET_SETS],
+            ..Self::default()
+        }
+    }
+
+    pub fn walk(&self, node: u32) -> Walk {
+        self.walks[(node - FIRST_NODE) as usize]
+    }
+
+    pub fn add(&mut self, walk: Walk) -> u32 {
+        self.walks.push(walk);
+        self.links.extend([Link::UNBUILT; 2]);
+        self.walks.len() as u32 + FIRST_NODE - 1
+    }
+
+    /// The node of the legs that start at `spot`.
+    pub fn start(&mut self, spot: Spot, isa: Isa, rules: Rules) -> u32 {
+        let new = self.walks.len() as u32 + FIRST_NODE;
+        let node = *self.starts.entry((spot, isa, rules)).or_insert(new);
+        if node == new {
+            self.add(Walk::new(spot, isa, rules));
+        }
+        node
+    }
+
+    #[inline(always)]
+    fn set(departure: &Departure) -> usize {
+        let mixed = departure.address ^ u64::from(departure.leg.0) << 32 ^ departure.view << 20;
+        (mixed.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - TARGET_SETS.ilog2())) as usize
+    }
+
+    #[inline(always)]
+    pub fn arrival(&self, departure: &Departure) -> Option<Arrival> {
+        let TargetSet(ways) = &self.targets[Self::set(departure)];
+        ways.iter().find(|(known, _)| known == departure).map(|(_, arrival)| *arrival)
+    }
+
+    pub fn remember(&mut self, departure: Departure, arrival: Arrival) {
+        let TargetSet(ways) = &mut self.targets[Self::set(&departure)];
+        *ways = [(departure, arrival), ways[0]];
+    }
+}

@@ -1,0 +1,265 @@
+//! What is known of the code, whichever process or recording runs it: modules and legs.
+//!
+//! Threads number these in racing order, so no output may depend on the numbers.
+
+mod leg;
+mod walk;
+
+use std::hash::{BuildHasher, Hash};
+use std::sync::{Arc, Mutex};
+
+use rustc_hash::{FxBuildHasher, FxHashMap};
+
+use crate::address::{BinaryAddress, FileOffset};
+use crate::binary::Binary;
+use crate::isa::{self, Instruction, Isa};
+pub use leg::{Kind, Leg, Rules, Spot, exception_flags, flags};
+pub use walk::{Met, Walk};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct BinaryId(pub u32);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct ModuleId(pub u32);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct LegId(pub u32);
+
+impl ModuleId {
+    /// Holds every unmapped address, at an offset equal to it.
+    pub const NOWHERE: Self = Self(0);
+}
+
+/// A stretch of a binary as processes map it, each at its own address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Shape {
+    pub binary: Option<BinaryId>,
+    pub file_offset: FileOffset,
+    pub len: u64,
+    pub seat: Seat,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Seat {
+    /// At this address for every process.
+    Pinned(u64),
+    /// Wherever the process has it. The number tells apart two copies in one process.
+    Floating(u32),
+}
+
+pub struct Module {
+    pub shape: Shape,
+    pub binary: Option<Arc<Binary>>,
+}
+
+impl Module {
+    /// The code from `offset` on; empty if there is none.
+    pub fn code(&self, offset: u64) -> &[u8] {
+        let code = || {
+            let left = usize::try_from(self.shape.len.checked_sub(offset)?).unwrap_or(usize::MAX);
+            let code = self.binary.as_ref()?.code(self.file_offset(offset)?);
+            Some(&code[..code.len().min(left)])
+        };
+        code().unwrap_or_default()
+    }
+
+    pub fn instruction(&self, offset: u64, isa: Isa) -> Option<Instruction> {
+        isa::decode(isa, self.code(offset), offset)
+    }
+
+    pub fn address(&self, offset: u64) -> Option<BinaryAddress> {
+        self.binary.as_ref()?.address(self.file_offset(offset)?)
+    }
+
+    fn file_offset(&self, offset: u64) -> Option<FileOffset> {
+        self.shape.file_offset.0.checked_add(offset).map(FileOffset)
+    }
+}
+
+/// A spot in its binary's terms.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Place {
+    pub binary: Option<BinaryId>,
+    pub address: Option<BinaryAddress>,
+    /// An index in `Binary::functions`.
+    pub function: Option<u32>,
+}
+
+pub struct LegFacts {
+    pub leg: Leg,
+    /// Empty where trace begins.
+    pub from: Place,
+    pub to: Place,
+}
+
+/// Part of a leg, up to a waypoint or the leg's end.
+#[derive(Clone, Copy)]
+pub struct Block {
+    pub start: Spot,
+    pub isa: Isa,
+    pub first: Place,
+    pub last: Place,
+    pub bytes: u64,
+    pub instructions: u32,
+    /// The branch at its end, if that was not taken: its kind, and its target if it is direct.
+    pub untaken: Option<(Kind, Place)>,
+}
+
+pub struct Code {
+    binaries: Numbered<usize, Arc<Binary>>,
+    modules: Numbered<Shape, Module>,
+    legs: Numbered<Leg, LegFacts>,
+}
+
+impl Default for Code {
+    fn default() -> Self {
+        let code = Self { binaries: Numbered::default(), modules: Numbered::default(), legs: Numbered::default() };
+        let file_offset = FileOffset(0);
+        code.module_id(Shape { binary: None, file_offset, len: u64::MAX, seat: Seat::Pinned(0) });
+        code
+    }
+}
+
+impl Code {
+    pub fn binary_id(&self, binary: Arc<Binary>) -> BinaryId {
+        BinaryId(self.binaries.number(Arc::as_ptr(&binary).addr(), || binary))
+    }
+
+    pub fn binary(&self, id: BinaryId) -> &Binary {
+        &self.binaries.values[id.0 as usize]
+    }
+
+    pub fn module_id(&self, shape: Shape) -> ModuleId {
+        let binary = shape.binary.map(|id| self.binaries.values[id.0 as usize].clone());
+        ModuleId(self.modules.number(shape, || Module { shape, binary }))
+    }
+
+    pub fn module(&self, id: ModuleId) -> &Module {
+        &self.modules.values[id.0 as usize]
+    }
+
+    pub fn leg_id(&self, leg: Leg) -> LegId {
+        LegId(self.legs.number(leg, || LegFacts {
+            leg,
+            from: if leg.kind == Kind::TraceBegin { Place::default() } else { self.place(leg.source()) },
+            to: leg.to.map(|to| self.place(to)).unwrap_or_default(),
+        }))
+    }
+
+    #[inline]
+    pub fn facts(&self, id: LegId) -> &LegFacts {
+        &self.legs.values[id.0 as usize]
+    }
+
+    #[inline]
+    pub fn leg(&self, id: LegId) -> &Leg {
+        &self.facts(id).leg
+    }
+
+    /// How many legs and binaries are kept, as a measure of memory and of open maps.
+    pub fn size(&self) -> (usize, usize) {
+        (self.legs.values.count(), self.binaries.values.count())
+    }
+
+    pub fn place(&self, spot: Spot) -> Place {
+        let module = self.module(spot.module);
+        let address = module.address(spot.offset);
+        let function = address.zip(module.binary.as_ref()).and_then(|(at, binary)| binary.function_at(at));
+        Place { binary: module.shape.binary, address, function }
+    }
+
+    /// The demangled name of a place's function.
+    #[inline]
+    pub fn symbol(&self, place: &Place) -> Option<&str> {
+        self.binary(place.binary?).symbol(place.function?)
+    }
+
+    #[inline]
+    pub fn function_start(&self, place: &Place) -> Option<BinaryAddress> {
+        let index = place.function? as usize;
+        Some(self.binary(place.binary?).functions()[index].address)
+    }
+
+    /// The instructions from `start` on, for as long as there is code.
+    pub fn instructions(&self, start: Spot, isa: Isa) -> impl Iterator<Item = (Spot, Instruction)> {
+        let module = self.module(start.module);
+        let at = move |offset| Some((Spot { offset, ..start }, module.instruction(offset, isa)?));
+        std::iter::successors(at(start.offset), move |(spot, last)| at(spot.offset + u64::from(last.size)))
+    }
+
+    /// The instruction of a leg that has `index` others before it.
+    pub fn nth_instruction(&self, leg: &Leg, index: u32) -> Option<(Spot, Instruction)> {
+        let (bytes, index) = if leg.isa == Isa::T32 { (0, index) } else { (4 * u64::from(index), 0) };
+        self.instructions(Spot { module: leg.module, offset: leg.start + bytes }, leg.isa).nth(index as usize)
+    }
+
+    /// Orders binaries as no race can change.
+    pub fn binary_key(&self, id: BinaryId) -> impl Ord + use<'_> {
+        let binary = self.binary(id);
+        (&binary.dso, &binary.build_id, binary.file(), binary.segments().first().map(|segment| segment.address))
+    }
+
+    /// Visits a leg's blocks in order.
+    pub fn blocks(&self, id: LegId, mut visit: impl FnMut(Block)) {
+        let LegFacts { leg, from, .. } = self.facts(id);
+        let module = self.module(leg.module);
+        let spot = |offset| Spot { module: leg.module, offset };
+        // Most blocks lie in the function of the leg's last instruction.
+        let home = from.binary.zip(from.function).map(|(b, f)| &self.binary(b).functions()[f as usize]);
+        let place = |offset: u64| match (home, from.address) {
+            (Some(home), Some(source)) => {
+                let address = source.0.wrapping_add(offset.wrapping_sub(leg.source().offset));
+                match address.wrapping_sub(home.address.0) < home.size {
+                    true => Place { address: Some(BinaryAddress(address)), ..*from },
+                    false => self.place(spot(offset)),
+                }
+            }
+            _ => self.place(spot(offset)),
+        };
+        let mut walk = Walk::new(spot(leg.start), leg.isa, leg.rules);
+        while walk.next < leg.end {
+            let before = walk;
+            let stop = |walk: &Walk, met: &Instruction| walk.next >= leg.end || leg.rules.is_waypoint(met.class);
+            let met = walk.advance(module, stop);
+            if walk.next == before.next {
+                return;
+            }
+            let taken = walk.next >= leg.end && leg.kind.is_branch();
+            let untaken = met.filter(|_| !taken).and_then(|met| {
+                let target = met.instruction.target.map(|(offset, _)| offset);
+                let inside = target.filter(|&offset| offset < module.shape.len);
+                Some((met.branch_kind()?, inside.map(place).unwrap_or_default()))
+            });
+            visit(Block {
+                start: spot(before.next),
+                isa: leg.isa,
+                first: place(before.next),
+                last: place(walk.leg(Kind::Silent).source().offset),
+                bytes: walk.next - before.next,
+                instructions: walk.instructions - before.instructions,
+                untaken,
+            });
+        }
+    }
+}
+
+/// Gives equal keys one number, under which any thread reads the value without a lock.
+pub struct Numbered<K, V> {
+    shards: [Mutex<FxHashMap<K, u32>>; 32],
+    pub values: boxcar::Vec<V>,
+}
+
+impl<K, V> Default for Numbered<K, V> {
+    fn default() -> Self {
+        Self { shards: Default::default(), values: boxcar::Vec::new() }
+    }
+}
+
+impl<K: Hash + Eq, V> Numbered<K, V> {
+    pub fn number(&self, key: K, value: impl FnOnce() -> V) -> u32 {
+        // The map itself uses the lowest and the highest bits.
+        let shard = (FxBuildHasher.hash_one(&key) >> 32) as usize % self.shards.len();
+        let mut numbers = self.shards[shard].lock().expect("no thread panics while numbering");
+        *numbers.entry(key).or_insert_with(|| self.values.push(value()) as u32)
+    }
+}

@@ -1,0 +1,106 @@
+//! Reads instructions one after another.
+
+use super::leg::{Kind, Leg, Rules, Spot, branch_flags};
+use super::{Module, ModuleId};
+use crate::isa::{self, Instruction, Isa};
+
+/// No compiler puts this many instructions between two branches; a wild address in data can.
+const MOST_INSTRUCTIONS: u32 = 1 << 20;
+
+/// A leg in the making.
+#[derive(Clone, Copy, Debug)]
+pub struct Walk {
+    pub module: ModuleId,
+    pub start: u64,
+    pub next: u64,
+    pub instructions: u32,
+    pub isa: Isa,
+    pub rules: Rules,
+    left_in_it_block: u8,
+    last_size: u8,
+    last_flags: u16,
+    last_opcode: u32,
+}
+
+/// An instruction, with what its IT block adds.
+#[derive(Clone, Copy)]
+pub struct Met {
+    pub instruction: Instruction,
+    pub conditional: bool,
+}
+
+impl Met {
+    pub fn branch_kind(&self) -> Option<Kind> {
+        Kind::of_branch(self.instruction.class, self.conditional)
+    }
+}
+
+impl Walk {
+    pub fn new(spot: Spot, isa: Isa, rules: Rules) -> Self {
+        Self {
+            module: spot.module,
+            start: spot.offset,
+            next: spot.offset,
+            instructions: 0,
+            isa,
+            rules,
+            left_in_it_block: 0,
+            last_size: 0,
+            last_flags: 0,
+            last_opcode: 0,
+        }
+    }
+
+    /// Goes past the first instruction that `stop` accepts, and gives it. `None` if the code
+    /// ends first, which leaves the walk at that end.
+    #[inline]
+    pub fn advance(&mut self, module: &Module, mut stop: impl FnMut(&Self, &Instruction) -> bool) -> Option<Met> {
+        let mut code = module.code(self.next);
+        for _ in 0..MOST_INSTRUCTIONS {
+            let instruction = isa::decode(self.isa, code, self.next)?;
+            let in_it_block = self.left_in_it_block > 0;
+            self.left_in_it_block = instruction.it_length.max(self.left_in_it_block.saturating_sub(1));
+            code = &code[usize::from(instruction.size)..];
+            self.next += u64::from(instruction.size);
+            self.instructions = self.instructions.saturating_add(1);
+            self.last_size = instruction.size;
+            self.last_opcode = instruction.opcode;
+            let flagged = instruction.conditional || in_it_block && self.rules.flags_follow_it;
+            self.last_flags = branch_flags(instruction.class, flagged);
+            if stop(self, &instruction) {
+                let conditional = instruction.conditional || in_it_block;
+                return Some(Met { instruction, conditional });
+            }
+        }
+        None
+    }
+
+    /// Goes past the instruction that the next atom is about.
+    pub fn advance_to_atom(&mut self, module: &Module) -> Option<Met> {
+        let rules = self.rules;
+        self.advance(module, |_, met| rules.waypoints.every_instruction || rules.is_waypoint(met.class))
+    }
+
+    /// Whether an `IT` before the walk's start could still govern its last instruction.
+    pub fn may_be_in_unseen_it_block(&self) -> bool {
+        self.isa == Isa::T32 && self.instructions <= 4
+    }
+
+    /// The walk so far, with no target.
+    pub fn leg(&self, kind: Kind) -> Leg {
+        Leg {
+            module: self.module,
+            start: self.start,
+            end: self.next,
+            instructions: self.instructions,
+            last_size: self.last_size,
+            isa: self.isa,
+            rules: self.rules,
+            kind,
+            exception: None,
+            flags: self.last_flags,
+            opcode: (self.instructions > 0).then_some(self.last_opcode),
+            to: None,
+        }
+    }
+}

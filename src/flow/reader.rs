@@ -1,0 +1,67 @@
+//! Feeds a fragment's bytes to a deformatter, a block at a time.
+
+use std::ops::Range;
+
+use crate::coresight::{Deformatter, FRAME_BYTES};
+use crate::recording::{Fragment, Framing, Recording};
+
+/// Small enough to stay in the processor's cache, and to bound the rows that one block can make.
+const BLOCK_BYTES: u64 = 16 << 10;
+
+pub struct Reader<'a> {
+    recording: &'a Recording,
+    framed: bool,
+    current: Range<u64>,
+    later: &'a [Range<u64>],
+    /// The start of a frame that goes on in the next extent.
+    partial: Vec<u8>,
+}
+
+pub struct Step {
+    /// The input that was read.
+    pub extent: Range<u64>,
+    /// It ends with a barrier: trace was lost after the bytes now in the lanes.
+    pub barrier: bool,
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(recording: &'a Recording, fragment: &'a Fragment, deformatter: &mut Deformatter) -> Self {
+        deformatter.reset();
+        Self {
+            recording,
+            framed: matches!(fragment.framing, Framing::Frames { .. }),
+            current: 0..0,
+            later: &fragment.extents,
+            partial: Vec::new(),
+        }
+    }
+
+    pub fn step(&mut self, deformatter: &mut Deformatter) -> Option<Step> {
+        while self.current.is_empty() {
+            self.current = self.later.split_off_first()?.clone();
+        }
+        let start = self.current.start;
+        let block = self.recording.bytes(start..self.current.end.min(start + BLOCK_BYTES));
+        let (used, barrier) = if !self.framed {
+            deformatter.push_raw(block, start);
+            (block.len(), false)
+        } else if self.partial.is_empty() && block.len() >= FRAME_BYTES {
+            match deformatter.push_frames(block, start) {
+                Some(offset) => (offset + FRAME_BYTES, true),
+                None => (block.len() / FRAME_BYTES * FRAME_BYTES, false),
+            }
+        } else {
+            let used = block.len().min(FRAME_BYTES - self.partial.len());
+            self.partial.extend_from_slice(&block[..used]);
+            let whole = self.partial.len() == FRAME_BYTES;
+            (used, whole && deformatter.push_frames(&std::mem::take(&mut self.partial), start).is_some())
+        };
+        self.current.start += used as u64;
+        Some(Step { extent: start..self.current.start, barrier })
+    }
+
+    /// After the last step: the bytes of a frame that was cut short.
+    pub fn leftover(&self) -> &[u8] {
+        &self.partial
+    }
+}

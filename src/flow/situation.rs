@@ -1,0 +1,402 @@
+//! Who is running and when, and so which code an address means.
+
+use super::code::{ModuleId, Spot};
+use super::layout::{Layouts, SpaceId, unique};
+use super::scout::Scout;
+use super::track::{Comm, Mark};
+use crate::address::RuntimeAddress;
+use crate::coresight::{Config, Context, Deformatter};
+use crate::isa::Isa;
+use crate::recording::{Exec, Format, Fragment, Lookup, Moment, Recording, Space, Window};
+
+/// What the user says of the trace's timestamps.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Timestamps {
+    #[default]
+    AsRecorded,
+    Ignored,
+    Trusted,
+}
+
+/// Where the `time` column comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TimeSource {
+    Trace,
+    AuxRecord,
+    None,
+}
+
+impl TimeSource {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Trace => "trace",
+            Self::AuxRecord => "aux_record",
+            Self::None => "none",
+        }
+    }
+
+    fn of(recording: &Recording, timestamps: Timestamps) -> Self {
+        /// A unit whose timestamps work sends one at the start of every fragment.
+        const FRAGMENTS_TRIED: usize = 64;
+        let usable = match timestamps {
+            Timestamps::AsRecorded => recording.ticks_are_perf_time,
+            Timestamps::Ignored => false,
+            Timestamps::Trusted => true,
+        };
+        let ticks_in = |fragment: &Fragment| {
+            let mut deformatter = Deformatter::default();
+            let mut reader = super::Reader::new(recording, fragment, &mut deformatter);
+            while reader.step(&mut deformatter).is_some() && deformatter.lanes().iter().all(|l| l.end() < 4096) {}
+            deformatter.lanes().iter().any(|lane| {
+                let config = super::decode::unit_of(recording, fragment, lane.id).and_then(|u| recording.units.get(u as usize));
+                let config = config.map(|unit| unit.config).filter(Config::timestamps);
+                config.is_some_and(|c| Scout::new(recording, fragment, lane.id, c).ticks_from(0).is_some())
+            })
+        };
+        let with_trace = recording.fragments.iter().filter(|f| !f.extents.is_empty());
+        let enabled = recording.units.iter().any(|unit| unit.config.timestamps());
+        if usable && enabled && with_trace.take(FRAGMENTS_TRIED).any(ticks_in) {
+            Self::Trace
+        } else if recording.fragments.iter().any(|fragment| fragment.time.is_some()) {
+            Self::AuxRecord
+        } else {
+            Self::None
+        }
+    }
+}
+
+/// What all the decoders of a recording share.
+pub struct Scene<'a> {
+    pub layouts: Layouts<'a>,
+    pub time_source: TimeSource,
+    pub ignore_timestamps: bool,
+    pub trust_code: bool,
+}
+
+impl<'a> Scene<'a> {
+    pub fn new(layouts: Layouts<'a>, timestamps: Timestamps, trust_code: bool) -> Self {
+        Self {
+            time_source: TimeSource::of(layouts.recording, timestamps),
+            ignore_timestamps: timestamps == Timestamps::Ignored,
+            layouts,
+            trust_code,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Who {
+    pub cpu: Option<i32>,
+    pub pid: Option<i32>,
+    pub tid: Option<i32>,
+    pub comm: Comm,
+    pub el: Option<u8>,
+    pub kernel: bool,
+    pub guest: bool,
+    /// As in `ThreadState`.
+    pub program: u32,
+    pub cloned: bool,
+    pub space: SpaceId,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Located {
+    At(Spot),
+    Unmapped,
+    Ambiguous,
+}
+
+/// The state of one trace unit in one fragment.
+pub struct Situation<'a> {
+    pub scene: &'a Scene<'a>,
+    pub fragment: &'a Fragment,
+    pub config: Config,
+    pub who: Who,
+    /// Changes whenever an address may come to mean other code.
+    pub view: u64,
+    /// The next instruction runs no earlier.
+    now: Moment,
+    thread_until: Moment,
+    process: Option<&'a Space>,
+    kernel: Option<&'a Space>,
+    /// The view holds a mapping that is replaced within the fragment.
+    view_expires: bool,
+    /// No `exec` can have passed unseen since the fragment began.
+    unbroken: bool,
+    has_run: bool,
+    kernel_at_el2: bool,
+    /// Where the host's kernel at EL1 called its hypervisor, until it is back there.
+    pub host_resumes_at: Option<u64>,
+    lane: u8,
+    scout: Option<Box<Scout<'a>>>,
+}
+
+impl<'a> Situation<'a> {
+    pub fn new(scene: &'a Scene<'a>, fragment: &'a Fragment, unit: u32, lane: u8) -> Self {
+        let recording = scene.layouts.recording;
+        let config = recording.units[unit as usize].config;
+        let mut situation = Self {
+            scene,
+            fragment,
+            config,
+            who: Who { cpu: recording.units[unit as usize].cpu, tid: fragment.tid, ..Who::default() },
+            view: 0,
+            now: fragment.window.start,
+            thread_until: 0,
+            process: None,
+            kernel: recording.kernel(unit),
+            view_expires: false,
+            unbroken: fragment.lost_before.is_none(),
+            has_run: false,
+            kernel_at_el2: config.vmid_is_thread_id() && recording.format != Format::Snapshot,
+            host_resumes_at: None,
+            lane,
+            scout: None,
+        };
+        situation.look_up_thread();
+        situation
+    }
+
+    pub fn recording(&self) -> &'a Recording {
+        self.scene.layouts.recording
+    }
+
+    pub fn mark(&self, leg: usize) -> Mark {
+        Mark { leg, time: None, cpu: self.who.cpu, pid: self.who.pid, tid: self.who.tid }
+    }
+
+    fn tid_is_vmid(&self) -> bool {
+        self.config.vmid_is_thread_id() && self.recording().format != Format::Snapshot
+    }
+
+    fn tid_in(&self, context: Context) -> Option<i32> {
+        let traced = match self.tid_is_vmid() {
+            true => context.vmid,
+            false => context.context_id.filter(|_| self.config.context_ids()),
+        };
+        traced.map(|id| id as i32).or(self.who.tid)
+    }
+
+    pub fn changes_with(&self, context: Context) -> bool {
+        (self.tid_in(context), context.el.or(self.who.el)) != (self.who.tid, self.who.el)
+    }
+
+    pub fn set_context(&mut self, context: Context) {
+        if context.el == Some(1) && !self.config.is_etm4_or_ete() {
+            // The older protocols say that Hyp mode was left, but not for which level.
+            self.who.el = None;
+        } else if let Some(el) = context.el {
+            self.who.el = Some(el);
+            self.who.kernel = el > 0;
+            // EL0 belongs to whichever kernel ran last.
+            match el {
+                0 => {}
+                1 => self.who.guest |= self.kernel_at_el2,
+                _ => self.who.guest = false,
+            }
+        }
+        // A guest's kernel writes its own thread IDs to the context ID.
+        let tid = self.tid_in(context);
+        if tid != self.who.tid && (self.tid_is_vmid() || !self.who.guest) {
+            self.who.tid = tid;
+            self.look_up_thread();
+        }
+        self.reset_view();
+    }
+
+    fn look_up_thread(&mut self) {
+        let recording = self.recording();
+        self.thread_until = Moment::MAX;
+        let state = self.who.tid.map(|tid| {
+            let mut state = recording.thread(tid, self.now);
+            self.thread_until = state.until;
+            // With nothing finer than the fragment to go by, a thread has the name it ends with.
+            while !self.has_trace_time() && state.until <= self.fragment.window.end && state.until < Moment::MAX {
+                match recording.thread(tid, state.until) {
+                    next if next.program == state.program => state = next,
+                    _ => break,
+                }
+            }
+            state
+        });
+        self.who.pid = state.as_ref().and_then(|state| state.pid);
+        (self.who.program, self.who.cloned) = state.as_ref().map_or((0, false), |s| (s.program, s.cloned));
+        self.who.comm = state.and_then(|state| state.comm);
+        self.process = self.who.pid.and_then(|pid| recording.process(pid));
+        self.who.space = self.process.map(|space| space.index);
+        self.reset_view();
+    }
+
+    fn reset_view(&mut self) {
+        let stamp = self.process.or(self.kernel).map_or_else(unique, |space| self.scene.layouts.stamp(space));
+        self.set_view(stamp);
+        self.view_expires = false;
+    }
+
+    fn set_view(&mut self, stamp: u64) {
+        // The two lowest bits are left for the instruction set.
+        self.view = stamp << 4 | u64::from(self.who.guest) << 3 | u64::from(self.who.kernel) << 2;
+    }
+
+    fn has_trace_time(&self) -> bool {
+        self.scene.time_source == TimeSource::Trace && self.recording().timed
+    }
+
+    /// The `time` of rows that have these `ticks`.
+    pub fn time(&self, ticks: Option<u64>) -> Option<u64> {
+        let traced = ticks.filter(|_| self.scene.time_source == TimeSource::Trace);
+        traced.map(|ticks| self.recording().clock.time_ns(ticks)).or(self.fragment.time)
+    }
+
+    /// Whether the thread's ID belongs to another process by `time`.
+    pub fn thread_changes_by(&self, time: Option<u64>) -> bool {
+        let time = time.filter(|&time| self.has_trace_time() && time >= self.thread_until);
+        let moment = time.map(|time| time.min(self.fragment.window.end));
+        self.who.tid.zip(moment).is_some_and(|(tid, moment)| self.recording().thread(tid, moment).pid != self.who.pid)
+    }
+
+    /// Takes a timestamp's time, and says whether `who` may have changed.
+    pub fn pass(&mut self, time: Option<u64>) -> bool {
+        time.filter(|_| self.has_trace_time()).is_some_and(|time| self.advance(time))
+    }
+
+    fn advance(&mut self, moment: Moment) -> bool {
+        self.now = self.now.max(moment.min(self.fragment.window.end));
+        let stale = self.now >= self.thread_until;
+        if stale {
+            self.look_up_thread();
+        } else if self.view_expires {
+            self.reset_view();
+        }
+        stale
+    }
+
+    pub fn note_gap(&mut self) {
+        self.unbroken = false;
+    }
+
+    /// The first timestamp at or after a position.
+    pub fn ticks_from(&mut self, position: u64) -> Option<u64> {
+        if !self.config.timestamps() || self.scene.ignore_timestamps {
+            return None;
+        }
+        let (recording, fragment, lane, config) = (self.recording(), self.fragment, self.lane, self.config);
+        let scout = self.scout.get_or_insert_with(|| Box::new(Scout::new(recording, fragment, lane, config)));
+        scout.ticks_from(position)
+    }
+
+    /// Finds the code at `ip`. `from_kernel` says that an `exec` may lie just before it.
+    pub fn locate(&mut self, ip: u64, from_kernel: bool, position: u64) -> Located {
+        if self.who.el == Some(1) && !self.kernel_at_el2 && self.host_resumes_at.is_some() {
+            // A hypervisor that returns anywhere else has entered a guest.
+            self.host_resumes_at.take_if(|resume| *resume == ip);
+            self.who.guest = self.host_resumes_at.is_some();
+            self.reset_view();
+        }
+        if self.who.guest {
+            let guest = Some(self.recording().guest_kernel()).filter(|_| self.who.kernel);
+            return guest.map_or(Located::Unmapped, |space| self.locate_in(space, ip, position));
+        }
+        if from_kernel && !self.who.kernel || self.who.el.is_none() {
+            self.follow_exec(ip, position);
+        }
+        let found = self.process.map_or(Located::Unmapped, |space| self.locate_in(space, ip, position));
+        self.has_run |= found != Located::Unmapped;
+        let in_kernel = self.kernel.filter(|_| found == Located::Unmapped);
+        let found = in_kernel.map_or(found, |space| self.locate_in(space, ip, position));
+        if let (Located::At(spot), true) = (found, self.recording().format != Format::Snapshot) {
+            let module = self.scene.layouts.code.module(spot.module);
+            if self.who.el.is_none() && self.who.kernel != in_kernel.is_some() {
+                self.who.kernel = in_kernel.is_some();
+                self.reset_view();
+            }
+            let runs_kernel = in_kernel.is_some() && !module.code(spot.offset).is_empty();
+            self.kernel_at_el2 |= runs_kernel && self.who.el == Some(2);
+        }
+        found
+    }
+
+    fn next_exec(&self, space: &'a Space) -> Option<&'a Exec> {
+        let next = space.execs.get(space.execs.partition_point(|exec| exec.moment <= self.now));
+        next.filter(|exec| exec.moment <= self.fragment.window.end)
+    }
+
+    /// Passes the process's next `exec` if `ip` is where the new program starts.
+    fn follow_exec(&mut self, ip: u64, position: u64) {
+        let Some((space, exec)) = self.process.and_then(|space| Some((space, self.next_exec(space)?))) else {
+            return;
+        };
+        let layouts = &self.scene.layouts;
+        let starts_program = |window| match space.lookup(RuntimeAddress(ip), window) {
+            Lookup::Unmapped => false,
+            Lookup::One(index) | Lookup::Several { earliest: index } => {
+                let module = layouts.code.module(layouts.module(space, index));
+                let address = module.address(ip - space.mappings[index as usize].start.0);
+                address.is_some() && address == module.binary.as_ref().and_then(|binary| binary.entry())
+            }
+        };
+        if !starts_program(Window { start: exec.moment, end: self.fragment.window.end }) {
+            return;
+        }
+        let after = Window { start: self.now, end: exec.moment - 1 };
+        // At a fragment's start this may as well be the program of the exec before.
+        if self.has_run || !starts_program(after) {
+            self.advance(exec.moment);
+        } else if self.latest(position) >= exec.moment {
+            self.unbroken = false;
+        }
+    }
+
+    /// The instruction at `position` ran no later.
+    fn latest(&mut self, position: u64) -> Moment {
+        let ticks = if self.has_trace_time() { self.ticks_from(position) } else { None };
+        let time = ticks.map(|ticks| self.recording().clock.time_ns(ticks));
+        time.unwrap_or(Moment::MAX).min(self.fragment.window.end).max(self.now)
+    }
+
+    fn locate_in(&mut self, space: &'a Space, ip: u64, position: u64) -> Located {
+        let (start, end) = (self.now, self.fragment.window.end.max(self.now));
+        let until = |end| space.lookup(RuntimeAddress(ip), Window { start, end });
+        let mut found = until(end);
+        if let Lookup::Several { .. } = found {
+            found = until(self.latest(position));
+        }
+        if let (Lookup::Several { .. }, Some(exec)) = (found, self.next_exec(space)) {
+            // Had the exec happened in this stream by now, its entry point would have been seen.
+            let here = !self.recording().thread_streams.is_empty() || exec.cpu == self.who.cpu;
+            if here && self.unbroken {
+                found = until(exec.moment - 1);
+            }
+        }
+        if found == Lookup::Unmapped && !self.recording().timed {
+            // Another thread's buffer may have been saved after the trace that it explains.
+            found = until(Moment::MAX - 1);
+        }
+        let index = match found {
+            Lookup::One(index) => index,
+            Lookup::Several { .. } => return Located::Ambiguous,
+            Lookup::Unmapped => return Located::Unmapped,
+        };
+        let mapping = &space.mappings[index as usize];
+        // Running in a mapping proves that it has been made.
+        if space.pid.is_some() && mapping.lifetime.start > self.now {
+            self.advance(mapping.lifetime.start);
+        }
+        if mapping.contested {
+            if self.view >> 4 == self.process.or(self.kernel).map_or(0, |space| self.scene.layouts.stamp(space)) {
+                self.set_view(unique());
+            }
+            self.view_expires |= mapping.lifetime.end <= end;
+        }
+        let module = self.scene.layouts.module(space, index);
+        Located::At(Spot { module, offset: ip - mapping.start.0 })
+    }
+
+    pub fn view_of(&self, isa: Isa) -> u64 {
+        self.view | isa as u64
+    }
+
+    pub fn ip(&self, module: ModuleId, offset: u64) -> u64 {
+        self.scene.layouts.ip(self.who.space, Spot { module, offset })
+    }
+}

@@ -1,0 +1,194 @@
+//! What a decoder makes of a stretch of one stream: legs, and rarer things that point at them.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use super::code::{BinaryId, Code, Kind, LegId};
+use super::layout::SpaceId;
+use super::situation::Who;
+use crate::coresight::EventKind;
+use crate::gap::GapReason;
+
+/// Every `leg` field is an index in `legs`, and every list is in order of it.
+#[derive(Default)]
+pub struct Track {
+    /// `None` for trace that belongs to no stream, which has only gaps.
+    pub stream: Option<u32>,
+    pub legs: Vec<LegId>,
+    /// Who runs the legs from each index on.
+    pub spans: Vec<(usize, Who)>,
+    pub stamps: Vec<Stamp>,
+    pub stints: Vec<Stint>,
+    /// The legs that are `Kind::Silent`.
+    pub silent: Vec<usize>,
+    /// The legs that end the trace, and whether perf samples each twice.
+    pub stops: Vec<(usize, bool)>,
+    pub cycles: Vec<(usize, u32)>,
+    pub gaps: Vec<Gap>,
+    pub events: Vec<Event>,
+    /// The rows since trace began that precede `legs`, oldest first, as far as `l` can want them.
+    pub history: Vec<(SpaceId, LegId)>,
+    /// Bytes of packets.
+    pub bytes: u64,
+    /// Those of them that lie in gaps.
+    pub undecoded_bytes: u64,
+}
+
+/// Dates the legs from the previous stamp's `end` up to its own.
+#[derive(Clone, Copy)]
+pub struct Stamp {
+    pub end: usize,
+    pub ticks: Option<u64>,
+    pub time: Option<u64>,
+}
+
+/// Legs of one thread, between which it cannot have run elsewhere.
+#[derive(Clone, Copy)]
+pub struct Stint {
+    pub leg: usize,
+    pub pid: Option<i32>,
+    pub tid: Option<i32>,
+    pub cpu: Option<i32>,
+    /// Its first, in `Recording::fragments`.
+    pub fragment: u32,
+    /// A timestamp from within it.
+    pub ticks: Option<u64>,
+    /// The timestamp before it.
+    pub earlier_ticks: Option<u64>,
+    /// It begins as after a context switch, not merely as after a system call.
+    pub switched_in: bool,
+}
+
+/// Where a gap or an event lies.
+#[derive(Clone, Copy, Default)]
+pub struct Mark {
+    /// The next one.
+    pub leg: usize,
+    pub time: Option<u64>,
+    pub cpu: Option<i32>,
+    pub pid: Option<i32>,
+    pub tid: Option<i32>,
+}
+
+pub struct Gap {
+    pub mark: Mark,
+    pub reason: GapReason,
+    pub ip: Option<u64>,
+    pub binary: Option<BinaryId>,
+    /// Where it starts among its source's bytes, until `file_offset` is worked out from that.
+    pub position: Option<u64>,
+    pub file_offset: Option<u64>,
+    pub bytes: Option<u64>,
+    pub detail: Cow<'static, str>,
+}
+
+pub struct Event {
+    pub mark: Mark,
+    pub kind: EventKind,
+    pub value: Option<u64>,
+}
+
+impl Track {
+    /// perf's limit for `--itrace=l`.
+    pub const MOST_HISTORY: usize = 1024;
+
+    pub fn new(stream: Option<u32>) -> Self {
+        Self { stream, ..Self::default() }
+    }
+
+    /// A measure of its memory, in legs.
+    pub fn weight(&self) -> usize {
+        let marks = self.spans.len() + self.stints.len() + self.gaps.len() + self.events.len();
+        self.legs.len() + 8 * self.stamps.len() + 4 * self.cycles.len() + 16 * marks
+    }
+
+    pub fn set_who(&mut self, who: &Who) {
+        let next = self.legs.len();
+        self.spans.pop_if(|(leg, _)| *leg >= next);
+        if self.spans.last().is_none_or(|(_, last)| last != who) {
+            self.spans.push((next, who.clone()));
+        }
+    }
+
+    pub fn who(&self, leg: usize) -> &Who {
+        &self.spans[self.spans.partition_point(|(first, _)| *first <= leg) - 1].1
+    }
+
+    /// Dates all that is not dated yet.
+    pub fn stamp(&mut self, ticks: Option<u64>, time: Option<u64>) {
+        let end = self.legs.len();
+        match self.stamps.last_mut() {
+            Some(last) if last.end == end => {}
+            Some(last) if (last.ticks, last.time) == (ticks, time) => last.end = end,
+            _ if end > 0 => self.stamps.push(Stamp { end, ticks, time }),
+            _ => {}
+        }
+        if time.is_some() {
+            let date = |mark: &mut Mark| mark.time.is_none() && std::mem::replace(&mut mark.time, time).is_none();
+            _ = self.gaps.iter_mut().rev().all(|gap| date(&mut gap.mark));
+            _ = self.events.iter_mut().rev().all(|event| date(&mut event.mark));
+        }
+    }
+
+    /// Gives away all but the last legs, which trace yet to come may still change.
+    pub fn cut(&mut self, code: &Code, connected: bool) -> Self {
+        let last_run = self.legs.iter().rposition(|&leg| code.leg(leg).instructions > 0);
+        // Only exceptions in a row have no instructions; that many are cut through.
+        let mut cut = last_run.unwrap_or(0).max(self.legs.len().saturating_sub(Self::MOST_HISTORY));
+        while cut > 0 && code.leg(self.legs[cut - 1]).kind == Kind::Silent {
+            cut -= 1;
+        }
+        // With the flow broken off nothing can change, and the gaps after it must not pile up.
+        let (cut, first_kept_mark) = if connected { (cut, cut) } else { (self.legs.len(), usize::MAX) };
+        fn tail<T>(items: &mut Vec<T>, cut: usize, leg: impl Fn(&mut T) -> &mut usize) -> Vec<T> {
+            let kept = items.iter_mut().rev().map(&leg).take_while(|leg| **leg >= cut).count();
+            let mut tail = items.split_off(items.len() - kept);
+            tail.iter_mut().for_each(|item| *leg(item) -= cut);
+            tail
+        }
+        let mut rest = Self {
+            stream: self.stream,
+            history: self.history_before(cut, code),
+            legs: self.legs.split_off(cut),
+            spans: tail(&mut self.spans, cut, |(leg, _)| leg),
+            stamps: tail(&mut self.stamps, cut, |stamp| &mut stamp.end),
+            stints: tail(&mut self.stints, cut, |stint| &mut stint.leg),
+            silent: tail(&mut self.silent, cut, |leg| leg),
+            stops: tail(&mut self.stops, cut, |(leg, _)| leg),
+            cycles: tail(&mut self.cycles, cut, |(leg, _)| leg),
+            gaps: tail(&mut self.gaps, first_kept_mark, |gap| &mut gap.mark.leg),
+            events: tail(&mut self.events, first_kept_mark, |event| &mut event.mark.leg),
+            ..Self::default()
+        };
+        if let Some((_, who)) = self.spans.last().filter(|_| rest.spans.first().is_none_or(|(leg, _)| *leg > 0)) {
+            rest.spans.insert(0, (0, who.clone()));
+        }
+        if let Some(stint) = self.stints.last().filter(|_| rest.stints.first().is_none_or(|next| next.leg > 0)) {
+            rest.stints.insert(0, Stint { leg: 0, switched_in: false, ..*stint });
+        }
+        if let Some(stamp) = rest.stamps.first() {
+            self.stamps.push(Stamp { end: cut, ..*stamp });
+        }
+        std::mem::replace(self, rest)
+    }
+
+    fn history_before(&self, end: usize, code: &Code) -> Vec<(SpaceId, LegId)> {
+        let own = (0..end).rev().map(|index| (self.who(index).space, self.legs[index]));
+        let mut history: Vec<_> = (own.chain(self.history.iter().rev().copied()))
+            .take_while(|(_, leg)| code.leg(*leg).kind != Kind::TraceBegin && !code.leg(*leg).ends_trace())
+            .filter(|(_, leg)| code.leg(*leg).kind != Kind::Silent)
+            .take(Self::MOST_HISTORY)
+            .collect();
+        history.reverse();
+        history
+    }
+}
+
+impl Gap {
+    pub fn new(mark: Mark, reason: GapReason, detail: impl Into<Cow<'static, str>>) -> Self {
+        let detail = detail.into();
+        Self { mark, reason, ip: None, binary: None, position: None, file_offset: None, bytes: None, detail }
+    }
+}
+
+pub type Comm = Option<Arc<str>>;

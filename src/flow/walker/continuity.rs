@@ -1,0 +1,277 @@
+//! Where the flow begins, moves to other code, and ends.
+
+use std::borrow::Cow;
+
+use super::{AWAITING, AWAITING_SLOWLY, OFF, PENDING, Walker};
+use crate::binary::Status;
+use crate::coresight::{Context, Sink};
+use crate::flow::cache::{Arrival, Departure, FIRST_NODE};
+use crate::flow::code::{Kind, Leg, ModuleId, Spot, Walk, flags};
+use crate::flow::situation::Located;
+use crate::flow::track::Gap;
+use crate::gap::{GapReason, Loss};
+use crate::isa::{self, Isa, SystemCall};
+
+impl Walker<'_> {
+    #[inline(never)]
+    pub(super) fn unforeseen_address(&mut self, address: u64, isa: Isa, at: u64) {
+        if self.cursor >= FIRST_NODE {
+            let walk = self.cache.walk(self.cursor);
+            if self.situation.ip(walk.module, walk.next) == address {
+                if walk.isa == isa {
+                    return;
+                }
+            } else if !self.situation.scene.trust_code {
+                let expected = Spot { module: walk.module, offset: walk.next };
+                self.contradict(expected, "the trace goes on at an address that the code does not lead to", at);
+            }
+            self.pause(at);
+        }
+        let open = self.track.legs.last().copied().filter(|_| self.cursor == AWAITING);
+        (self.cursor, self.pending, self.pending_at) = (PENDING, (address, isa), at);
+        let Some(open) = open else { return };
+        let located = self.locate();
+        if let Some(spot) = self.readable(located) {
+            self.enter(spot);
+            let same_thread = self.track.spans.last().is_none_or(|(first, _)| *first < self.track.legs.len());
+            if let Some(&leg) = self.track.legs.last().filter(|_| same_thread) {
+                let departure = Departure { address, view: self.situation.view_of(isa), leg: open };
+                self.cache.remember(departure, Arrival { node: self.cursor, leg });
+            }
+        }
+    }
+
+    /// Called when an instruction runs and the cursor is no node: says whether it is one now.
+    pub(super) fn find_code(&mut self, at: u64) -> bool {
+        self.take_implied_target(at);
+        match self.cursor {
+            FIRST_NODE.. => {}
+            PENDING => {
+                let located = self.locate();
+                match self.readable(located) {
+                    Some(spot) => self.enter(spot),
+                    None => self.miss_code(located),
+                }
+            }
+            OFF if self.open_gap.is_some() => {}
+            _ => self.miss_address(at),
+        }
+        self.cursor >= FIRST_NODE
+    }
+
+    /// An indirect branch that no address follows went to the top of the return stack.
+    pub(super) fn take_implied_target(&mut self, at: u64) {
+        let Some(last) = self.last_leg().filter(|leg| self.cursor < PENDING && leg.kind.is_branch()) else {
+            return;
+        };
+        // A call's own entry is pushed only after its target is compared.
+        let index = self.returns.len().checked_sub(1 + usize::from(last.kind.is_call()));
+        if let Some((address, isa)) = index.and_then(|index| self.returns.remove(index)) {
+            self.address(address, isa, at);
+        }
+    }
+
+    /// Instructions ran, and nothing told where.
+    pub(super) fn miss_address(&mut self, at: u64) {
+        match self.last_leg().filter(|leg| leg.kind.is_branch() && !self.situation.config.return_stack()) {
+            Some(branch) => self.contradict(branch.source(), "the trace has no target for an indirect branch", at),
+            None => self.begin_gap(GapReason::NoSync, None, "trace with no address to start from".into(), at),
+        }
+    }
+
+    pub(super) fn locate(&mut self) -> Located {
+        let from_kernel = self.last_leg().is_none_or(|leg| leg.kind == Kind::ExceptionReturn);
+        let located = self.situation.locate(self.pending.0, from_kernel, self.pending_at);
+        self.track.set_who(&self.situation.who);
+        located
+    }
+
+    fn readable(&self, located: Located) -> Option<Spot> {
+        let Located::At(spot) = located else { return None };
+        self.code.module(spot.module).instruction(spot.offset, self.pending.1).map(|_| spot)
+    }
+
+    pub(super) fn spot(&self, located: Located) -> Spot {
+        match located {
+            Located::At(spot) => spot,
+            _ => Spot { module: ModuleId::NOWHERE, offset: self.pending.0 },
+        }
+    }
+
+    fn enter(&mut self, spot: Spot) {
+        let isa = self.pending.1;
+        if self.connected {
+            self.lead_to(spot);
+        } else {
+            self.end_gap(self.pending_at);
+            self.open_stint();
+            let begin = Walk::new(spot, isa, self.rules).leg(Kind::TraceBegin);
+            self.push(Leg { flags: flags::BRANCH | flags::TRACE_BEGIN, to: Some(spot), ..begin });
+            self.connected = true;
+        }
+        self.cursor = self.cache.start(spot, isa, self.rules);
+    }
+
+    /// Makes `spot`, where `pending` lies, the last row's target.
+    pub(super) fn lead_to(&mut self, spot: Spot) {
+        let Some(&last) = self.last_leg().filter(|leg| leg.kind != Kind::Silent) else {
+            return;
+        };
+        let mut leg = Leg { to: Some(spot), ..last };
+        let space = self.situation.who.space;
+        if self.track.who(self.track.legs.len() - 1).space != space {
+            leg.to = Some(self.situation.scene.layouts.pin(space, spot));
+        }
+        if leg.kind == Kind::ExceptionReturn && leg.flags & flags::INTERRUPT != 0 && self.follows_svc(spot) {
+            leg.flags = flags::BRANCH | flags::RETURN | flags::SYSCALL;
+        }
+        if leg != last {
+            self.replace_last(leg);
+        }
+    }
+
+    fn follows_svc(&self, spot: Spot) -> bool {
+        let isa = self.pending.1;
+        let before = spot.offset.checked_sub(if isa == Isa::T32 { 2 } else { 4 });
+        let instruction = before.and_then(|offset| self.code.module(spot.module).instruction(offset, isa));
+        instruction.is_some_and(|found| isa::system_call(isa, found.opcode) == Some(SystemCall::Svc))
+    }
+
+    fn miss_code(&mut self, located: Located) {
+        let spot = self.spot(located);
+        let status = self.code.module(spot.module).binary.as_ref().map(|binary| &binary.status);
+        let (reason, detail) = match (located, status) {
+            (Located::Ambiguous, _) => (
+                GapReason::AmbiguousMapping,
+                "the code at this address was replaced, and no timestamp tells which one ran",
+            ),
+            (_, Some(Status::Missing(why))) => (GapReason::MissingBinary, why.as_str()),
+            (_, Some(Status::Wrong(why))) => (GapReason::WrongBinary, why.as_str()),
+            (_, Some(Status::Found { .. })) => (GapReason::MissingBinary, "the file has no code at this address"),
+            (_, None) if self.situation.who.guest => (GapReason::Unmapped, "a guest's user code is not recorded"),
+            (_, None) => (GapReason::Unmapped, "the recording has no mapping at this address"),
+        };
+        let binary = self.code.module(spot.module).shape.binary;
+        let same = |gap: &Gap| (gap.reason, gap.binary, gap.mark.tid) == (reason, binary, self.situation.who.tid);
+        if self.open_gap.as_ref().is_some_and(same) {
+            self.cursor = OFF;
+        } else {
+            self.begin_gap(reason, Some(spot), detail.to_owned().into(), self.pending_at);
+        }
+    }
+
+    /// The code ended before the next waypoint; the flow may go on in the next mapping.
+    pub(super) fn leave_code(&mut self, before: &Walk, after: &Walk, at: u64) {
+        let spot = Spot { module: after.module, offset: after.next };
+        if self.code.module(spot.module).instruction(spot.offset, after.isa).is_some() {
+            let start = Spot { offset: before.next, ..spot };
+            self.contradict(start, "the code has no branch for a million instructions", at);
+        } else {
+            self.pause_after(after, at);
+        }
+    }
+
+    /// Ends the leg in the making with no row, and leaves the next instruction pending.
+    pub(super) fn pause_after(&mut self, walk: &Walk, at: u64) {
+        if walk.instructions > 0 {
+            self.track.silent.push(self.track.legs.len());
+            self.push(walk.leg(Kind::Silent));
+        }
+        self.pending = (self.situation.ip(walk.module, walk.next), walk.isa);
+        (self.cursor, self.pending_at) = (PENDING, at);
+    }
+
+    fn pause(&mut self, at: u64) {
+        match self.cursor {
+            FIRST_NODE.. => self.pause_after(&self.cache.walk(self.cursor), at),
+            AWAITING => self.cursor = AWAITING_SLOWLY,
+            _ => {}
+        }
+    }
+
+    pub(super) fn change_context(&mut self, context: Context, at: u64) {
+        if self.situation.changes_with(context) {
+            self.pause(at);
+            let tid = self.situation.who.tid;
+            self.situation.set_context(context);
+            self.track.set_who(&self.situation.who);
+            if self.connected && tid != self.situation.who.tid {
+                self.open_stint();
+            }
+        }
+    }
+
+    /// Writes the row with which trace ends, or flags the last row as that.
+    pub(super) fn disconnect(&mut self) {
+        if self.cursor == PENDING && self.connected {
+            let located = self.locate();
+            self.lead_to(self.spot(located));
+        }
+        let walk = (self.cursor >= FIRST_NODE).then(|| self.cache.walk(self.cursor));
+        let ending = |leg: Leg| Leg { flags: leg.flags | flags::BRANCH | flags::TRACE_END, ..leg };
+        match (walk.filter(|walk| walk.instructions > 0), self.last_leg()) {
+            (Some(walk), _) => self.push(ending(walk.leg(Kind::TraceEnd))),
+            // Nothing ran after all.
+            (None, Some(Leg { kind: Kind::TraceBegin, .. })) => {
+                self.track.legs.pop();
+                self.connected = false;
+            }
+            (None, Some(leg @ Leg { kind: Kind::Silent, .. })) => {
+                self.track.silent.pop();
+                self.replace_last(ending(Leg { kind: Kind::TraceEnd, ..*leg }));
+            }
+            (None, Some(leg)) => self.replace_last(ending(*leg)),
+            (None, None) => {}
+        }
+        if std::mem::take(&mut self.connected) {
+            self.track.stops.push((self.track.legs.len() - 1, false));
+        }
+        self.cursor = OFF;
+        self.returns.clear();
+    }
+
+    /// The trace and the binary cannot both be right.
+    pub(super) fn contradict(&mut self, spot: Spot, detail: &'static str, at: u64) {
+        self.begin_gap(GapReason::WrongBinary, Some(spot), detail.into(), at);
+    }
+
+    /// Skips the trace from `at` until an address leads to code again.
+    pub(super) fn begin_gap(&mut self, reason: GapReason, spot: Option<Spot>, detail: Cow<'static, str>, at: u64) {
+        self.disconnect();
+        self.end_gap(at);
+        self.situation.note_gap();
+        self.open_gap = Some(Gap {
+            ip: spot.map(|spot| self.situation.ip(spot.module, spot.offset)),
+            binary: spot.and_then(|spot| self.code.module(spot.module).shape.binary),
+            position: Some(at),
+            ..Gap::new(self.situation.mark(0), reason, detail)
+        });
+    }
+
+    pub(super) fn end_gap(&mut self, at: u64) {
+        if let Some(mut gap) = self.open_gap.take() {
+            gap.bytes = gap.position.map(|start| at.saturating_sub(start));
+            self.add_gap(gap);
+        }
+    }
+
+    fn add_gap(&mut self, mut gap: Gap) {
+        gap.mark.leg = self.track.legs.len();
+        self.track.undecoded_bytes += gap.bytes.unwrap_or(0);
+        self.track.gaps.push(gap);
+    }
+
+    /// Tracing stopped on purpose.
+    pub(super) fn interrupt_trace(&mut self, at: u64) {
+        self.disconnect();
+        self.end_gap(at);
+        self.clock.break_stint();
+    }
+
+    pub(super) fn lose(&mut self, loss: Loss, at: u64) {
+        self.interrupt_trace(at);
+        self.situation.note_gap();
+        let gap = Gap::new(self.situation.mark(0), loss.reason, loss.detail);
+        self.add_gap(Gap { position: Some(at), bytes: loss.bytes, ..gap });
+    }
+}

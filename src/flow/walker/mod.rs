@@ -1,0 +1,158 @@
+//! Turns one trace unit's elements in one fragment into legs.
+//!
+//! A leg is written as soon as its last instruction is known to have run, and is replaced when
+//! later trace gives its target or says that trace ends there.
+
+mod continuity;
+mod exception;
+mod marks;
+mod waypoint;
+
+use std::collections::VecDeque;
+
+use super::cache::{Cache, Departure, Link};
+use super::code::{Code, Leg, Rules};
+use super::situation::Situation;
+use super::track::{Gap, Track};
+use crate::coresight::{Element, Sink};
+use crate::isa::{Class, Isa};
+
+/// The last leg is an indirect branch whose target is yet to come.
+const AWAITING: u32 = 0;
+/// The same, or an exception, where the target needs more than a look in the cache.
+const AWAITING_SLOWLY: u32 = 1;
+/// `pending` is the next instruction. It is looked up when it runs, since a context may yet come.
+const PENDING: u32 = 2;
+/// The next instruction is unknown.
+const OFF: u32 = 3;
+
+/// Instructions up to a waypoint or an exception, for `dump --ranges`.
+#[derive(Clone, Copy, Debug)]
+pub struct ExecutedRange {
+    pub start: u64,
+    pub end: u64,
+    pub instructions: u32,
+    pub isa: Isa,
+    pub last_taken: bool,
+    pub last_class: Class,
+}
+
+pub struct Walker<'a> {
+    pub cache: Cache,
+    pub track: Track,
+    pub ranges: Option<Vec<ExecutedRange>>,
+    /// A node, or one of the states above.
+    cursor: u32,
+    /// Each atom needs more than its link.
+    careful: bool,
+    situation: Situation<'a>,
+    code: &'a Code,
+    rules: Rules,
+    fragment: u32,
+    pending: (u64, Isa),
+    /// The position of the packet that gave `pending`.
+    pending_at: u64,
+    /// The last leg leads to the next instruction: no `trace_begin` is due.
+    connected: bool,
+    /// Newest last. A trace unit's own stack is never deeper than this one, so this one need
+    /// not be emptied when that is.
+    returns: VecDeque<(u64, Isa)>,
+    open_gap: Option<Gap>,
+    clock: marks::Clock,
+}
+
+impl<'a> Walker<'a> {
+    pub fn new(situation: Situation<'a>, fragment: u32, mut track: Track, keep_ranges: bool) -> Self {
+        track.set_who(&situation.who);
+        Self {
+            cache: Cache::default(),
+            track,
+            ranges: keep_ranges.then(Vec::new),
+            cursor: OFF,
+            careful: keep_ranges || situation.config.return_stack(),
+            code: situation.scene.layouts.code,
+            rules: Rules::new(&situation.config),
+            situation,
+            fragment,
+            pending: (0, Isa::A64),
+            pending_at: 0,
+            connected: false,
+            returns: VecDeque::new(),
+            open_gap: None,
+            clock: marks::Clock::default(),
+        }
+    }
+
+    fn last_leg(&self) -> Option<&'a Leg> {
+        self.track.legs.last().filter(|_| self.connected).map(|&id| self.code.leg(id))
+    }
+
+    fn push(&mut self, leg: Leg) {
+        self.track.legs.push(self.code.leg_id(leg));
+    }
+
+    fn replace_last(&mut self, leg: Leg) {
+        if let Some(last) = self.track.legs.last_mut() {
+            *last = self.code.leg_id(leg);
+        }
+    }
+}
+
+impl Sink for Walker<'_> {
+    #[inline(always)]
+    fn atoms(&mut self, mut outcomes: u32, mut count: u32, at: u64) {
+        if !self.careful {
+            let legs = &mut self.track.legs;
+            legs.reserve(32);
+            let (room, links) = (&mut legs.spare_capacity_mut()[..32], &self.cache.links[..]);
+            let (mut cursor, mut written) = (self.cursor, 0);
+            while count > 0 {
+                let link = links[2 * cursor as usize + (outcomes & 1) as usize];
+                if link.next >= Link::FAR {
+                    break;
+                }
+                // Outcomes are hard to predict, so the store is made either way.
+                room[written % 32].write(link.leg);
+                written += usize::from(link.leg != Link::NO_LEG);
+                (cursor, outcomes, count) = (link.next, outcomes >> 1, count - 1);
+            }
+            // SAFETY: that many elements of the spare capacity were written just above.
+            unsafe { legs.set_len(legs.len() + written.min(32)) };
+            self.cursor = cursor;
+        }
+        if count > 0 {
+            self.careful_atoms(outcomes, count, at);
+        }
+    }
+
+    #[inline(always)]
+    fn address(&mut self, address: u64, isa: Isa, at: u64) {
+        if self.cursor == AWAITING
+            && let Some(last) = self.track.legs.last_mut()
+            && let departure = (Departure { address, view: self.situation.view_of(isa), leg: *last })
+            && let Some(arrival) = self.cache.arrival(&departure)
+        {
+            (*last, self.cursor) = (arrival.leg, arrival.node);
+        } else {
+            self.unforeseen_address(address, isa, at);
+        }
+    }
+
+    #[inline(never)]
+    fn element(&mut self, element: Element, at: u64) {
+        match element {
+            Element::Sync => self.synchronise(),
+            Element::TraceOn => self.interrupt_trace(at),
+            Element::Lost(loss) => self.lose(loss, at),
+            Element::Context(context) => self.change_context(context, at),
+            Element::Exception { exception, return_address } => self.take_exception(exception, return_address, at),
+            Element::ExceptionReturn => self.return_from_exception(at),
+            Element::RanThrough(address) => self.run_through(address, at),
+            Element::SourceAddress(address, isa) => self.take_branch_at(address, isa, at),
+            Element::Untraced { instructions, next } => self.run_untraced(instructions, next, at),
+            Element::Timestamp(ticks) => self.take_timestamp(ticks, at),
+            Element::Cycles(cycles) => self.take_cycles(cycles),
+            Element::Event(kind, value) => self.take_event(kind, value),
+        }
+    }
+}

@@ -1,0 +1,22 @@
+//! The threads that take a recording from bytes to files or text.
+//!
+//! ```text
+//! reader ─► decoders ─► sequencer ─► synthesizers and encoders ─► writer
+//!  jobs      any job     in order       any piece or row group    in order
+//! ```
+//!
+//! Every arrow is a bounded channel, and every cut depends on the input alone, so neither memory
+//! nor output depends on the number of threads or their timing.
+
+mod convert;
+mod decode;
+mod engine;
+mod fingerprint;
+mod pool;
+mod summarise;
+mod text;
+mod timings;
+
+pub use convert::{Converted, Mend};
+pub use engine::{Engine, Watcher};
+pub use timings::Timings;

@@ -1,0 +1,18 @@
+//! From legs to rows, instruction samples, counts and call stacks.
+
+mod analyst;
+mod ledger;
+mod order;
+mod piece;
+mod profile;
+mod samples;
+mod spool;
+mod stack;
+
+pub use analyst::{Analysis, Analyst, Shared};
+pub use ledger::{Ledger, Located, StreamTotals, ThreadTotals};
+pub use order::{Slice, StintRecord, order_stints};
+pub use piece::{Piece, Run};
+pub use profile::{BinaryCoverage, BlockCount, Coverage, Edge, Profile};
+pub use samples::{Hit, SampleIndex, Samples, Stretch};
+pub use stack::{Call, Context, Function, StackIds, Stitcher};

@@ -1,0 +1,257 @@
+//! Instruction samples: every Nth instruction, with the branches before it.
+
+use std::ops::Range;
+
+use super::piece::Piece;
+use crate::flow::{Code, LegId, SpaceId, Who};
+
+pub const CHECKPOINT_LEGS: usize = 64;
+
+/// What lets a sample be found without adding up every leg before it.
+#[derive(Default)]
+pub struct SampleIndex {
+    /// The piece's instructions before every `CHECKPOINT_LEGS`th leg.
+    pub checkpoints: Vec<u64>,
+    pub instructions: u64,
+    /// Each leg's relative calling context.
+    pub nodes: Vec<u32>,
+    /// Set once the pieces are in order: the number of node 0 in the recording, and the
+    /// instructions since the stream's last sample.
+    pub first_node: u64,
+    pub phase: u64,
+}
+
+/// `count` samples in one leg, a period apart.
+#[derive(Clone, Copy)]
+pub struct Hit {
+    pub leg: LegId,
+    /// The instructions of the leg before the first sample.
+    pub offset: u32,
+    pub count: u32,
+    /// The length of each sample's `last_branches`.
+    pub ring: u32,
+    pub seq: u64,
+    pub node: u64,
+    pub period: u64,
+}
+
+/// Consecutive hits that share these columns.
+pub struct Stretch {
+    pub hits: Range<usize>,
+    pub samples: u32,
+    pub stream: u32,
+    pub who: Who,
+    pub ticks: Option<u64>,
+    pub time: Option<u64>,
+}
+
+#[derive(Default)]
+pub struct Samples {
+    pub hits: Vec<Hit>,
+    pub stretches: Vec<Stretch>,
+    /// Every sample's last branches, one after another, and the space of each run of them.
+    pub rings: Vec<LegId>,
+    pub ring_spaces: Vec<(SpaceId, usize)>,
+    pub count: usize,
+}
+
+impl SampleIndex {
+    fn instructions_before(&self, leg: usize, piece: &Piece, code: &Code) -> u64 {
+        let Some(checkpoint) = self.checkpoints.get(leg / CHECKPOINT_LEGS) else {
+            return self.instructions;
+        };
+        let since = piece.legs(&(leg - leg % CHECKPOINT_LEGS..leg));
+        checkpoint + since.iter().map(|&leg| u64::from(code.leg(leg).instructions)).sum::<u64>()
+    }
+
+    /// The instructions since the last sample, just before `leg`.
+    pub fn phase_at(&self, leg: usize, piece: &Piece, code: &Code, period: u64, restarts: bool) -> u64 {
+        let stops = &piece.track.stops[..piece.track.stops.partition_point(|(stop, _)| *stop < leg)];
+        let before = self.instructions_before(leg, piece, code);
+        match stops.last().filter(|_| restarts) {
+            Some((stop, _)) => (before - self.instructions_before(stop + 1, piece, code)) % period,
+            None => (self.phase + before) % period,
+        }
+    }
+
+    /// Cuts the legs into parts of little more than `instructions` each.
+    pub fn parts(&self, instructions: u64) -> impl Iterator<Item = Range<usize>> {
+        let mut next = 0;
+        std::iter::from_fn(move || {
+            let (start, limit) = (next, self.checkpoints.get(next)?.saturating_add(instructions));
+            next = self.checkpoints.partition_point(|&before| before <= limit);
+            Some(start * CHECKPOINT_LEGS..self.nodes.len().min(next * CHECKPOINT_LEGS))
+        })
+    }
+}
+
+impl Samples {
+    pub fn extract(piece: &Piece, index: &SampleIndex, legs: Range<usize>, code: &Code, period: u64, ring: Option<usize>) -> Self {
+        let before = index.instructions_before(legs.start, piece, code);
+        let due = before + period - 1 - index.phase_at(legs.start, piece, code, period, ring.is_some());
+        let samples = Self::default();
+        let mut sampler = Sampler { piece, index, code, period, ring, samples, leg: legs.start, before, due, run: None };
+        let stops = &piece.track.stops[piece.track.stops.partition_point(|(stop, _)| *stop < legs.start)..];
+        for &(stop, twice) in stops.iter().take_while(|(stop, _)| ring.is_some() && *stop < legs.end) {
+            sampler.sample_until(stop + 1);
+            sampler.sample_stop(stop, twice);
+        }
+        sampler.sample_until(legs.end);
+        sampler.samples
+    }
+
+    /// A measure of the memory that it and its columns take.
+    pub fn weight(&self) -> usize {
+        self.count + self.rings.len() / 2 + 8 * self.stretches.len()
+    }
+
+    pub fn append(&mut self, mut other: Self) {
+        if self.hits.is_empty() {
+            return *self = other;
+        }
+        let shift = self.hits.len();
+        let shifted = |stretch: Stretch| Stretch { hits: stretch.hits.start + shift..stretch.hits.end + shift, ..stretch };
+        self.stretches.extend(other.stretches.into_iter().map(shifted));
+        self.hits.append(&mut other.hits);
+        self.rings.append(&mut other.rings);
+        self.ring_spaces.append(&mut other.ring_spaces);
+        self.count += other.count;
+    }
+
+    /// Drops the first samples, and takes as many off `count`.
+    pub fn skip(&mut self, count: &mut u64) {
+        let mut ring_legs = 0;
+        for stretch in &mut self.stretches {
+            while *count > 0 && stretch.samples > 0 {
+                let hit = &mut self.hits[stretch.hits.start];
+                let skipped = u64::from(hit.count).min(*count) as u32;
+                (*count, self.count) = (*count - u64::from(skipped), self.count - skipped as usize);
+                (hit.count, stretch.samples) = (hit.count - skipped, stretch.samples - skipped);
+                ring_legs += skipped as usize * hit.ring as usize;
+                match hit.count {
+                    0 => stretch.hits.start += 1,
+                    _ => hit.offset += skipped * hit.period as u32,
+                }
+            }
+        }
+        self.stretches.retain(|stretch| stretch.samples > 0);
+        self.rings.drain(..ring_legs);
+        for (_, legs) in &mut self.ring_spaces {
+            let dropped = ring_legs.min(*legs);
+            (*legs, ring_legs) = (*legs - dropped, ring_legs - dropped);
+        }
+    }
+
+    /// In order; skipped ones are left out.
+    pub fn live_hits(&self) -> impl Iterator<Item = &Hit> + Clone {
+        self.stretches.iter().flat_map(|stretch| &self.hits[stretch.hits.clone()])
+    }
+}
+
+struct Sampler<'a> {
+    piece: &'a Piece,
+    index: &'a SampleIndex,
+    code: &'a Code,
+    period: u64,
+    ring: Option<usize>,
+    samples: Samples,
+    /// The next leg, and the piece's instructions before it and before the next sample.
+    leg: usize,
+    before: u64,
+    due: u64,
+    /// That of the last stretch.
+    run: Option<usize>,
+}
+
+impl Sampler<'_> {
+    fn sample_until(&mut self, end: usize) {
+        while self.leg < end {
+            let next = self.leg / CHECKPOINT_LEGS + 1;
+            match self.index.checkpoints.get(next) {
+                Some(&before) if before <= self.due && next * CHECKPOINT_LEGS <= end => {
+                    (self.leg, self.before) = (next * CHECKPOINT_LEGS, before);
+                }
+                _ => self.sample_each(end.min(next * CHECKPOINT_LEGS)),
+            }
+        }
+    }
+
+    fn sample_each(&mut self, end: usize) {
+        for leg in self.leg..end {
+            let after = self.before + u64::from(self.code.leg(self.piece.track.legs[leg]).instructions);
+            if self.due < after {
+                let count = if self.period == 1 { after - self.due } else { (after - self.due).div_ceil(self.period) };
+                self.hit(leg, (self.due - self.before) as u32, count as u32, self.period);
+                self.due += count * self.period;
+            }
+            self.before = after;
+        }
+        self.leg = end;
+    }
+
+    /// As perf does, samples the last instruction before trace stops, and starts the period anew.
+    fn sample_stop(&mut self, stop: usize, twice: bool) {
+        let mut legs = (0..=stop).rev().map(|leg| (leg, self.code.leg(self.piece.track.legs[leg]).instructions));
+        if let Some((leg, instructions)) = legs.find(|(_, instructions)| *instructions > 0) {
+            self.hit(leg, instructions - 1, 1, self.period - 1 - (self.due - self.before));
+            if twice {
+                self.hit(leg, instructions - 1, 1, 0);
+            }
+        }
+        self.due = self.before + self.period - 1;
+    }
+
+    #[inline]
+    fn hit(&mut self, leg: usize, offset: u32, count: u32, period: u64) {
+        let piece = self.piece;
+        let same_run = self.run.filter(|&run| piece.runs[run].legs.contains(&leg));
+        let run_index = same_run.unwrap_or_else(|| piece.run_at(leg));
+        let run = &piece.runs[run_index];
+        if !run.passes {
+            return;
+        }
+        let ring = self.ring.map_or(0, |size| (0..count).fold(0, |_, _| self.add_ring(leg, run_index, size)));
+        let samples = &mut self.samples;
+        if same_run.is_none() {
+            self.run = Some(run_index);
+            let (stream, who) = (piece.track.stream.unwrap_or_default(), piece.who(run).clone());
+            let hits = samples.hits.len()..samples.hits.len();
+            samples.stretches.push(Stretch { hits, samples: 0, stream, who, ticks: run.ticks, time: run.time });
+        }
+        let (seq, node) = (piece.first_seq + run.row_of(leg), self.index.first_node + u64::from(self.index.nodes[leg]));
+        samples.hits.push(Hit { leg: piece.track.legs[leg], offset, count, ring, seq, node, period });
+        samples.count += count as usize;
+        if let Some(stretch) = samples.stretches.last_mut() {
+            (stretch.hits.end, stretch.samples) = (samples.hits.len(), stretch.samples + count);
+        }
+    }
+
+    /// Appends the rows before `leg`, newest first, and says how many.
+    fn add_ring(&mut self, leg: usize, run: usize, size: usize) -> u32 {
+        let (track, samples) = (&self.piece.track, &mut self.samples);
+        let stop = track.stops[..track.stops.partition_point(|(stop, _)| *stop < leg)].last();
+        // The row after a stop begins the trace, and is no branch.
+        let begins_piece = self.code.leg(track.legs[0]).kind == crate::flow::Kind::TraceBegin;
+        let floor = stop.map_or(usize::from(begins_piece), |(stop, _)| stop + 2);
+        let own = self.piece.runs[..=run].iter().rev().take_while(|run| run.legs.end > floor).filter(|run| !run.silent);
+        let own = own.map(|run| {
+            let legs = run.legs.start.max(floor)..run.legs.end.min(leg).max(floor);
+            (self.piece.who(run).space, self.piece.legs(&legs))
+        });
+        let earlier = track.history.iter().rev().take_while(|_| floor == 0);
+        let mut room = size;
+        for (space, legs) in own.chain(earlier.map(|(space, leg)| (*space, std::slice::from_ref(leg)))) {
+            let legs = &legs[legs.len().saturating_sub(room)..];
+            samples.rings.extend(legs.iter().rev());
+            match samples.ring_spaces.last_mut() {
+                Some((last, count)) if *last == space => *count += legs.len(),
+                _ => samples.ring_spaces.push((space, legs.len())),
+            }
+            room -= legs.len();
+            if room == 0 {
+                break;
+            }
+        }
+        (size - room) as u32
+    }
+}

@@ -1,0 +1,78 @@
+//! Groups of columns that several tables have.
+
+use super::pages::{Columns, RowGroup, Shape};
+use crate::flow::{BinaryId, Code, Place, Who};
+
+impl<'a, T> Columns<'_, 'a, T> {
+    /// `dso` and `build_id`.
+    pub(super) fn put_binary(&mut self, prefix: &str, code: &'a Code, id: impl Fn(&'a T) -> Option<BinaryId>) -> &mut Self {
+        let binary = |item| id(item).map(|id| code.binary(id));
+        self.put(&format!("{prefix}dso"), |item| binary(item).map(|binary| &binary.dso))
+            .put(&format!("{prefix}build_id"), |item| binary(item).and_then(|binary| binary.build_id.as_ref()))
+    }
+
+    /// Those, `address`, `symbol` and `function`.
+    pub(super) fn put_place(&mut self, prefix: &str, code: &'a Code, place: impl Fn(&'a T) -> &'a Place) -> &mut Self {
+        self.put_binary(prefix, code, |item| place(item).binary)
+            .put(&format!("{prefix}address"), |item| place(item).address)
+            .put(&format!("{prefix}symbol"), |item| code.symbol(place(item)))
+            .put(&format!("{prefix}function"), |item| code.function_start(place(item)))
+    }
+}
+
+/// Values, each for a number of rows.
+pub struct Runs<T> {
+    pub items: Vec<T>,
+    pub lengths: Vec<u32>,
+}
+
+impl<T> Default for Runs<T> {
+    fn default() -> Self {
+        Self { items: Vec::new(), lengths: Vec::new() }
+    }
+}
+
+impl<T: PartialEq> Runs<T> {
+    #[inline]
+    pub fn push(&mut self, item: T, rows: usize) {
+        match self.lengths.last_mut() {
+            _ if rows == 0 => {}
+            Some(length) if self.items.last() == Some(&item) => *length += rows as u32,
+            _ => {
+                self.items.push(item);
+                self.lengths.push(rows as u32);
+            }
+        }
+    }
+
+    pub fn columns<'g, 'a>(&'a self, group: &'g mut RowGroup) -> Columns<'g, 'a, T> {
+        group.columns(&self.items, Shape::Runs(&self.lengths))
+    }
+}
+
+/// The columns of `branches` and `instructions` that say who ran a row, and when.
+#[derive(Default)]
+pub struct Circumstances<'a> {
+    whos: Runs<(u32, &'a Who)>,
+    times: Runs<(Option<u64>, Option<u64>)>,
+}
+
+impl<'a> Circumstances<'a> {
+    pub fn push(&mut self, stream: u32, who: &'a Who, ticks: Option<u64>, time: Option<u64>, rows: usize) {
+        self.whos.push((stream, who), rows);
+        self.times.push((ticks, time), rows);
+    }
+
+    pub fn put(&self, group: &mut RowGroup) {
+        self.times.columns(group).put("ticks", |(ticks, _)| *ticks).put("time", |(_, time)| *time);
+        (self.whos.columns(group))
+            .put("stream", |(stream, _)| *stream)
+            .put("cpu", |(_, who)| who.cpu)
+            .put("pid", |(_, who)| who.pid)
+            .put("tid", |(_, who)| who.tid)
+            .put("comm", |(_, who)| who.comm.as_ref())
+            .put("el", |(_, who)| who.el)
+            .put("kernel", |(_, who)| who.kernel)
+            .put("guest", |(_, who)| who.guest);
+    }
+}

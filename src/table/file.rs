@@ -1,0 +1,118 @@
+//! Appends encoded row groups to each table's files.
+
+use std::fs::{File, OpenOptions};
+use std::io;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use parquet::errors::ParquetError;
+use parquet::file::metadata::KeyValue;
+use parquet::file::properties::{WriterProperties, WriterPropertiesPtr};
+use parquet::file::writer::SerializedFileWriter;
+
+use super::pages::{Encoded, schema_of, stored};
+use crate::error::{Error, Result};
+use crate::schema::{FORMAT_VERSION, FORMAT_VERSION_KEY, Table};
+use crate::synth::StackIds;
+
+/// A file's footer is held in memory until it is closed, so a long table goes on in a new part.
+const ROW_GROUPS_IN_PART: usize = 256;
+
+/// Gives the path at which to create a table's part. Parts count from 0.
+pub type Destination<'a> = &'a (dyn Fn(Table, usize) -> PathBuf + Sync);
+
+pub struct Files<'a> {
+    destination: Destination<'a>,
+    properties: WriterPropertiesPtr,
+    /// In the order of `Table::ALL`: how many parts were begun, and the last if it is open.
+    tables: Vec<(usize, Option<SerializedFileWriter<File>>)>,
+    /// The parts of `instructions`, and where in each lie stand-ins for `stack_id`.
+    stand_ins: Vec<(usize, Range<u64>)>,
+}
+
+fn write_error(path: &Path, cause: impl Into<ParquetError>) -> Error {
+    let cause = match cause.into() {
+        ParquetError::External(cause) => cause.to_string(),
+        other => other.to_string(),
+    };
+    Error::output(path, format!("cannot write: {cause}. Make room there, or choose another folder with -o"))
+}
+
+impl<'a> Files<'a> {
+    pub fn new(destination: Destination<'a>) -> Self {
+        let version = KeyValue::new(FORMAT_VERSION_KEY.to_owned(), FORMAT_VERSION.to_string());
+        let properties = WriterProperties::builder()
+            .set_created_by(format!("etm2parquet version {}", env!("CARGO_PKG_VERSION")))
+            .set_key_value_metadata(Some(vec![version]));
+        Self {
+            destination,
+            properties: Arc::new(properties.build()),
+            tables: Table::ALL.iter().map(|_| (0, None)).collect(),
+            stand_ins: Vec::new(),
+        }
+    }
+
+    pub fn append(&mut self, Encoded { table, chunks }: Encoded) -> Result<()> {
+        let (part, writer) = self.open(table)?;
+        let stand_ins = chunks.iter().enumerate().find_map(|(column, chunk)| Some((column, chunk.stand_ins.clone()?)));
+        let write = || {
+            let mut group = writer.next_row_group()?;
+            chunks.into_iter().try_for_each(|chunk| group.append_column(&chunk.bytes, chunk.close))?;
+            group.close()
+        };
+        let written = write();
+        let full = writer.flushed_row_groups().len() == ROW_GROUPS_IN_PART;
+        let group = written.map_err(|cause| write_error(&(self.destination)(table, part), cause))?;
+        if let Some((column, range)) = stand_ins {
+            let start = group.column(column).byte_range().0;
+            self.stand_ins.push((part, start + range.start as u64..start + range.end as u64));
+        }
+        if full { self.close(table) } else { Ok(()) }
+    }
+
+    fn open(&mut self, table: Table) -> Result<(usize, &mut SerializedFileWriter<File>)> {
+        let (parts, slot) = &mut self.tables[table as usize];
+        let writer = match slot.take() {
+            Some(writer) => writer,
+            None => {
+                let path = (self.destination)(table, *parts);
+                *parts += 1;
+                let file = File::create(&path).map_err(|cause| write_error(&path, cause))?;
+                let writer = SerializedFileWriter::new(file, schema_of(table).root_schema_ptr(), self.properties.clone());
+                writer.map_err(|cause| write_error(&path, cause))?
+            }
+        };
+        Ok((*parts - 1, slot.insert(writer)))
+    }
+
+    fn close(&mut self, table: Table) -> Result<()> {
+        let (parts, writer) = &mut self.tables[table as usize];
+        let closed = writer.take().map(SerializedFileWriter::close).transpose();
+        closed.map(drop).map_err(|cause| write_error(&(self.destination)(table, *parts - 1), cause))
+    }
+
+    /// Completes every file, and gives each table's number of parts, which is never 0.
+    pub fn finish(mut self, ids: Option<&StackIds>) -> Result<Vec<(Table, usize)>> {
+        for &table in Table::ALL {
+            if self.tables[table as usize].0 == 0 {
+                self.open(table)?;
+            }
+            self.close(table)?;
+        }
+        for (frames, ids) in self.stand_ins.chunk_by(|a, b| a.0 == b.0).zip(ids.iter().cycle()) {
+            let path = (self.destination)(Table::Instructions, frames[0].0);
+            let failed = |cause: io::Error| write_error(&path, cause);
+            let file = OpenOptions::new().read(true).write(true).open(&path).map_err(failed)?;
+            for (_, range) in frames {
+                let mut frame = vec![0; (range.end - range.start) as usize];
+                file.read_exact_at(&mut frame, range.start).map_err(failed)?;
+                let mut values = zstd::bulk::decompress(&frame, frame.len()).map_err(failed)?;
+                ids.resolve(values.as_chunks_mut().0)?;
+                file.write_all_at(&stored(&values), range.start).map_err(failed)?;
+            }
+        }
+        Ok(Table::ALL.iter().copied().zip(self.tables.iter().map(|(parts, _)| *parts)).collect())
+    }
+}

@@ -1,0 +1,193 @@
+//! Compresses pages, and wraps them as a column chunk with its statistics.
+
+use std::cell::RefCell;
+use std::ops::Range;
+use std::sync::LazyLock;
+
+use bytes::Bytes;
+use parquet::arrow::ArrowSchemaConverter;
+use parquet::basic::{Compression, Encoding, Type};
+use parquet::column::page::{CompressedPage, Page, PageWriter};
+use parquet::column::writer::ColumnCloseResult;
+use parquet::file::metadata::ColumnChunkMetaData;
+use parquet::file::statistics::Statistics;
+use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
+use parquet::schema::types::{ColumnDescPtr, ColumnDescriptor, SchemaDescriptor};
+use zstd::bulk::Compressor;
+
+use super::cell::{Dictionary, Value};
+use super::levels::{Lists, Presence};
+use crate::schema::Table;
+
+const ZSTD_LEVEL: i32 = 1;
+/// Pages below this gain less from compression than it costs to set up.
+const SMALLEST_COMPRESSED: usize = 64;
+/// Longer strings would swell the file's footer, and get no statistics.
+const LONGEST_EXTREME: usize = 256;
+
+pub fn schema_of(table: Table) -> &'static SchemaDescriptor {
+    static SCHEMAS: LazyLock<Vec<SchemaDescriptor>> = LazyLock::new(|| {
+        let convert = |table: &Table| ArrowSchemaConverter::new().convert(&table.schema());
+        Table::ALL.iter().map(|table| convert(table).expect("Parquet has every type in schemas/")).collect()
+    });
+    &SCHEMAS[table as usize]
+}
+
+fn compressed(bytes: &[u8]) -> Bytes {
+    thread_local! {
+        static COMPRESSOR: RefCell<Compressor<'static>> = RefCell::new(Compressor::new(ZSTD_LEVEL).expect("the level is valid"));
+    }
+    if bytes.len() < SMALLEST_COMPRESSED {
+        return stored(bytes).into();
+    }
+    let mut output = COMPRESSOR.with_borrow_mut(|zstd| zstd.compress(bytes)).expect("zstd has room for any input");
+    output.shrink_to_fit();
+    output.into()
+}
+
+/// A zstd frame that holds `bytes` as they are, so that its length depends on theirs alone.
+pub fn stored(bytes: &[u8]) -> Vec<u8> {
+    const MAGIC: u32 = 0xfd2f_b528;
+    const ONE_SEGMENT_WITH_32_BIT_SIZE: u8 = 0xa0;
+    const LARGEST_BLOCK: usize = 128 << 10;
+    let mut frame = [&MAGIC.to_le_bytes()[..], &[ONE_SEGMENT_WITH_32_BIT_SIZE], &(bytes.len() as u32).to_le_bytes()].concat();
+    let mut rest = bytes;
+    loop {
+        let block;
+        (block, rest) = rest.split_at(rest.len().min(LARGEST_BLOCK));
+        let header = (block.len() as u32) << 3 | u32::from(rest.is_empty());
+        frame.extend_from_slice(&header.to_le_bytes()[..3]);
+        frame.extend_from_slice(block);
+        if rest.is_empty() {
+            return frame;
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct DataPage {
+    bytes: Bytes,
+    uncompressed_len: usize,
+    encoding: Encoding,
+    levels: usize,
+    nulls: usize,
+}
+
+impl DataPage {
+    pub fn new(
+        column: &ColumnDescriptor,
+        presence: &Presence,
+        lists: Option<&Lists>,
+        encoding: Encoding,
+        put_values: impl FnOnce(&mut Vec<u8>),
+    ) -> Self {
+        thread_local! {
+            static PAGE: RefCell<Vec<u8>> = RefCell::default();
+        }
+        PAGE.with_borrow_mut(|page| {
+            page.clear();
+            let (levels, nulls) = presence.put_levels(column, lists, page);
+            put_values(page);
+            Self { bytes: compressed(page), uncompressed_len: page.len(), encoding, levels, nulls }
+        })
+    }
+}
+
+/// The least and the greatest value.
+#[derive(Clone, Copy, Default)]
+pub struct Extremes<'a> {
+    ints: Option<(i64, i64)>,
+    texts: Option<(&'a str, &'a str)>,
+}
+
+impl<'a> Extremes<'a> {
+    #[inline]
+    pub fn add(&mut self, value: Value<'a>) {
+        fn widen<T: Ord + Copy>(ends: &mut Option<(T, T)>, value: T) {
+            *ends = Some(ends.map_or((value, value), |(least, greatest)| (least.min(value), greatest.max(value))));
+        }
+        match value {
+            Value::Null => {}
+            Value::Int(int) => widen(&mut self.ints, int),
+            Value::Text(text) => widen(&mut self.texts, text),
+        }
+    }
+
+    fn statistics(&self, physical_type: Type, nulls: usize) -> Statistics {
+        let ((least, greatest), nulls) = (self.ints.unzip(), Some(nulls as u64));
+        match physical_type {
+            Type::BOOLEAN => Statistics::boolean(least.map(|n| n == 1), greatest.map(|n| n == 1), None, nulls, false),
+            Type::INT32 => Statistics::int32(least.map(|n| n as i32), greatest.map(|n| n as i32), None, nulls, false),
+            Type::INT64 => Statistics::int64(least, greatest, None, nulls, false),
+            _ => {
+                let (least, greatest) = self.texts.filter(|(a, b)| a.len().max(b.len()) <= LONGEST_EXTREME).unzip();
+                Statistics::byte_array(least.map(Into::into), greatest.map(Into::into), None, nulls, false)
+            }
+        }
+    }
+}
+
+pub struct Chunk {
+    pub bytes: Bytes,
+    pub close: ColumnCloseResult,
+    /// Where in `bytes` a `stored` frame of stand-ins lies.
+    pub stand_ins: Option<Range<usize>>,
+}
+
+impl Chunk {
+    pub fn new(column: ColumnDescPtr, rows: usize, dictionary: Option<&Dictionary<'_>>, page: &DataPage, extremes: &Extremes<'_>) -> Self {
+        Self::assemble(column, rows, dictionary.map(|d| (d, compressed(&d.bytes))), page, extremes)
+    }
+
+    pub fn with_stand_ins(column: ColumnDescPtr, rows: usize, dictionary: &Dictionary<'_>, page: &DataPage) -> Self {
+        let frame = Bytes::from(stored(&dictionary.bytes));
+        let chunk = Self::assemble(column, rows, Some((dictionary, frame.clone())), page, &Extremes::default());
+        let end = chunk.close.metadata.data_page_offset() as usize;
+        Self { stand_ins: Some(end - frame.len()..end), ..chunk }
+    }
+
+    fn assemble(column: ColumnDescPtr, rows: usize, dictionary: Option<(&Dictionary<'_>, Bytes)>, page: &DataPage, extremes: &Extremes<'_>) -> Self {
+        let dictionary = dictionary.map(|(dictionary, buf)| {
+            let page = Page::DictionaryPage { buf, num_values: dictionary.len as u32, encoding: Encoding::PLAIN, is_sorted: false };
+            CompressedPage::new(page, dictionary.bytes.len())
+        });
+        let data = Page::DataPage {
+            buf: page.bytes.clone(),
+            num_values: page.levels as u32,
+            encoding: page.encoding,
+            def_level_encoding: Encoding::RLE,
+            rep_level_encoding: Encoding::RLE,
+            statistics: None,
+        };
+        let has_dictionary = dictionary.is_some();
+        let write = || {
+            let mut sink = TrackedWrite::new(Vec::new());
+            let mut writer = SerializedPageWriter::new(&mut sink);
+            let dictionary = dictionary.map(|page| writer.write_page(page)).transpose()?;
+            let data = writer.write_page(CompressedPage::new(data, page.uncompressed_len))?;
+            let bytes = sink.into_inner()?;
+            let encodings = [Encoding::RLE, page.encoding].into_iter().chain(has_dictionary.then_some(Encoding::PLAIN));
+            let metadata = ColumnChunkMetaData::builder(column.clone())
+                .set_compression(Compression::ZSTD(Default::default()))
+                .set_encodings(encodings.collect())
+                .set_num_values(page.levels as i64)
+                .set_total_compressed_size(bytes.len() as i64)
+                .set_total_uncompressed_size((data.uncompressed_size + dictionary.map_or(0, |d| d.uncompressed_size)) as i64)
+                .set_dictionary_page_offset(has_dictionary.then_some(0))
+                .set_data_page_offset(data.offset as i64)
+                .set_statistics(extremes.statistics(column.physical_type(), page.nulls))
+                .build()?;
+            parquet::errors::Result::Ok((bytes, metadata))
+        };
+        let (bytes, metadata) = write().expect("a page can be written to memory");
+        let close = ColumnCloseResult {
+            bytes_written: bytes.len() as u64,
+            rows_written: rows as u64,
+            metadata,
+            bloom_filter: None,
+            column_index: None,
+            offset_index: None,
+        };
+        Self { bytes: bytes.into(), close, stand_ins: None }
+    }
+}

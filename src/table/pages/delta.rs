@@ -1,0 +1,89 @@
+//! Parquet's DELTA_BINARY_PACKED encoding, at whole bytes so that zstd finds what repeats.
+
+use super::levels::put_varint;
+
+const BLOCK: usize = 512;
+const MINIBLOCKS: usize = 4;
+
+/// `len` values from `first`, `step` apart.
+#[derive(Clone, Copy, Debug)]
+pub struct Ramp {
+    pub first: i64,
+    pub step: i64,
+    pub len: usize,
+}
+
+impl Ramp {
+    pub fn ends(&self) -> [i64; 2] {
+        [self.first, self.first + self.step * (self.len as i64 - 1)]
+    }
+}
+
+fn put_signed(out: &mut Vec<u8>, number: i64) {
+    put_varint(out, (number << 1 ^ number >> 63) as u64);
+}
+
+fn put_header(out: &mut Vec<u8>, len: usize, first: i64) {
+    [BLOCK, MINIBLOCKS, len].into_iter().for_each(|field| put_varint(out, field as u64));
+    put_signed(out, first);
+}
+
+fn put_block(out: &mut Vec<u8>, deltas: &[i64]) {
+    let least = deltas.iter().copied().min().unwrap_or(0);
+    put_signed(out, least);
+    let widths = out.len();
+    out.extend([0; MINIBLOCKS]);
+    for (index, deltas) in deltas.chunks(BLOCK / MINIBLOCKS).enumerate() {
+        let above = deltas.iter().map(|delta| delta.wrapping_sub(least) as u64);
+        let (bytes, start) = match above.clone().fold(0, |all, bits| all | bits) {
+            0 => continue,
+            ..=0xff => (1, put_all(out, above.map(|n| [n as u8]))),
+            ..=0xffff => (2, put_all(out, above.map(|n| (n as u16).to_le_bytes()))),
+            ..=0xffff_ffff => (4, put_all(out, above.map(|n| (n as u32).to_le_bytes()))),
+            _ => (8, put_all(out, above.map(u64::to_le_bytes))),
+        };
+        out.resize(start + bytes * BLOCK / MINIBLOCKS, 0);
+        out[widths + index] = 8 * bytes as u8;
+    }
+}
+
+fn put_all<const N: usize>(out: &mut Vec<u8>, values: impl Iterator<Item = [u8; N]>) -> usize {
+    let start = out.len();
+    out.extend(values.flatten());
+    start
+}
+
+/// `narrow` values have 32 bits, and their differences wrap there.
+pub fn encode(values: &[i64], narrow: bool, out: &mut Vec<u8>) {
+    let wrap = |value: i64| if narrow { (value as i32).into() } else { value };
+    put_header(out, values.len(), values.first().map_or(0, |&first| wrap(first)));
+    let deltas: Vec<i64> = values.windows(2).map(|pair| wrap(pair[1].wrapping_sub(pair[0]))).collect();
+    deltas.chunks(BLOCK).for_each(|block| put_block(out, block));
+}
+
+pub fn encode_ramps(ramps: &[Ramp], len: usize, out: &mut Vec<u8>) {
+    put_header(out, len, ramps.first().map_or(0, |ramp| ramp.first));
+    let (mut block, mut filled, mut last) = ([0; BLOCK], 0, None);
+    for ramp in ramps {
+        let jump = last.replace(ramp.ends()[1]).map(|last: i64| (ramp.first - last, 1));
+        for (delta, mut count) in jump.into_iter().chain([(ramp.step, ramp.len - 1)]) {
+            while count > 0 {
+                let taken = count.min(BLOCK - filled);
+                count -= taken;
+                if taken == BLOCK {
+                    // A block of one delta has no body, so its first value stands for it.
+                    put_block(out, &[delta]);
+                    continue;
+                }
+                block[filled..filled + taken].fill(delta);
+                filled = (filled + taken) % BLOCK;
+                if filled == 0 {
+                    put_block(out, &block);
+                }
+            }
+        }
+    }
+    if filled > 0 {
+        put_block(out, &block[..filled]);
+    }
+}

@@ -1,0 +1,146 @@
+//! The tables of exact counts: by block, edge, function, line, binary and calling context.
+
+use super::Source;
+use super::pages::{Columns, Encoded, Lists, Shape};
+use crate::binary::{LineRange, Status};
+use crate::flow::{BinaryId, Code, Place};
+use crate::schema::Table;
+use crate::synth::{BlockCount, Call, Context, Edge};
+
+pub fn blocks(source: Source<'_>, rows: &[BlockCount]) -> Encoded {
+    let mut group = source.row_group(Table::Blocks, rows.len());
+    (group.columns(rows, Shape::Each))
+        .put("pid", |row| row.pid)
+        .put_place("", source.shared.code(), |row| &row.block.first)
+        .put("end_address", |row| row.block.first.address.map(|first| first.0.wrapping_add(row.block.bytes)))
+        .put("last_address", |row| row.block.last.address.or(row.block.first.address))
+        .put("insn_count", |row| row.block.instructions)
+        .put("executions", |row| row.executions);
+    group.finish()
+}
+
+pub fn edges(source: Source<'_>, rows: &[Edge]) -> Encoded {
+    let mut group = source.row_group(Table::Edges, rows.len());
+    (group.columns(rows, Shape::Each))
+        .put("pid", |row| row.pid)
+        .put("kind", |row| row.kind.name())
+        .put_place("from_", source.shared.code(), |row| &row.from)
+        .put_place("to_", source.shared.code(), |row| &row.to)
+        .put("taken", |row| row.taken)
+        .put("not_taken", |row| row.not_taken);
+    group.finish()
+}
+
+pub struct SymbolRow {
+    pub binary: BinaryId,
+    pub function: u32,
+    pub instructions: u64,
+}
+
+pub fn symbols(source: Source<'_>, rows: &[SymbolRow]) -> Encoded {
+    let code = source.shared.code();
+    let function = |row: &SymbolRow| &code.binary(row.binary).functions()[row.function as usize];
+    let mut group = source.row_group(Table::Symbols, rows.len());
+    (group.columns(rows, Shape::Each))
+        .put_binary("", code, |row| Some(row.binary))
+        .put("symbol", |row| code.binary(row.binary).symbol(row.function))
+        .put("mangled", |row| code.binary(row.binary).mangled(row.function))
+        .put("address", |row| function(row).address)
+        .put("size", |row| function(row).size)
+        .put("instructions", |row| row.instructions);
+    group.finish()
+}
+
+pub struct LineRow {
+    pub place: Place,
+    pub range: LineRange,
+    pub executions: u64,
+    pub instructions: u64,
+}
+
+pub fn lines(source: Source<'_>, rows: &[LineRow]) -> Encoded {
+    let mut group = source.row_group(Table::Lines, rows.len());
+    (group.columns(rows, Shape::Each))
+        .put_place("", source.shared.code(), |row| &row.place)
+        .put("end_address", |row| row.range.addresses.end)
+        .put("file", |row| row.range.file.as_ref())
+        .put("line", |row| row.range.line)
+        .put("executions", |row| row.executions)
+        .put("instructions", |row| row.instructions);
+    let inlined: Vec<_> = rows.iter().flat_map(|row| &row.range.inlined).collect();
+    (group.elements(&inlined, Shape::Each, &Lists::of(rows.iter().map(|row| row.range.inlined.len()))))
+        .put("inlined.symbol", |call| call.symbol.as_ref())
+        .put("inlined.file", |call| call.file.as_ref())
+        .put("inlined.line", |call| call.line);
+    let branches: Vec<_> = rows.iter().flat_map(|row| &row.range.conditional_branches).collect();
+    let lists = Lists::of(rows.iter().map(|row| row.range.conditional_branches.len()));
+    group.elements(&branches, Shape::Each, &lists).put("conditional_branches.address", |&&address| address);
+    group.finish()
+}
+
+/// Each binary comes with its count of instructions.
+pub fn binaries(source: Source<'_>, rows: &[(BinaryId, u64)]) -> Encoded {
+    let code = source.shared.code();
+    let rows: Vec<_> = (rows.iter())
+        .map(|&(id, instructions)| (id, code.binary(id), instructions, code.binary(id).file().map(|path| path.to_string_lossy())))
+        .collect();
+    let mut group = source.row_group(Table::Binaries, rows.len());
+    (group.columns(&rows, Shape::Each))
+        .put_binary("", code, |row| Some(row.0))
+        .put("found", |row| matches!(row.1.status, Status::Found { .. }))
+        .put("verified", |row| row.1.status == Status::Found { verified: true })
+        .put("kernel", |row| row.1.is_kernel)
+        .put("instructions", |row| row.2)
+        .put("path", |row| row.3.as_deref());
+    let segments: Vec<_> = rows.iter().flat_map(|row| row.1.segments()).collect();
+    (group.elements(&segments, Shape::Each, &Lists::of(rows.iter().map(|row| row.1.segments().len()))))
+        .put("segments.address", |segment| segment.address)
+        .put("segments.file_offset", |segment| segment.offset)
+        .put("segments.size", |segment| segment.size)
+        .put("segments.executable", |segment| segment.executable);
+    group.finish()
+}
+
+fn put_context<'a, T>(columns: &mut Columns<'_, 'a, T>, code: &'a Code, context: impl Fn(&'a T) -> &'a Context) {
+    columns
+        .put("pid", |row| context(row).pid)
+        .put("tid", |row| context(row).tid)
+        .put("stack_id", |row| context(row).id)
+        .put("depth", |row| context(row).depth)
+        .put_binary("", code, |row| context(row).function.binary)
+        .put("symbol", |row| context(row).function.symbol(code))
+        .put("function", |row| context(row).function.start);
+}
+
+pub fn stacks(source: Source<'_>, rows: &[Context]) -> Encoded {
+    let mut group = source.row_group(Table::Stacks, rows.len());
+    let columns = &mut group.columns(rows, Shape::Each);
+    put_context(columns, source.shared.code(), |row| row);
+    columns
+        .put("parent_id", |row| row.parent_id)
+        .put("root_known", |row| row.root_known)
+        .put("calls", |row| row.calls)
+        .put("instructions", |row| row.instructions)
+        .put("total_instructions", |row| row.total_instructions);
+    group.finish()
+}
+
+pub fn calls(source: Source<'_>, rows: &[Call]) -> Encoded {
+    let mut group = source.row_group(Table::Calls, rows.len());
+    let columns = &mut group.columns(rows, Shape::Each);
+    put_context(columns, source.shared.code(), |row| &row.context);
+    columns
+        .put("call_id", |row| row.id)
+        .put("parent_call_id", |row| row.parent_id)
+        .put("start_time", |row| row.start.time)
+        .put("end_time", |row| row.end.time)
+        .put("start_instruction", |row| row.start.instruction)
+        .put("start_stream", |row| row.start.stream)
+        .put("start_seq", |row| row.start.seq)
+        .put("end_stream", |row| row.end.stream)
+        .put("end_seq", |row| row.end.seq)
+        .put("instructions", |row| row.instructions)
+        .put("total_instructions", |row| row.total_instructions)
+        .put("complete", |row| row.complete);
+    group.finish()
+}
