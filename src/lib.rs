@@ -3,13 +3,20 @@
 
 mod address;
 mod binary;
+mod cli;
 mod coresight;
 mod error;
+mod flow;
 mod gap;
 mod isa;
 mod perfdata;
+mod pipeline;
 mod recording;
 mod schema;
+mod settings;
+mod synth;
+mod table;
 
+pub use cli::run_command;
 pub use error::{Error, ErrorKind, Result};
 pub use schema::Table;

@@ -61,7 +61,11 @@ impl Config {
     }
 
     fn option(&self, etmcr_bits: u32, trcconfigr_bits: u32) -> bool {
-        let bits = if self.is_etm4_or_ete() { trcconfigr_bits } else { etmcr_bits };
+        let bits = if self.is_etm4_or_ete() {
+            trcconfigr_bits
+        } else {
+            etmcr_bits
+        };
         self.control_register() & bits != 0
     }
 

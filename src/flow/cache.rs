@@ -23,7 +23,10 @@ impl Link {
     pub const NO_LEG: LegId = LegId(u32::MAX);
     /// A `next` for a direct branch out of its module, whose target depends on the process.
     pub const FAR: u32 = u32::MAX - 1;
-    pub const UNBUILT: Self = Self { next: u32::MAX, leg: Self::NO_LEG };
+    pub const UNBUILT: Self = Self {
+        next: u32::MAX,
+        leg: Self::NO_LEG,
+    };
 }
 
 /// An indirect branch, whose leg has no target yet, going to an address.
@@ -95,7 +98,9 @@ impl Cache {
     #[inline(always)]
     pub fn arrival(&self, departure: &Departure) -> Option<Arrival> {
         let TargetSet(ways) = &self.targets[Self::set(departure)];
-        ways.iter().find(|(known, _)| known == departure).map(|(_, arrival)| *arrival)
+        ways.iter()
+            .find(|(known, _)| known == departure)
+            .map(|(_, arrival)| *arrival)
     }
 
     pub fn remember(&mut self, departure: Departure, arrival: Arrival) {

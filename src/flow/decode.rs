@@ -8,7 +8,9 @@ use super::reader::Reader;
 use super::situation::{Scene, Situation};
 use super::track::{Gap, Mark, Track};
 use super::walker::{ExecutedRange, Walker};
-use crate::coresight::{Decoder, Deformatter, Element, FRAME_BYTES, Lane, Protocol, Sink, UNKNOWN_ID};
+use crate::coresight::{
+    Decoder, Deformatter, Element, FRAME_BYTES, Lane, Protocol, Sink, UNKNOWN_ID,
+};
 use crate::gap::{GapReason, Loss};
 use crate::recording::{Fragment, Framing, IGNORED_UNIT, Recording};
 
@@ -19,8 +21,11 @@ const RELEASE_BYTES: u64 = 1 << 20;
 /// The kernel maps this much around a page that is touched.
 const FAULT_AROUND_BYTES: u64 = 64 << 10;
 
-const BARRIER: Loss =
-    Loss { reason: GapReason::Overflow, bytes: None, detail: "the trace buffer overflowed" };
+const BARRIER: Loss = Loss {
+    reason: GapReason::Overflow,
+    bytes: None,
+    detail: "the trace buffer overflowed",
+};
 
 /// Takes what is decoded.
 pub trait Output {
@@ -42,9 +47,15 @@ pub fn unit_of(recording: &Recording, fragment: &Fragment, lane: u8) -> Option<u
 }
 
 enum Source<'a> {
-    Unit { unit: u32, decoder: Decoder, walker: Walker<'a> },
+    Unit {
+        unit: u32,
+        decoder: Decoder,
+        walker: Walker<'a>,
+    },
     /// Bytes that no trace unit claims, and whether any is more than padding.
-    Stray { has_trace: bool },
+    Stray {
+        has_trace: bool,
+    },
     Ignored,
 }
 
@@ -63,7 +74,12 @@ pub struct Decoding<'a, O> {
 }
 
 impl<'a, O: Output> Decoding<'a, O> {
-    pub fn run(scene: &'a Scene<'a>, cache: &'a mut Cache, fragments: Range<usize>, output: O) -> ControlFlow<()> {
+    pub fn run(
+        scene: &'a Scene<'a>,
+        cache: &'a mut Cache,
+        fragments: Range<usize>,
+        output: O,
+    ) -> ControlFlow<()> {
         let mut decoding = Self {
             scene,
             cache,
@@ -75,7 +91,9 @@ impl<'a, O: Output> Decoding<'a, O> {
             bytes_read: 0,
             resident: 0..0,
         };
-        fragments.into_iter().try_for_each(|index| decoding.fragment(index))?;
+        fragments
+            .into_iter()
+            .try_for_each(|index| decoding.fragment(index))?;
         decoding.release();
         decoding.hand_on()
     }
@@ -89,13 +107,21 @@ impl<'a, O: Output> Decoding<'a, O> {
         let mut reader = Reader::new(self.recording(), fragment, &mut self.deformatter);
         let start = fragment.extents.first().map(|extent| extent.start);
         let end = fragment.extents.last().map(|extent| extent.end - 1);
-        fragment.lost_before.into_iter().for_each(|loss| self.add_loss(fragment, fragment.stream, loss, start));
+        fragment
+            .lost_before
+            .into_iter()
+            .for_each(|loss| self.add_loss(fragment, fragment.stream, loss, start));
         let mut barrier = None;
         while let Some(step) = reader.step(&mut self.deformatter) {
             self.add_sources(index, barrier);
             self.feed(false);
             if step.barrier {
-                barrier = Some(step.extent.end.saturating_sub(FRAME_BYTES as u64).max(step.extent.start));
+                barrier = Some(
+                    step.extent
+                        .end
+                        .saturating_sub(FRAME_BYTES as u64)
+                        .max(step.extent.start),
+                );
                 self.feed(true);
                 self.restart_sources(barrier);
             }
@@ -103,35 +129,64 @@ impl<'a, O: Output> Decoding<'a, O> {
             self.hand_on_if_heavy()?;
         }
         self.feed(true);
-        if barrier.is_some() && !self.sources.iter().any(|source| matches!(source, Source::Unit { .. })) {
+        if barrier.is_some()
+            && !self
+                .sources
+                .iter()
+                .any(|source| matches!(source, Source::Unit { .. }))
+        {
             self.add_loss(fragment, fragment.stream, BARRIER, barrier);
         }
         self.finish_sources(fragment);
         if reader.leftover().iter().any(|&byte| byte != 0) {
             let bytes = Some(reader.leftover().len() as u64);
-            let loss = Loss { reason: GapReason::Truncated, bytes, detail: "the fragment ends inside a frame" };
+            let loss = Loss {
+                reason: GapReason::Truncated,
+                bytes,
+                detail: "the fragment ends inside a frame",
+            };
             self.add_loss(fragment, fragment.stream, loss, end);
         }
-        fragment.lost_after.into_iter().for_each(|loss| self.add_loss(fragment, fragment.stream, loss, end));
+        fragment
+            .lost_after
+            .into_iter()
+            .for_each(|loss| self.add_loss(fragment, fragment.stream, loss, end));
         self.hand_on_if_heavy()
     }
 
     fn add_sources(&mut self, index: usize, barrier: Option<u64>) {
         let recording = self.recording();
         let fragment = &recording.fragments[index];
-        while let Some(id) = self.deformatter.lanes().get(self.sources.len()).map(|lane| lane.id) {
+        while let Some(id) = self
+            .deformatter
+            .lanes()
+            .get(self.sources.len())
+            .map(|lane| lane.id)
+        {
             let source = match unit_of(recording, fragment, id) {
                 None => Source::Stray { has_trace: false },
                 Some(IGNORED_UNIT) => Source::Ignored,
                 Some(unit) => {
-                    let stream = if recording.thread_streams.is_empty() { Some(unit) } else { fragment.stream };
+                    let stream = if recording.thread_streams.is_empty() {
+                        Some(unit)
+                    } else {
+                        fragment.stream
+                    };
                     let track = self.take_track(stream);
                     let situation = Situation::new(self.scene, fragment, unit, id);
                     let mut walker = Walker::new(situation, index as u32, track, O::RANGES);
                     if barrier.is_some() {
-                        lose_at_barrier(&mut walker, 0, barrier.map(|at| recording.file_offset(at).0));
+                        lose_at_barrier(
+                            &mut walker,
+                            0,
+                            barrier.map(|at| recording.file_offset(at).0),
+                        );
                     }
-                    Source::Unit { unit, decoder: Decoder::new(&recording.units[unit as usize].config), walker }
+                    Source::Unit {
+                        unit,
+                        decoder: Decoder::new(&recording.units[unit as usize].config),
+                        walker,
+                    }
                 }
             };
             self.sources.push(source);
@@ -143,7 +198,11 @@ impl<'a, O: Output> Decoding<'a, O> {
         for (source, lane) in self.sources.iter_mut().zip(self.deformatter.lanes()) {
             let mut used = lane.unread().len();
             match source {
-                Source::Unit { unit, decoder, walker } if end || used > 0 => {
+                Source::Unit {
+                    unit,
+                    decoder,
+                    walker,
+                } if end || used > 0 => {
                     std::mem::swap(&mut walker.cache, self.cache);
                     if end {
                         decoder.finish(used, lane.position(), walker);
@@ -159,7 +218,9 @@ impl<'a, O: Output> Decoding<'a, O> {
                         ranges.clear();
                     }
                 }
-                Source::Stray { has_trace } => *has_trace |= lane.unread().iter().any(|&byte| byte != 0),
+                Source::Stray { has_trace } => {
+                    *has_trace |= lane.unread().iter().any(|&byte| byte != 0)
+                }
                 _ => {}
             }
             lane.consume(used);
@@ -169,9 +230,18 @@ impl<'a, O: Output> Decoding<'a, O> {
     fn restart_sources(&mut self, barrier: Option<u64>) {
         let recording = self.recording();
         for (source, lane) in self.sources.iter_mut().zip(self.deformatter.lanes()) {
-            if let Source::Unit { unit, decoder, walker } = source {
+            if let Source::Unit {
+                unit,
+                decoder,
+                walker,
+            } = source
+            {
                 *decoder = Decoder::new(&recording.units[*unit as usize].config);
-                lose_at_barrier(walker, lane.end(), barrier.map(|at| recording.file_offset(at).0));
+                lose_at_barrier(
+                    walker,
+                    lane.end(),
+                    barrier.map(|at| recording.file_offset(at).0),
+                );
             }
         }
     }
@@ -193,7 +263,10 @@ impl<'a, O: Output> Decoding<'a, O> {
     }
 
     fn take_track(&mut self, stream: Option<u32>) -> Track {
-        let track = self.resting.remove(&stream).unwrap_or_else(|| Track::new(stream));
+        let track = self
+            .resting
+            .remove(&stream)
+            .unwrap_or_else(|| Track::new(stream));
         self.resting_weight -= track.weight();
         track
     }
@@ -208,7 +281,13 @@ impl<'a, O: Output> Decoding<'a, O> {
     }
 
     /// Adds a gap that lies outside any source's packets.
-    fn add_loss(&mut self, fragment: &Fragment, stream: Option<u32>, loss: Loss, origin: Option<u64>) {
+    fn add_loss(
+        &mut self,
+        fragment: &Fragment,
+        stream: Option<u32>,
+        loss: Loss,
+        origin: Option<u64>,
+    ) {
         let recording = self.recording();
         let mut track = self.take_track(stream);
         let unit = stream.filter(|_| recording.thread_streams.is_empty());
@@ -224,7 +303,11 @@ impl<'a, O: Output> Decoding<'a, O> {
         track.bytes = track.bytes.saturating_add(bytes);
         track.undecoded_bytes = track.undecoded_bytes.saturating_add(bytes);
         let file_offset = origin.map(|origin| recording.file_offset(origin).0);
-        track.gaps.push(Gap { file_offset, bytes: loss.bytes, ..Gap::new(mark, loss.reason, loss.detail) });
+        track.gaps.push(Gap {
+            file_offset,
+            bytes: loss.bytes,
+            ..Gap::new(mark, loss.reason, loss.detail)
+        });
         self.rest(track);
     }
 
@@ -243,7 +326,8 @@ impl<'a, O: Output> Decoding<'a, O> {
     fn release(&mut self) {
         let Range { start, end } = std::mem::take(&mut self.resident);
         if start < end {
-            self.recording().release(start.saturating_sub(FAULT_AROUND_BYTES)..end + FAULT_AROUND_BYTES);
+            self.recording()
+                .release(start.saturating_sub(FAULT_AROUND_BYTES)..end + FAULT_AROUND_BYTES);
         }
     }
 
@@ -266,7 +350,8 @@ impl<'a, O: Output> Decoding<'a, O> {
                 tracks.push(walker.cut(lane.position()));
             }
         }
-        self.output.tracks(tracks, std::mem::take(&mut self.bytes_read))
+        self.output
+            .tracks(tracks, std::mem::take(&mut self.bytes_read))
     }
 }
 
@@ -280,7 +365,14 @@ fn lose_at_barrier(walker: &mut Walker<'_>, position: u64, file_offset: Option<u
 fn stray_loss(lane: &Lane) -> Loss {
     let (reason, detail) = match lane.id {
         UNKNOWN_ID => (GapReason::NoSync, "frames before the first trace ID"),
-        _ => (GapReason::UnknownTraceId, "frames with a trace ID that no trace unit has"),
+        _ => (
+            GapReason::UnknownTraceId,
+            "frames with a trace ID that no trace unit has",
+        ),
     };
-    Loss { reason, bytes: Some(lane.end()), detail }
+    Loss {
+        reason,
+        bytes: Some(lane.end()),
+        detail,
+    }
 }

@@ -54,7 +54,8 @@ impl<'a> Layouts<'a> {
     pub fn binary(&self, index: u32) -> BinaryId {
         *self.binaries[index as usize].get_or_init(|| {
             let wanted = &self.recording.binaries[index as usize];
-            self.code.binary_id(self.finder.find(wanted, &self.recording.companions))
+            self.code
+                .binary_id(self.finder.find(wanted, &self.recording.companions))
         })
     }
 
@@ -66,10 +67,17 @@ impl<'a> Layouts<'a> {
     pub fn relevant_binaries(&self) -> Vec<BinaryId> {
         for (space, layout) in self.recording.spaces.iter().zip(&self.layouts) {
             if space.pid.is_some() && layout.get().is_some() {
-                space.mappings.iter().for_each(|mapping| _ = self.binary(mapping.binary));
+                space
+                    .mappings
+                    .iter()
+                    .for_each(|mapping| _ = self.binary(mapping.binary));
             }
         }
-        let mut ids: Vec<_> = self.binaries.iter().filter_map(|id| id.get().copied()).collect();
+        let mut ids: Vec<_> = self
+            .binaries
+            .iter()
+            .filter_map(|id| id.get().copied())
+            .collect();
         ids.sort_unstable();
         ids.dedup();
         ids.sort_by_key(|&id| self.code.binary_key(id));
@@ -104,9 +112,16 @@ impl<'a> Layouts<'a> {
                 return self.code.module_id(shape(Seat::Pinned(start)));
             }
             let first_copy = shape(Seat::Floating(0));
-            let Seats { module_at, copies, starts } = &mut *layout.seats.write().expect("no thread panics");
+            let Seats {
+                module_at,
+                copies,
+                starts,
+            } = &mut *layout.seats.write().expect("no thread panics");
             *module_at.entry((first_copy, start)).or_insert_with(|| {
-                let copy = *copies.entry(first_copy).and_modify(|n| *n += 1).or_default();
+                let copy = *copies
+                    .entry(first_copy)
+                    .and_modify(|n| *n += 1)
+                    .or_default();
                 let module = self.code.module_id(shape(Seat::Floating(copy)));
                 starts.insert(module, start);
                 module
@@ -128,14 +143,23 @@ impl<'a> Layouts<'a> {
     }
 
     pub fn addresses(&self) -> Addresses<'_> {
-        Addresses { layouts: self, starts: [None; _] }
+        Addresses {
+            layouts: self,
+            starts: [None; _],
+        }
     }
 
     /// The same spot, in a form that any other space can name.
     pub fn pin(&self, space: SpaceId, spot: Spot) -> Spot {
         let seat = Seat::Pinned(self.ip(space, Spot { offset: 0, ..spot }));
-        let shape = Shape { seat, ..self.code.module(spot.module).shape };
-        Spot { module: self.code.module_id(shape), ..spot }
+        let shape = Shape {
+            seat,
+            ..self.code.module(spot.module).shape
+        };
+        Spot {
+            module: self.code.module_id(shape),
+            ..spot
+        }
     }
 }
 
@@ -150,7 +174,15 @@ impl Addresses<'_> {
     pub fn ip(&mut self, space: SpaceId, spot: Spot) -> u64 {
         let slot = &mut self.starts[spot.module.0 as usize % 64];
         let known = slot.filter(|known| (known.0, known.1) == (space, spot.module));
-        let found = || (space, spot.module, self.layouts.ip(space, Spot { offset: 0, ..spot }));
-        slot.insert(known.unwrap_or_else(found)).2.wrapping_add(spot.offset)
+        let found = || {
+            (
+                space,
+                spot.module,
+                self.layouts.ip(space, Spot { offset: 0, ..spot }),
+            )
+        };
+        slot.insert(known.unwrap_or_else(found))
+            .2
+            .wrapping_add(spot.offset)
     }
 }

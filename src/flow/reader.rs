@@ -25,7 +25,11 @@ pub struct Step {
 }
 
 impl<'a> Reader<'a> {
-    pub fn new(recording: &'a Recording, fragment: &'a Fragment, deformatter: &mut Deformatter) -> Self {
+    pub fn new(
+        recording: &'a Recording,
+        fragment: &'a Fragment,
+        deformatter: &mut Deformatter,
+    ) -> Self {
         deformatter.reset();
         Self {
             recording,
@@ -41,7 +45,9 @@ impl<'a> Reader<'a> {
             self.current = self.later.split_off_first()?.clone();
         }
         let start = self.current.start;
-        let block = self.recording.bytes(start..self.current.end.min(start + BLOCK_BYTES));
+        let block = self
+            .recording
+            .bytes(start..self.current.end.min(start + BLOCK_BYTES));
         let (used, barrier) = if !self.framed {
             deformatter.push_raw(block, start);
             (block.len(), false)
@@ -54,10 +60,19 @@ impl<'a> Reader<'a> {
             let used = block.len().min(FRAME_BYTES - self.partial.len());
             self.partial.extend_from_slice(&block[..used]);
             let whole = self.partial.len() == FRAME_BYTES;
-            (used, whole && deformatter.push_frames(&std::mem::take(&mut self.partial), start).is_some())
+            (
+                used,
+                whole
+                    && deformatter
+                        .push_frames(&std::mem::take(&mut self.partial), start)
+                        .is_some(),
+            )
         };
         self.current.start += used as u64;
-        Some(Step { extent: start..self.current.start, barrier })
+        Some(Step {
+            extent: start..self.current.start,
+            barrier,
+        })
     }
 
     /// After the last step: the bytes of a frame that was cut short.

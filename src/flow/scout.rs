@@ -58,7 +58,9 @@ impl<'a> Scout<'a> {
             for lane in self.deformatter.lanes() {
                 let mut used = lane.unread().len();
                 if lane.id == self.lane {
-                    let fed = self.decoder.feed(lane.unread(), lane.position(), &mut self.found);
+                    let fed = self
+                        .decoder
+                        .feed(lane.unread(), lane.position(), &mut self.found);
                     used = if step.barrier { used } else { fed };
                 }
                 lane.consume(used);

@@ -46,18 +46,29 @@ impl TimeSource {
         let ticks_in = |fragment: &Fragment| {
             let mut deformatter = Deformatter::default();
             let mut reader = super::Reader::new(recording, fragment, &mut deformatter);
-            while reader.step(&mut deformatter).is_some() && deformatter.lanes().iter().all(|l| l.end() < 4096) {}
+            while reader.step(&mut deformatter).is_some()
+                && deformatter.lanes().iter().all(|l| l.end() < 4096)
+            {}
             deformatter.lanes().iter().any(|lane| {
-                let config = super::decode::unit_of(recording, fragment, lane.id).and_then(|u| recording.units.get(u as usize));
+                let config = super::decode::unit_of(recording, fragment, lane.id)
+                    .and_then(|u| recording.units.get(u as usize));
                 let config = config.map(|unit| unit.config).filter(Config::timestamps);
-                config.is_some_and(|c| Scout::new(recording, fragment, lane.id, c).ticks_from(0).is_some())
+                config.is_some_and(|c| {
+                    Scout::new(recording, fragment, lane.id, c)
+                        .ticks_from(0)
+                        .is_some()
+                })
             })
         };
         let with_trace = recording.fragments.iter().filter(|f| !f.extents.is_empty());
         let enabled = recording.units.iter().any(|unit| unit.config.timestamps());
         if usable && enabled && with_trace.take(FRAGMENTS_TRIED).any(ticks_in) {
             Self::Trace
-        } else if recording.fragments.iter().any(|fragment| fragment.time.is_some()) {
+        } else if recording
+            .fragments
+            .iter()
+            .any(|fragment| fragment.time.is_some())
+        {
             Self::AuxRecord
         } else {
             Self::None
@@ -139,7 +150,11 @@ impl<'a> Situation<'a> {
             scene,
             fragment,
             config,
-            who: Who { cpu: recording.units[unit as usize].cpu, tid: fragment.tid, ..Who::default() },
+            who: Who {
+                cpu: recording.units[unit as usize].cpu,
+                tid: fragment.tid,
+                ..Who::default()
+            },
             view: 0,
             now: fragment.window.start,
             thread_until: 0,
@@ -162,7 +177,13 @@ impl<'a> Situation<'a> {
     }
 
     pub fn mark(&self, leg: usize) -> Mark {
-        Mark { leg, time: None, cpu: self.who.cpu, pid: self.who.pid, tid: self.who.tid }
+        Mark {
+            leg,
+            time: None,
+            cpu: self.who.cpu,
+            pid: self.who.pid,
+            tid: self.who.tid,
+        }
     }
 
     fn tid_is_vmid(&self) -> bool {
@@ -211,7 +232,10 @@ impl<'a> Situation<'a> {
             let mut state = recording.thread(tid, self.now);
             self.thread_until = state.until;
             // With nothing finer than the fragment to go by, a thread has the name it ends with.
-            while !self.has_trace_time() && state.until <= self.fragment.window.end && state.until < Moment::MAX {
+            while !self.has_trace_time()
+                && state.until <= self.fragment.window.end
+                && state.until < Moment::MAX
+            {
                 match recording.thread(tid, state.until) {
                     next if next.program == state.program => state = next,
                     _ => break,
@@ -220,7 +244,8 @@ impl<'a> Situation<'a> {
             state
         });
         self.who.pid = state.as_ref().and_then(|state| state.pid);
-        (self.who.program, self.who.cloned) = state.as_ref().map_or((0, false), |s| (s.program, s.cloned));
+        (self.who.program, self.who.cloned) =
+            state.as_ref().map_or((0, false), |s| (s.program, s.cloned));
         self.who.comm = state.and_then(|state| state.comm);
         self.process = self.who.pid.and_then(|pid| recording.process(pid));
         self.who.space = self.process.map(|space| space.index);
@@ -228,7 +253,10 @@ impl<'a> Situation<'a> {
     }
 
     fn reset_view(&mut self) {
-        let stamp = self.process.or(self.kernel).map_or_else(unique, |space| self.scene.layouts.stamp(space));
+        let stamp = self
+            .process
+            .or(self.kernel)
+            .map_or_else(unique, |space| self.scene.layouts.stamp(space));
         self.set_view(stamp);
         self.view_expires = false;
     }
@@ -245,19 +273,25 @@ impl<'a> Situation<'a> {
     /// The `time` of rows that have these `ticks`.
     pub fn time(&self, ticks: Option<u64>) -> Option<u64> {
         let traced = ticks.filter(|_| self.scene.time_source == TimeSource::Trace);
-        traced.map(|ticks| self.recording().clock.time_ns(ticks)).or(self.fragment.time)
+        traced
+            .map(|ticks| self.recording().clock.time_ns(ticks))
+            .or(self.fragment.time)
     }
 
     /// Whether the thread's ID belongs to another process by `time`.
     pub fn thread_changes_by(&self, time: Option<u64>) -> bool {
         let time = time.filter(|&time| self.has_trace_time() && time >= self.thread_until);
         let moment = time.map(|time| time.min(self.fragment.window.end));
-        self.who.tid.zip(moment).is_some_and(|(tid, moment)| self.recording().thread(tid, moment).pid != self.who.pid)
+        self.who
+            .tid
+            .zip(moment)
+            .is_some_and(|(tid, moment)| self.recording().thread(tid, moment).pid != self.who.pid)
     }
 
     /// Takes a timestamp's time, and says whether `who` may have changed.
     pub fn pass(&mut self, time: Option<u64>) -> bool {
-        time.filter(|_| self.has_trace_time()).is_some_and(|time| self.advance(time))
+        time.filter(|_| self.has_trace_time())
+            .is_some_and(|time| self.advance(time))
     }
 
     fn advance(&mut self, moment: Moment) -> bool {
@@ -280,8 +314,11 @@ impl<'a> Situation<'a> {
         if !self.config.timestamps() || self.scene.ignore_timestamps {
             return None;
         }
-        let (recording, fragment, lane, config) = (self.recording(), self.fragment, self.lane, self.config);
-        let scout = self.scout.get_or_insert_with(|| Box::new(Scout::new(recording, fragment, lane, config)));
+        let (recording, fragment, lane, config) =
+            (self.recording(), self.fragment, self.lane, self.config);
+        let scout = self
+            .scout
+            .get_or_insert_with(|| Box::new(Scout::new(recording, fragment, lane, config)));
         scout.ticks_from(position)
     }
 
@@ -295,12 +332,16 @@ impl<'a> Situation<'a> {
         }
         if self.who.guest {
             let guest = Some(self.recording().guest_kernel()).filter(|_| self.who.kernel);
-            return guest.map_or(Located::Unmapped, |space| self.locate_in(space, ip, position));
+            return guest.map_or(Located::Unmapped, |space| {
+                self.locate_in(space, ip, position)
+            });
         }
         if from_kernel && !self.who.kernel || self.who.el.is_none() {
             self.follow_exec(ip, position);
         }
-        let found = self.process.map_or(Located::Unmapped, |space| self.locate_in(space, ip, position));
+        let found = self.process.map_or(Located::Unmapped, |space| {
+            self.locate_in(space, ip, position)
+        });
         self.has_run |= found != Located::Unmapped;
         let in_kernel = self.kernel.filter(|_| found == Located::Unmapped);
         let found = in_kernel.map_or(found, |space| self.locate_in(space, ip, position));
@@ -317,13 +358,18 @@ impl<'a> Situation<'a> {
     }
 
     fn next_exec(&self, space: &'a Space) -> Option<&'a Exec> {
-        let next = space.execs.get(space.execs.partition_point(|exec| exec.moment <= self.now));
+        let next = space
+            .execs
+            .get(space.execs.partition_point(|exec| exec.moment <= self.now));
         next.filter(|exec| exec.moment <= self.fragment.window.end)
     }
 
     /// Passes the process's next `exec` if `ip` is where the new program starts.
     fn follow_exec(&mut self, ip: u64, position: u64) {
-        let Some((space, exec)) = self.process.and_then(|space| Some((space, self.next_exec(space)?))) else {
+        let Some((space, exec)) = self
+            .process
+            .and_then(|space| Some((space, self.next_exec(space)?)))
+        else {
             return;
         };
         let layouts = &self.scene.layouts;
@@ -332,13 +378,20 @@ impl<'a> Situation<'a> {
             Lookup::One(index) | Lookup::Several { earliest: index } => {
                 let module = layouts.code.module(layouts.module(space, index));
                 let address = module.address(ip - space.mappings[index as usize].start.0);
-                address.is_some() && address == module.binary.as_ref().and_then(|binary| binary.entry())
+                address.is_some()
+                    && address == module.binary.as_ref().and_then(|binary| binary.entry())
             }
         };
-        if !starts_program(Window { start: exec.moment, end: self.fragment.window.end }) {
+        if !starts_program(Window {
+            start: exec.moment,
+            end: self.fragment.window.end,
+        }) {
             return;
         }
-        let after = Window { start: self.now, end: exec.moment - 1 };
+        let after = Window {
+            start: self.now,
+            end: exec.moment - 1,
+        };
         // At a fragment's start this may as well be the program of the exec before.
         if self.has_run || !starts_program(after) {
             self.advance(exec.moment);
@@ -349,9 +402,15 @@ impl<'a> Situation<'a> {
 
     /// The instruction at `position` ran no later.
     fn latest(&mut self, position: u64) -> Moment {
-        let ticks = if self.has_trace_time() { self.ticks_from(position) } else { None };
+        let ticks = if self.has_trace_time() {
+            self.ticks_from(position)
+        } else {
+            None
+        };
         let time = ticks.map(|ticks| self.recording().clock.time_ns(ticks));
-        time.unwrap_or(Moment::MAX).min(self.fragment.window.end).max(self.now)
+        time.unwrap_or(Moment::MAX)
+            .min(self.fragment.window.end)
+            .max(self.now)
     }
 
     fn locate_in(&mut self, space: &'a Space, ip: u64, position: u64) -> Located {
@@ -383,13 +442,21 @@ impl<'a> Situation<'a> {
             self.advance(mapping.lifetime.start);
         }
         if mapping.contested {
-            if self.view >> 4 == self.process.or(self.kernel).map_or(0, |space| self.scene.layouts.stamp(space)) {
+            if self.view >> 4
+                == self
+                    .process
+                    .or(self.kernel)
+                    .map_or(0, |space| self.scene.layouts.stamp(space))
+            {
                 self.set_view(unique());
             }
             self.view_expires |= mapping.lifetime.end <= end;
         }
         let module = self.scene.layouts.module(space, index);
-        Located::At(Spot { module, offset: ip - mapping.start.0 })
+        Located::At(Spot {
+            module,
+            offset: ip - mapping.start.0,
+        })
     }
 
     pub fn view_of(&self, isa: Isa) -> u64 {
@@ -397,6 +464,8 @@ impl<'a> Situation<'a> {
     }
 
     pub fn ip(&self, module: ModuleId, offset: u64) -> u64 {
-        self.scene.layouts.ip(self.who.space, Spot { module, offset })
+        self.scene
+            .layouts
+            .ip(self.who.space, Spot { module, offset })
     }
 }

@@ -93,7 +93,10 @@ impl Track {
     pub const MOST_HISTORY: usize = 1024;
 
     pub fn new(stream: Option<u32>) -> Self {
-        Self { stream, ..Self::default() }
+        Self {
+            stream,
+            ..Self::default()
+        }
     }
 
     /// A measure of its memory, in legs.
@@ -124,24 +127,44 @@ impl Track {
             _ => {}
         }
         if time.is_some() {
-            let date = |mark: &mut Mark| mark.time.is_none() && std::mem::replace(&mut mark.time, time).is_none();
+            let date = |mark: &mut Mark| {
+                mark.time.is_none() && std::mem::replace(&mut mark.time, time).is_none()
+            };
             _ = self.gaps.iter_mut().rev().all(|gap| date(&mut gap.mark));
-            _ = self.events.iter_mut().rev().all(|event| date(&mut event.mark));
+            _ = self
+                .events
+                .iter_mut()
+                .rev()
+                .all(|event| date(&mut event.mark));
         }
     }
 
     /// Gives away all but the last legs, which trace yet to come may still change.
     pub fn cut(&mut self, code: &Code, connected: bool) -> Self {
-        let last_run = self.legs.iter().rposition(|&leg| code.leg(leg).instructions > 0);
+        let last_run = self
+            .legs
+            .iter()
+            .rposition(|&leg| code.leg(leg).instructions > 0);
         // Only exceptions in a row have no instructions; that many are cut through.
-        let mut cut = last_run.unwrap_or(0).max(self.legs.len().saturating_sub(Self::MOST_HISTORY));
+        let mut cut = last_run
+            .unwrap_or(0)
+            .max(self.legs.len().saturating_sub(Self::MOST_HISTORY));
         while cut > 0 && code.leg(self.legs[cut - 1]).kind == Kind::Silent {
             cut -= 1;
         }
         // With the flow broken off nothing can change, and the gaps after it must not pile up.
-        let (cut, first_kept_mark) = if connected { (cut, cut) } else { (self.legs.len(), usize::MAX) };
+        let (cut, first_kept_mark) = if connected {
+            (cut, cut)
+        } else {
+            (self.legs.len(), usize::MAX)
+        };
         fn tail<T>(items: &mut Vec<T>, cut: usize, leg: impl Fn(&mut T) -> &mut usize) -> Vec<T> {
-            let kept = items.iter_mut().rev().map(&leg).take_while(|leg| **leg >= cut).count();
+            let kept = items
+                .iter_mut()
+                .rev()
+                .map(&leg)
+                .take_while(|leg| **leg >= cut)
+                .count();
             let mut tail = items.split_off(items.len() - kept);
             tail.iter_mut().for_each(|item| *leg(item) -= cut);
             tail
@@ -157,14 +180,31 @@ impl Track {
             stops: tail(&mut self.stops, cut, |(leg, _)| leg),
             cycles: tail(&mut self.cycles, cut, |(leg, _)| leg),
             gaps: tail(&mut self.gaps, first_kept_mark, |gap| &mut gap.mark.leg),
-            events: tail(&mut self.events, first_kept_mark, |event| &mut event.mark.leg),
+            events: tail(&mut self.events, first_kept_mark, |event| {
+                &mut event.mark.leg
+            }),
             ..Self::default()
         };
-        if let Some((_, who)) = self.spans.last().filter(|_| rest.spans.first().is_none_or(|(leg, _)| *leg > 0)) {
+        if let Some((_, who)) = self
+            .spans
+            .last()
+            .filter(|_| rest.spans.first().is_none_or(|(leg, _)| *leg > 0))
+        {
             rest.spans.insert(0, (0, who.clone()));
         }
-        if let Some(stint) = self.stints.last().filter(|_| rest.stints.first().is_none_or(|next| next.leg > 0)) {
-            rest.stints.insert(0, Stint { leg: 0, switched_in: false, ..*stint });
+        if let Some(stint) = self
+            .stints
+            .last()
+            .filter(|_| rest.stints.first().is_none_or(|next| next.leg > 0))
+        {
+            rest.stints.insert(
+                0,
+                Stint {
+                    leg: 0,
+                    switched_in: false,
+                    ..*stint
+                },
+            );
         }
         if let Some(stamp) = rest.stamps.first() {
             self.stamps.push(Stamp { end: cut, ..*stamp });
@@ -173,9 +213,13 @@ impl Track {
     }
 
     fn history_before(&self, end: usize, code: &Code) -> Vec<(SpaceId, LegId)> {
-        let own = (0..end).rev().map(|index| (self.who(index).space, self.legs[index]));
+        let own = (0..end)
+            .rev()
+            .map(|index| (self.who(index).space, self.legs[index]));
         let mut history: Vec<_> = (own.chain(self.history.iter().rev().copied()))
-            .take_while(|(_, leg)| code.leg(*leg).kind != Kind::TraceBegin && !code.leg(*leg).ends_trace())
+            .take_while(|(_, leg)| {
+                code.leg(*leg).kind != Kind::TraceBegin && !code.leg(*leg).ends_trace()
+            })
             .filter(|(_, leg)| code.leg(*leg).kind != Kind::Silent)
             .take(Self::MOST_HISTORY)
             .collect();
@@ -187,7 +231,16 @@ impl Track {
 impl Gap {
     pub fn new(mark: Mark, reason: GapReason, detail: impl Into<Cow<'static, str>>) -> Self {
         let detail = detail.into();
-        Self { mark, reason, ip: None, binary: None, position: None, file_offset: None, bytes: None, detail }
+        Self {
+            mark,
+            reason,
+            ip: None,
+            binary: None,
+            position: None,
+            file_offset: None,
+            bytes: None,
+            detail,
+        }
     }
 }
 

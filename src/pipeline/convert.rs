@@ -61,17 +61,27 @@ pub(super) struct Encoders<'scope, 'env> {
 
 impl<'scope> Encoders<'scope, '_> {
     /// Breaks if the writer has failed.
-    pub fn start(&self, stage: Stage, task: impl FnOnce(Source<'scope>, &Groups<'_>) -> Result<()> + Send + 'scope) -> ControlFlow<()> {
+    pub fn start(
+        &self,
+        stage: Stage,
+        task: impl FnOnce(Source<'scope>, &Groups<'_>) -> Result<()> + Send + 'scope,
+    ) -> ControlFlow<()> {
         let (timings, source) = (&self.engine.timings, self.source);
         let groups = self.pool.start(move |groups| {
             if let Err(error) = timings.measure(stage, || task(source, groups)) {
                 _ = groups.send(Err(error));
             }
         });
-        self.to_writer.send(groups).map_or(ControlFlow::Break(()), ControlFlow::Continue)
+        self.to_writer
+            .send(groups)
+            .map_or(ControlFlow::Break(()), ControlFlow::Continue)
     }
 
-    pub fn encode<T: Send + 'scope>(&self, rows: Vec<T>, table: fn(Source<'_>, &[T]) -> Encoded) -> ControlFlow<()> {
+    pub fn encode<T: Send + 'scope>(
+        &self,
+        rows: Vec<T>,
+        table: fn(Source<'_>, &[T]) -> Encoded,
+    ) -> ControlFlow<()> {
         if rows.is_empty() {
             return ControlFlow::Continue(());
         }
@@ -82,8 +92,14 @@ impl<'scope> Encoders<'scope, '_> {
     }
 }
 
-pub(super) fn send_rows<T>(source: Source<'_>, rows: &[T], table: fn(Source<'_>, &[T]) -> Encoded, groups: &Groups<'_>) -> ControlFlow<()> {
-    rows.chunks(GROUP_ROWS).try_for_each(|rows| groups.send(Ok(table(source, rows))))
+pub(super) fn send_rows<T>(
+    source: Source<'_>,
+    rows: &[T],
+    table: fn(Source<'_>, &[T]) -> Encoded,
+    groups: &Groups<'_>,
+) -> ControlFlow<()> {
+    rows.chunks(GROUP_ROWS)
+        .try_for_each(|rows| groups.send(Ok(table(source, rows))))
 }
 
 struct Sequencer<'a, 'scope, 'env> {
@@ -111,10 +127,12 @@ impl Sequencer<'_, '_, '_> {
 
     fn flush_marks(&mut self, least: usize) -> ControlFlow<()> {
         if self.ledger.gaps.len() >= least {
-            self.encoders.encode(std::mem::take(&mut self.ledger.gaps), table::gaps)?;
+            self.encoders
+                .encode(std::mem::take(&mut self.ledger.gaps), table::gaps)?;
         }
         if self.ledger.events.len() >= least {
-            self.encoders.encode(std::mem::take(&mut self.ledger.events), table::events)?;
+            self.encoders
+                .encode(std::mem::take(&mut self.ledger.events), table::events)?;
         }
         ControlFlow::Continue(())
     }
@@ -126,9 +144,14 @@ impl Sequencer<'_, '_, '_> {
         pieces.push(piece);
         if *legs >= GROUP_LEGS {
             self.waiting_legs -= std::mem::take(legs);
-            self.encoders.encode(std::mem::take(pieces), table::branches)?;
+            self.encoders
+                .encode(std::mem::take(pieces), table::branches)?;
         }
-        if self.waiting_legs >= MOST_WAITING_LEGS { self.flush_branches() } else { ControlFlow::Continue(()) }
+        if self.waiting_legs >= MOST_WAITING_LEGS {
+            self.flush_branches()
+        } else {
+            ControlFlow::Continue(())
+        }
     }
 
     fn flush_branches(&mut self) -> ControlFlow<()> {
@@ -136,7 +159,8 @@ impl Sequencer<'_, '_, '_> {
         self.waiting_legs = 0;
         for (pieces, legs) in std::mem::take(&mut self.waiting).into_values() {
             if group_legs + legs > GROUP_LEGS {
-                self.encoders.encode(std::mem::take(&mut group), table::branches)?;
+                self.encoders
+                    .encode(std::mem::take(&mut group), table::branches)?;
                 group_legs = 0;
             }
             group.extend(pieces);
@@ -148,7 +172,12 @@ impl Sequencer<'_, '_, '_> {
     fn sample(&mut self, piece: &Arc<Piece>, index: SampleIndex) -> ControlFlow<()> {
         /// Finding this few samples takes less time than handing the work to another thread.
         const FEW_SAMPLES: u64 = 512;
-        let Encoders { engine, source, pool, .. } = self.encoders;
+        let Encoders {
+            engine,
+            source,
+            pool,
+            ..
+        } = self.encoders;
         let (settings, code) = (&source.shared.settings, source.shared.code());
         let (Some(period), ring) = (settings.period(), settings.itrace.last_branches) else {
             return ControlFlow::Continue(());
@@ -157,12 +186,18 @@ impl Sequencer<'_, '_, '_> {
         let samples_in_part = GROUP_SAMPLES / 4 / (1 + ring.unwrap_or(0) / 2);
         for legs in index.parts(period.saturating_mul(samples_in_part as u64)) {
             let (piece, index, timings) = (piece.clone(), index.clone(), &engine.timings);
-            let few = self.sampling.is_empty() && ring.is_none() && index.instructions / period < FEW_SAMPLES;
+            let few = self.sampling.is_empty()
+                && ring.is_none()
+                && index.instructions / period < FEW_SAMPLES;
             let extract = move || Samples::extract(&piece, &index, legs, code, period, ring);
             if few {
                 self.add_samples(extract())?;
             } else {
-                self.sampling.push_back(pool.start(move |outlet| _ = outlet.send(timings.measure(Stage::Sample, extract))));
+                self.sampling.push_back(
+                    pool.start(move |outlet| {
+                        _ = outlet.send(timings.measure(Stage::Sample, extract))
+                    }),
+                );
                 self.collect_samples(engine.jobs)?;
             }
         }
@@ -171,7 +206,11 @@ impl Sequencer<'_, '_, '_> {
 
     fn collect_samples(&mut self, left: usize) -> ControlFlow<()> {
         while self.sampling.len() > left {
-            self.sampling.pop_front().into_iter().flatten().try_for_each(|samples| self.add_samples(samples))?;
+            self.sampling
+                .pop_front()
+                .into_iter()
+                .flatten()
+                .try_for_each(|samples| self.add_samples(samples))?;
         }
         ControlFlow::Continue(())
     }
@@ -181,14 +220,24 @@ impl Sequencer<'_, '_, '_> {
             samples.skip(&mut self.samples_to_skip);
         }
         self.samples.append(samples);
-        if self.samples.weight() >= GROUP_SAMPLES { self.flush_samples() } else { ControlFlow::Continue(()) }
+        if self.samples.weight() >= GROUP_SAMPLES {
+            self.flush_samples()
+        } else {
+            ControlFlow::Continue(())
+        }
     }
 
     fn flush_samples(&mut self) -> ControlFlow<()> {
         let samples = std::mem::take(&mut self.samples);
         self.samples_written += samples.count as u64;
-        let group = if samples.count > 0 { vec![samples] } else { Vec::new() };
-        self.encoders.encode(group, |source, samples| table::instructions(source, &samples[0]))
+        let group = if samples.count > 0 {
+            vec![samples]
+        } else {
+            Vec::new()
+        };
+        self.encoders.encode(group, |source, samples| {
+            table::instructions(source, &samples[0])
+        })
     }
 
     fn flush(&mut self) -> ControlFlow<()> {
@@ -202,8 +251,18 @@ impl Sequencer<'_, '_, '_> {
         let (ledger, code) = (&self.ledger, self.encoders.source.shared.code());
         let mend = |(&binary, &(gaps, bytes))| {
             let binary = code.binary(binary);
-            let (dso, build_id) = (binary.dso.to_string(), binary.build_id.as_deref().map(str::to_owned));
-            (binary.status != Status::Found { verified: true } || binary.is_kernel).then_some(Mend { dso, build_id, gaps, bytes })
+            let (dso, build_id) = (
+                binary.dso.to_string(),
+                binary.build_id.as_deref().map(str::to_owned),
+            );
+            (binary.status != Status::Found { verified: true } || binary.is_kernel).then_some(
+                Mend {
+                    dso,
+                    build_id,
+                    gaps,
+                    bytes,
+                },
+            )
         };
         let mut mends: Vec<_> = ledger.gaps_in.iter().filter_map(mend).collect();
         mends.sort_by(|a, b| (b.bytes, &a.dso, &a.build_id).cmp(&(a.bytes, &b.dso, &b.build_id)));
@@ -213,7 +272,9 @@ impl Sequencer<'_, '_, '_> {
             branches: ledger.total(|stream| stream.branches),
             samples: self.samples_written,
             gaps: ledger.total(|stream| stream.gaps),
-            decoded_bytes: ledger.total(|stream| stream.bytes).saturating_sub(undecoded_bytes),
+            decoded_bytes: ledger
+                .total(|stream| stream.bytes)
+                .saturating_sub(undecoded_bytes),
             undecoded_bytes,
             mends,
             parts: Vec::new(),
@@ -224,8 +285,18 @@ impl Sequencer<'_, '_, '_> {
 impl Engine {
     /// Writes every table of `recording`, whose fingerprint is `id`. After an error the files
     /// that `destination` was asked for are the caller's to remove.
-    pub fn convert(&self, recording: &Recording, id: &str, destination: Destination<'_>, watcher: Watcher<'_>) -> Result<Converted> {
-        let ids = self.settings.period().map(|_| StackIds::new()).transpose()?;
+    pub fn convert(
+        &self,
+        recording: &Recording,
+        id: &str,
+        destination: Destination<'_>,
+        watcher: Watcher<'_>,
+    ) -> Result<Converted> {
+        let ids = self
+            .settings
+            .period()
+            .map(|_| StackIds::new())
+            .transpose()?;
         let ids = ids.as_ref();
         self.with_recording(recording, |shared, memory| {
             std::thread::scope(|scope| {
@@ -233,11 +304,20 @@ impl Engine {
                 let writer = scope.spawn(move || {
                     self.timings.measure(Stage::Write, || {
                         let mut files = Files::new(destination);
-                        tasks.into_iter().flatten().try_for_each(|group| files.append(group?)).map(|()| files)
+                        tasks
+                            .into_iter()
+                            .flatten()
+                            .try_for_each(|group| files.append(group?))
+                            .map(|()| files)
                     })
                 });
                 let pool = Pool::new(scope, &self.permits, self.jobs);
-                let encoders = Encoders { engine: self, source: Source { id, shared }, pool, to_writer };
+                let encoders = Encoders {
+                    engine: self,
+                    source: Source { id, shared },
+                    pool,
+                    to_writer,
+                };
                 let mut sequencer = Sequencer {
                     encoders: &encoders,
                     ledger: Ledger::default(),
@@ -249,7 +329,9 @@ impl Engine {
                     samples_written: 0,
                 };
                 let converted: Result<_> = self.timings.measure(Stage::Sequence, || {
-                    let decoded = self.decode(shared, memory, true, watcher, |analysis| sequencer.take(analysis))?;
+                    let decoded = self.decode(shared, memory, true, watcher, |analysis| {
+                        sequencer.take(analysis)
+                    })?;
                     let flushed = decoded.is_continue() && sequencer.flush().is_continue();
                     let totals = sequencer.totals();
                     // Only the writer's failure breaks anything off, and that is reported below.
@@ -257,7 +339,9 @@ impl Engine {
                     Ok(totals)
                 });
                 drop(encoders);
-                let files = writer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+                let files = writer
+                    .join()
+                    .unwrap_or_else(|panic| std::panic::resume_unwind(panic));
                 let (converted, files) = (converted?, files?);
                 let parts = self.timings.measure(Stage::Write, || files.finish(ids))?;
                 Ok(Converted { parts, ..converted })

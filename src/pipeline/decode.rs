@@ -30,8 +30,13 @@ struct Analysing<'a, 'b> {
 
 impl Output for Analysing<'_, '_> {
     fn tracks(&mut self, tracks: Vec<Track>, bytes: u64) -> ControlFlow<()> {
-        let analyses = tracks.into_iter().map(|track| self.analyst.analyse(track, self.shared, self.summarise));
-        let analyses: Result<_> = self.engine.timings.measure(Stage::Count, || analyses.collect());
+        let analyses = tracks
+            .into_iter()
+            .map(|track| self.analyst.analyse(track, self.shared, self.summarise));
+        let analyses: Result<_> = self
+            .engine
+            .timings
+            .measure(Stage::Count, || analyses.collect());
         self.outlet.send(analyses.map(|analyses| (analyses, bytes)))
     }
 }
@@ -41,7 +46,12 @@ fn jobs(fragments: &[Fragment]) -> impl Iterator<Item = Range<usize>> {
     std::iter::from_fn(move || {
         let (start, mut bytes) = (next, 0);
         while let Some(fragment) = fragments.get(next).filter(|_| bytes < JOB_BYTES) {
-            bytes += FRAGMENT_BYTES + fragment.extents.iter().map(|extent| extent.end - extent.start).sum::<u64>();
+            bytes += FRAGMENT_BYTES
+                + fragment
+                    .extents
+                    .iter()
+                    .map(|extent| extent.end - extent.start)
+                    .sum::<u64>();
             next += 1;
         }
         (start < next).then_some(start..next)
@@ -68,21 +78,37 @@ impl Engine {
                 let start = |fragments| {
                     decoders.start(move |outlet| {
                         let decode = |cache: &mut Cache, analyst: &mut Analyst| {
-                            let output = Analysing { engine: self, shared, analyst, summarise, outlet };
-                            self.timings.measure(Stage::Decode, || Decoding::run(&shared.scene, cache, fragments, output))
+                            let output = Analysing {
+                                engine: self,
+                                shared,
+                                analyst,
+                                summarise,
+                                outlet,
+                            };
+                            self.timings.measure(Stage::Decode, || {
+                                Decoding::run(&shared.scene, cache, fragments, output)
+                            })
                         };
-                        _ = memory.caches.lend(Cache::new, |cache| analysts.lend(Analyst::default, |analyst| decode(cache, analyst)));
+                        _ = memory.caches.lend(Cache::new, |cache| {
+                            analysts.lend(Analyst::default, |analyst| decode(cache, analyst))
+                        });
                     })
                 };
                 _ = jobs(&recording.fragments).try_for_each(|job| started.send(start(job)));
             });
             let mut batches = results.iter().flatten();
             let outcome = batches.try_for_each(|batch: Batch| {
-                let (analyses, bytes) = batch.map_or_else(|error| ControlFlow::Break(Some(error)), ControlFlow::Continue)?;
+                let (analyses, bytes) = batch.map_or_else(
+                    |error| ControlFlow::Break(Some(error)),
+                    ControlFlow::Continue,
+                )?;
                 if !watcher(bytes) {
                     return ControlFlow::Break(Some(Error::output(&recording.name, "interrupted")));
                 }
-                analyses.into_iter().try_for_each(&mut sequencer).map_break(|()| None)
+                analyses
+                    .into_iter()
+                    .try_for_each(&mut sequencer)
+                    .map_break(|()| None)
             });
             // Dropping what is queued is what tells the reader and the decoders to stop.
             drop(batches);

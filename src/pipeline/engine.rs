@@ -63,7 +63,10 @@ impl Engine {
     pub fn new(settings: Settings, jobs: Option<NonZeroUsize>) -> Self {
         /// More threads than any machine has cores only cost memory.
         const MOST_JOBS: usize = 1024;
-        let jobs = jobs.or_else(|| std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get).min(MOST_JOBS);
+        let jobs = jobs
+            .or_else(|| std::thread::available_parallelism().ok())
+            .map_or(1, NonZeroUsize::get)
+            .min(MOST_JOBS);
         Self {
             binaries: Binaries::new(settings.search.clone()),
             settings,
@@ -77,23 +80,32 @@ impl Engine {
     /// Indexes the input at `path`, which the user knows as `name`.
     pub fn open(&self, path: &Path, name: &Path) -> Result<Recording> {
         let _permit = self.permits.acquire();
-        self.timings.measure(Stage::Index, || Recording::open(path, name))
+        self.timings
+            .measure(Stage::Index, || Recording::open(path, name))
     }
 
-    pub(super) fn with_recording<T>(&self, recording: &Recording, work: impl FnOnce(&Shared<'_>, &Memory) -> T) -> T {
+    pub(super) fn with_recording<T>(
+        &self,
+        recording: &Recording,
+        work: impl FnOnce(&Shared<'_>, &Memory) -> T,
+    ) -> T {
         let memory = {
             let mut memory = self.memory.lock().expect("no thread panics with the lock");
             let (legs, binaries) = memory.code.size();
             if legs > MOST_SHARED_LEGS || binaries > MOST_SHARED_BINARIES {
                 *memory = Arc::default();
-                self.binaries.forget_unused();
             }
             memory.clone()
         };
-        let Settings { itrace, trust_code, .. } = &self.settings;
+        let Settings {
+            itrace, trust_code, ..
+        } = &self.settings;
         let shared = self.timings.measure(Stage::Index, || {
             let layouts = Layouts::new(recording, &memory.code, &self.binaries);
-            Shared::new(Scene::new(layouts, itrace.timestamps, *trust_code), &self.settings)
+            Shared::new(
+                Scene::new(layouts, itrace.timestamps, *trust_code),
+                &self.settings,
+            )
         });
         work(&shared, &memory)
     }

@@ -17,7 +17,8 @@ impl Engine {
     pub fn fingerprint(&self, recording: &Recording) -> String {
         let split = |file: Range<u64>| {
             let end = file.end;
-            file.step_by(SEGMENT_BYTES as usize).map(move |start| start..end.min(start + SEGMENT_BYTES))
+            file.step_by(SEGMENT_BYTES as usize)
+                .map(move |start| start..end.min(start + SEGMENT_BYTES))
         };
         let segments: Vec<_> = recording.content().into_iter().flat_map(split).collect();
         let hash = |segment: &Range<u64>| {
@@ -26,18 +27,25 @@ impl Engine {
             hash.to_le_bytes()
         };
         let hash_all = |segments: &[Range<u64>]| {
-            self.timings.measure(Stage::Fingerprint, || segments.iter().flat_map(hash).collect::<Vec<u8>>())
+            self.timings.measure(Stage::Fingerprint, || {
+                segments.iter().flat_map(hash).collect::<Vec<u8>>()
+            })
         };
         let mut whole = Xxh3::new();
         std::thread::scope(|scope| {
             let pool = Pool::new(scope, &self.permits, self.jobs);
             let mut shares = segments.chunks(segments.len().div_ceil(self.jobs).max(1));
             let own = shares.next().unwrap_or_default();
-            let others: Vec<_> = shares.map(|share| pool.start(move |outlet| _ = outlet.send(hash_all(share)))).collect();
+            let others: Vec<_> = shares
+                .map(|share| pool.start(move |outlet| _ = outlet.send(hash_all(share))))
+                .collect();
             let permit = self.permits.acquire();
             whole.update(&hash_all(own));
             drop(permit);
-            others.into_iter().flatten().for_each(|hashes| whole.update(&hashes));
+            others
+                .into_iter()
+                .flatten()
+                .for_each(|hashes| whole.update(&hashes));
         });
         format!("r{:032x}", whole.digest128())
     }

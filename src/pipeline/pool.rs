@@ -55,7 +55,11 @@ impl<T> Outlet<'_, T> {
             }
             tried => tried.is_ok(),
         };
-        if sent { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        if sent {
+            ControlFlow::Continue(())
+        } else {
+            ControlFlow::Break(())
+        }
     }
 }
 
@@ -73,25 +77,52 @@ pub struct Pool<'scope, 'env> {
 }
 
 impl<'scope, 'env> Pool<'scope, 'env> {
-    pub fn new(scope: &'scope Scope<'scope, 'env>, permits: &'scope Permits, threads: usize) -> Self {
+    pub fn new(
+        scope: &'scope Scope<'scope, 'env>,
+        permits: &'scope Permits,
+        threads: usize,
+    ) -> Self {
         let (tasks, queue) = unbounded();
-        Self { scope, permits, tasks, queue, unstarted: Cell::new(threads) }
+        Self {
+            scope,
+            permits,
+            tasks,
+            queue,
+            unstarted: Cell::new(threads),
+        }
     }
 
-    pub fn start<T: Send + 'scope>(&self, task: impl FnOnce(&Outlet<'scope, T>) + Send + 'scope) -> Receiver<T> {
+    pub fn start<T: Send + 'scope>(
+        &self,
+        task: impl FnOnce(&Outlet<'scope, T>) + Send + 'scope,
+    ) -> Receiver<T> {
         if let Some(fewer) = self.unstarted.get().checked_sub(1) {
             self.unstarted.set(fewer);
             let queue = self.queue.clone();
             self.scope.spawn(move || {
                 // Were a panic to end the thread, the tasks behind it would be awaited for ever.
-                let run = |task: Task<'_>| std::panic::catch_unwind(std::panic::AssertUnwindSafe(task)).err();
-                queue.into_iter().filter_map(run).last().map(std::panic::resume_unwind);
+                let run = |task: Task<'_>| {
+                    std::panic::catch_unwind(std::panic::AssertUnwindSafe(task)).err()
+                };
+                queue
+                    .into_iter()
+                    .filter_map(run)
+                    .last()
+                    .map(std::panic::resume_unwind);
             });
         }
         let (results, receiver) = bounded(RESULTS_AHEAD);
         let permits = self.permits;
-        let task = move || task(&Outlet { results, permits, permit: Cell::new(Some(permits.acquire())) });
-        self.tasks.send(Box::new(task)).expect("the pool holds both ends");
+        let task = move || {
+            task(&Outlet {
+                results,
+                permits,
+                permit: Cell::new(Some(permits.acquire())),
+            })
+        };
+        self.tasks
+            .send(Box::new(task))
+            .expect("the pool holds both ends");
         receiver
     }
 }

@@ -9,18 +9,27 @@ use super::convert::{Encoders, GROUP_ROWS, Groups, send_rows};
 use super::timings::Stage;
 use crate::error::Result;
 use crate::flow::{BinaryId, Place};
-use crate::synth::{BinaryCoverage, Coverage, Ledger, Profile, StackIds, StintRecord, Stitcher, order_stints};
+use crate::synth::{
+    BinaryCoverage, Coverage, Ledger, Profile, StackIds, StintRecord, Stitcher, order_stints,
+};
 use crate::table::{self, LineRow, Source, SymbolRow};
 
 /// Small processes share a task, and row groups, until their summaries take this much.
 const TASK_BYTES: u64 = 256 << 10;
 
 /// Cuts the stints into tasks, wherever `together` allows it.
-fn tasks(stints: &[StintRecord], together: fn(&StintRecord, &StintRecord) -> bool, part: fn(&StintRecord) -> &Range<u64>) -> Vec<Range<usize>> {
+fn tasks(
+    stints: &[StintRecord],
+    together: fn(&StintRecord, &StintRecord) -> bool,
+    part: fn(&StintRecord) -> &Range<u64>,
+) -> Vec<Range<usize>> {
     let (mut tasks, mut start, mut end, mut bytes) = (Vec::new(), 0, 0, 0);
     for group in stints.chunk_by(together) {
         end += group.len();
-        bytes += group.iter().map(|stint| part(stint).end - part(stint).start).sum::<u64>();
+        bytes += group
+            .iter()
+            .map(|stint| part(stint).end - part(stint).start)
+            .sum::<u64>();
         if bytes >= TASK_BYTES || end == stints.len() {
             tasks.push(start..end);
             (start, bytes) = (end, 0);
@@ -38,7 +47,11 @@ fn same_thread(a: &StintRecord, b: &StintRecord) -> bool {
 }
 
 impl<'scope> Encoders<'scope, '_> {
-    pub(super) fn summarise(&self, mut ledger: Ledger, ids: Option<&'scope StackIds>) -> ControlFlow<()> {
+    pub(super) fn summarise(
+        &self,
+        mut ledger: Ledger,
+        ids: Option<&'scope StackIds>,
+    ) -> ControlFlow<()> {
         let layouts = &self.source.shared.scene.layouts;
         let mut stints = std::mem::take(&mut ledger.stints);
         let slices = order_stints(&mut stints, layouts.recording);
@@ -51,8 +64,13 @@ impl<'scope> Encoders<'scope, '_> {
             let timings = &self.engine.timings;
             self.start(Stage::Profile, move |source, groups| {
                 let mut profile = Profile::default();
-                stints[range].chunk_by(same_process).try_for_each(|stints| profile.add_process(stints, source.shared))?;
-                coverage.lock().expect("no thread panics with the lock").add(&profile.blocks);
+                stints[range]
+                    .chunk_by(same_process)
+                    .try_for_each(|stints| profile.add_process(stints, source.shared))?;
+                coverage
+                    .lock()
+                    .expect("no thread panics with the lock")
+                    .add(&profile.blocks);
                 drop(counting);
                 timings.measure(Stage::Encode, || {
                     _ = send_rows(source, &profile.blocks, table::blocks, groups);
@@ -63,20 +81,40 @@ impl<'scope> Encoders<'scope, '_> {
         }
         for range in tasks(&stints, same_thread, |stint| &stint.stack_summary) {
             let stints = stints.clone();
-            self.start(Stage::Stitch, move |source, groups| stitch(source, &stints[range], ids, groups))?;
+            self.start(Stage::Stitch, move |source, groups| {
+                stitch(source, &stints[range], ids, groups)
+            })?;
         }
         let binaries = layouts.relevant_binaries();
-        let mapped = layouts.recording.spaces.iter().filter(|space| space.index != layouts.recording.guest_kernel().index);
-        let mappings = mapped.flat_map(|space| space.mappings.iter().map(move |mapping| (space, mapping)));
+        let mapped = layouts
+            .recording
+            .spaces
+            .iter()
+            .filter(|space| space.index != layouts.recording.guest_kernel().index);
+        let mappings =
+            mapped.flat_map(|space| space.mappings.iter().map(move |mapping| (space, mapping)));
         self.encode(mappings.collect(), table::mappings)?;
         self.encode(slices, table::slices)?;
-        self.encode(std::mem::take(&mut ledger.threads).into_values().collect(), table::threads)?;
-        let streams = ledger.streams.iter().filter(|(_, totals)| totals.bytes > 0 || totals.gaps > 0);
-        self.encode(streams.filter_map(|(stream, totals)| Some(((*stream)?, *totals))).collect(), table::streams)?;
+        self.encode(
+            std::mem::take(&mut ledger.threads).into_values().collect(),
+            table::threads,
+        )?;
+        let streams = ledger
+            .streams
+            .iter()
+            .filter(|(_, totals)| totals.bytes > 0 || totals.gaps > 0);
+        self.encode(
+            streams
+                .filter_map(|(stream, totals)| Some(((*stream)?, *totals)))
+                .collect(),
+            table::streams,
+        )?;
 
         drop(counting);
         _ = counted.recv();
-        let coverage = Arc::new(std::mem::take(&mut *coverage.lock().expect("no thread panics with the lock")));
+        let coverage = Arc::new(std::mem::take(
+            &mut *coverage.lock().expect("no thread panics with the lock"),
+        ));
         self.describe(binaries, &coverage)?;
         let options = self.engine.settings.spelled();
         self.start(Stage::Encode, move |source, groups| {
@@ -87,7 +125,11 @@ impl<'scope> Encoders<'scope, '_> {
 
     fn describe(&self, binaries: Vec<BinaryId>, coverage: &Arc<Coverage>) -> ControlFlow<()> {
         let code = self.source.shared.code();
-        let ran: Vec<_> = binaries.iter().copied().filter(|id| coverage.binaries.contains_key(id)).collect();
+        let ran: Vec<_> = binaries
+            .iter()
+            .copied()
+            .filter(|id| coverage.binaries.contains_key(id))
+            .collect();
         let mut functions = 0;
         let fit_together = |_: &BinaryId, next: &BinaryId| {
             functions += code.binary(*next).functions().len();
@@ -97,28 +139,55 @@ impl<'scope> Encoders<'scope, '_> {
             let (ids, coverage) = (ids.to_vec(), coverage.clone());
             self.start(Stage::Describe, move |source, groups| {
                 let symbols = ids.iter().flat_map(|&binary| {
-                    let totals = coverage.binaries[&binary].by_function(code.binary(binary).functions().len(), code);
-                    (0..).zip(totals).map(move |(function, instructions)| SymbolRow { binary, function, instructions })
+                    let totals = coverage.binaries[&binary]
+                        .by_function(code.binary(binary).functions().len(), code);
+                    (0..)
+                        .zip(totals)
+                        .map(move |(function, instructions)| SymbolRow {
+                            binary,
+                            function,
+                            instructions,
+                        })
                 });
                 _ = send_rows(source, &symbols.collect::<Vec<_>>(), table::symbols, groups);
                 let mut rows = Vec::new();
-                ids.iter().for_each(|id| add_lines(source, *id, &coverage.binaries[id], &mut rows, groups));
+                ids.iter().for_each(|id| {
+                    add_lines(source, *id, &coverage.binaries[id], &mut rows, groups)
+                });
                 _ = send_rows(source, &rows, table::lines, groups);
                 Ok(())
             })?;
         }
-        let instructions = |id| coverage.binaries.get(&id).map_or(0, |binary| binary.instructions);
-        self.encode(binaries.into_iter().map(|id| (id, instructions(id))).collect(), table::binaries)
+        let instructions = |id| {
+            coverage
+                .binaries
+                .get(&id)
+                .map_or(0, |binary| binary.instructions)
+        };
+        self.encode(
+            binaries
+                .into_iter()
+                .map(|id| (id, instructions(id)))
+                .collect(),
+            table::binaries,
+        )
     }
 }
 
-fn stitch(source: Source<'_>, stints: &[StintRecord], ids: Option<&StackIds>, groups: &Groups<'_>) -> Result<()> {
+fn stitch(
+    source: Source<'_>,
+    stints: &[StintRecord],
+    ids: Option<&StackIds>,
+    groups: &Groups<'_>,
+) -> Result<()> {
     let (mut stitcher, mut contexts) = (Stitcher::new(source.shared, ids), Vec::new());
     for thread in stints.chunk_by(same_thread) {
         for stint in thread {
             stitcher.stint(stint)?;
             let calls = &mut stitcher.finished_calls;
-            if calls.len() >= GROUP_ROWS && send_rows(source, &std::mem::take(calls), table::calls, groups).is_break() {
+            if calls.len() >= GROUP_ROWS
+                && send_rows(source, &std::mem::take(calls), table::calls, groups).is_break()
+            {
                 return Ok(());
             }
         }
@@ -129,17 +198,43 @@ fn stitch(source: Source<'_>, stints: &[StintRecord], ids: Option<&StackIds>, gr
     Ok(())
 }
 
-fn add_lines(source: Source<'_>, id: BinaryId, coverage: &BinaryCoverage, rows: &mut Vec<LineRow>, groups: &Groups<'_>) {
+fn add_lines(
+    source: Source<'_>,
+    id: BinaryId,
+    coverage: &BinaryCoverage,
+    rows: &mut Vec<LineRow>,
+    groups: &Groups<'_>,
+) {
     let code = source.shared.code();
     let binary = code.binary(id);
     let counts = std::cell::LazyCell::new(|| coverage.by_instruction(code));
     binary.lines(&mut |range| {
         let Range { start, end } = range.addresses;
         let from_start = counts[counts.partition_point(|(address, _)| *address < start)..].iter();
-        let within = from_start.take_while(|(address, _)| *address < end).map(|(_, count)| *count);
+        let within = from_start
+            .take_while(|(address, _)| *address < end)
+            .map(|(_, count)| *count);
         rows.push(LineRow {
-            place: Place { binary: Some(id), address: Some(start), function: binary.function_at(start) },
-            range: range.clone(),
+            place: Place {
+                binary: Some(id),
+                address: Some(start),
+                function: binary.function_at(start),
+            },
+            range: crate::binary::LineRange {
+                addresses: start..end,
+                file: range.file.clone(),
+                line: range.line,
+                inlined: range
+                    .inlined
+                    .iter()
+                    .map(|c| crate::binary::InlinedCall {
+                        symbol: c.symbol.clone(),
+                        file: c.file.clone(),
+                        line: c.line,
+                    })
+                    .collect(),
+                conditional_branches: range.conditional_branches.clone(),
+            },
             executions: within.clone().max().unwrap_or(0),
             instructions: within.sum(),
         });

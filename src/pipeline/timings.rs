@@ -37,7 +37,10 @@ const STAGES: [(&str, bool); 11] = [
 pub struct Timings([AtomicU64; STAGES.len()]);
 
 fn thread_ns() -> u64 {
-    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    let mut time = libc::timespec {
+        tv_sec: 0,
+        tv_nsec: 0,
+    };
     // SAFETY: the pointer is to a live `timespec`.
     unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &raw mut time) };
     time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
@@ -60,6 +63,12 @@ impl Timings {
 
     /// Each stage's name, whether it is serial, and its time so far.
     pub fn stages(&self) -> impl Iterator<Item = (&'static str, bool, Duration)> {
-        STAGES.iter().zip(&self.0).map(|(&(name, serial), ns)| (name, serial, Duration::from_nanos(ns.load(Ordering::Relaxed))))
+        STAGES.iter().zip(&self.0).map(|(&(name, serial), ns)| {
+            (
+                name,
+                serial,
+                Duration::from_nanos(ns.load(Ordering::Relaxed)),
+            )
+        })
     }
 }

@@ -11,7 +11,7 @@ const NS_PER_SECOND: u64 = 1_000_000_000;
 
 #[derive(Clone, Debug, Default)]
 pub struct Filter {
-    pub cpus: Option<CpuList>,
+    pub cpus: Option<IdList>,
     pub pids: Option<IdList>,
     pub tids: Option<IdList>,
     pub times: Option<TimeRanges>,
@@ -20,8 +20,6 @@ pub struct Filter {
 /// Numbers and ranges between commas: `0,2-4`.
 #[derive(Clone, Debug)]
 pub struct IdList(Vec<RangeInclusive<i32>>);
-
-pub type CpuList = IdList;
 
 /// `start,stop` in seconds, either of which may be left out, or shares of the recording such as
 /// `10%/2` and `0%-10%`.
@@ -37,36 +35,79 @@ impl Filter {
         let Some(TimeRanges::Percent(shares)) = &self.times else {
             return self.clone();
         };
-        let timed = recording.fragments.iter().filter_map(|f| Some((f.window.start, f.time?)));
+        let timed = recording
+            .fragments
+            .iter()
+            .filter_map(|f| Some((f.window.start, f.time?)));
         // A window that starts at 0 has no known start.
-        let first = timed.clone().map(|(start, end)| if start > 0 && recording.timed { start } else { end }).min();
-        let (first, last) = (first.unwrap_or(0), timed.map(|(_, end)| end).max().unwrap_or(0));
-        let time = |percent: f64| first + (last.saturating_sub(first) as f64 * percent / 100.0).round() as u64;
+        let first = timed
+            .clone()
+            .map(|(start, end)| {
+                if start > 0 && recording.timed {
+                    start
+                } else {
+                    end
+                }
+            })
+            .min();
+        let (first, last) = (
+            first.unwrap_or(0),
+            timed.map(|(_, end)| end).max().unwrap_or(0),
+        );
+        let time = |percent: f64| {
+            first + (last.saturating_sub(first) as f64 * percent / 100.0).round() as u64
+        };
         let range = |share: &RangeInclusive<f64>| {
             // Neighbouring shares have no row in common, and the outer ones leave none out.
-            let start = if *share.start() > 0.0 { time(*share.start()) } else { 0 };
-            start..=if *share.end() < 100.0 { time(*share.end()).saturating_sub(1) } else { u64::MAX }
+            let start = if *share.start() > 0.0 {
+                time(*share.start())
+            } else {
+                0
+            };
+            start..=if *share.end() < 100.0 {
+                time(*share.end()).saturating_sub(1)
+            } else {
+                u64::MAX
+            }
         };
-        Self { times: Some(TimeRanges::Nanoseconds(shares.iter().map(range).collect())), ..self.clone() }
+        Self {
+            times: Some(TimeRanges::Nanoseconds(shares.iter().map(range).collect())),
+            ..self.clone()
+        }
     }
 
     /// A value that is unknown passes no filter on it.
-    pub fn passes(&self, cpu: Option<i32>, pid: Option<i32>, tid: Option<i32>, time: Option<u64>) -> bool {
+    pub fn passes(
+        &self,
+        cpu: Option<i32>,
+        pid: Option<i32>,
+        tid: Option<i32>,
+        time: Option<u64>,
+    ) -> bool {
         self.test([cpu, pid, tid], time, false)
     }
 
     /// A value that is unknown passes every filter: a hole may hide rows that would have.
-    pub fn may_pass(&self, cpu: Option<i32>, pid: Option<i32>, tid: Option<i32>, time: Option<u64>) -> bool {
+    pub fn may_pass(
+        &self,
+        cpu: Option<i32>,
+        pid: Option<i32>,
+        tid: Option<i32>,
+        time: Option<u64>,
+    ) -> bool {
         self.test([cpu, pid, tid], time, true)
     }
 
     fn test(&self, [cpu, pid, tid]: [Option<i32>; 3], time: Option<u64>, unknown: bool) -> bool {
         let within = |ranges: &IdList, id: i32| ranges.0.iter().any(|range| range.contains(&id));
         let listed = |list: &Option<IdList>, id: Option<i32>| {
-            list.as_ref().is_none_or(|list| id.map_or(unknown, |id| within(list, id)))
+            list.as_ref()
+                .is_none_or(|list| id.map_or(unknown, |id| within(list, id)))
         };
         let in_time = match &self.times {
-            Some(TimeRanges::Nanoseconds(ranges)) => time.map_or(unknown, |t| ranges.iter().any(|r| r.contains(&t))),
+            Some(TimeRanges::Nanoseconds(ranges)) => {
+                time.map_or(unknown, |t| ranges.iter().any(|r| r.contains(&t)))
+            }
             _ => true,
         };
         in_time && listed(&self.cpus, cpu) && listed(&self.pids, pid) && listed(&self.tids, tid)
@@ -83,8 +124,15 @@ impl FromStr for IdList {
             (!range.is_empty()).then_some(range)
         };
         let items = list.trim().trim_end_matches(',').split(',');
-        let wrong = |item: &str| Error::usage(format!("'{}' is no number or range; write a list such as 0,2-4", item.trim()));
-        let mut ranges = items.map(|item| range(item).ok_or_else(|| wrong(item))).collect::<Result<Vec<_>, _>>()?;
+        let wrong = |item: &str| {
+            Error::usage(format!(
+                "'{}' is no number or range; write a list such as 0,2-4",
+                item.trim()
+            ))
+        };
+        let mut ranges = items
+            .map(|item| range(item).ok_or_else(|| wrong(item)))
+            .collect::<Result<Vec<_>, _>>()?;
         ranges.sort_by_key(|range| (*range.start(), *range.end()));
         ranges.dedup();
         Ok(Self(ranges))
@@ -97,12 +145,25 @@ impl FromStr for TimeRanges {
     fn from_str(text: &str) -> Result<Self, Error> {
         let tight = text.split(',').map(str::trim).collect::<Vec<_>>().join(",");
         let ranges = if text.contains('%') {
-            tight.split(',').map(share).collect::<Option<_>>().map(Self::Percent)
+            tight
+                .split(',')
+                .map(share)
+                .collect::<Option<_>>()
+                .map(Self::Percent)
         } else {
             // A space parts two ranges, unless it is beside the only comma.
-            let text = if text.matches(',').count() == 1 { &tight } else { text };
-            let ranges = text.split_whitespace().map(seconds_range).collect::<Option<Vec<_>>>();
-            ranges.filter(|ranges| !ranges.is_empty()).map(Self::Nanoseconds)
+            let text = if text.matches(',').count() == 1 {
+                &tight
+            } else {
+                text
+            };
+            let ranges = text
+                .split_whitespace()
+                .map(seconds_range)
+                .collect::<Option<Vec<_>>>();
+            ranges
+                .filter(|ranges| !ranges.is_empty())
+                .map(Self::Nanoseconds)
         };
         ranges.ok_or_else(|| Error::usage("write START,STOP in seconds, such as 1000.25,1000.5, or shares such as 10%/2 or 0%-10%"))
     }
@@ -111,18 +172,32 @@ impl FromStr for TimeRanges {
 fn seconds_range(text: &str) -> Option<RangeInclusive<u64>> {
     let nanoseconds = |text: &str| {
         let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
-        let fraction: u64 = (fraction.len() <= 9).then(|| format!("{fraction:0<9}"))?.parse().ok()?;
-        let whole = if whole.is_empty() { 0 } else { whole.parse::<u64>().ok()? };
+        let fraction: u64 = (fraction.len() <= 9)
+            .then(|| format!("{fraction:0<9}"))?
+            .parse()
+            .ok()?;
+        let whole = if whole.is_empty() {
+            0
+        } else {
+            whole.parse::<u64>().ok()?
+        };
         whole.checked_mul(NS_PER_SECOND)?.checked_add(fraction)
     };
     let (start, stop) = text.split_once(',').unwrap_or((text, ""));
-    let range = nanoseconds(start)?..=if stop.is_empty() { u64::MAX } else { nanoseconds(stop)? };
+    let range = nanoseconds(start)?..=if stop.is_empty() {
+        u64::MAX
+    } else {
+        nanoseconds(stop)?
+    };
     (!range.is_empty()).then_some(range)
 }
 
 fn share(text: &str) -> Option<RangeInclusive<f64>> {
     let percent = |text: &str| text.trim().strip_suffix('%')?.parse::<f64>().ok();
-    let (start, end) = match (text.split_once('-'), text.split_once('/').unwrap_or((text, "1"))) {
+    let (start, end) = match (
+        text.split_once('-'),
+        text.split_once('/').unwrap_or((text, "1")),
+    ) {
         (Some((start, end)), _) => (percent(start)?, percent(end)?),
         (None, (size, nth)) => {
             let (size, nth) = (percent(size)?, f64::from(nth.trim().parse::<u32>().ok()?));
@@ -141,7 +216,11 @@ impl fmt::Display for Filter {
             (first, last) if first == last => first.to_string(),
             (first, last) => format!("{first}-{last}"),
         };
-        for (name, list) in [("cpu", &self.cpus), ("pid", &self.pids), ("tid", &self.tids)] {
+        for (name, list) in [
+            ("cpu", &self.cpus),
+            ("pid", &self.pids),
+            ("tid", &self.tids),
+        ] {
             if let Some(IdList(ranges)) = list {
                 write!(f, " --{name}={}", join(ranges, ",", id_range))?;
             }
@@ -151,10 +230,16 @@ impl fmt::Display for Filter {
             _ => format!("{}.{:09}", ns / NS_PER_SECOND, ns % NS_PER_SECOND),
         };
         let times = self.times.iter().map(|times| match times {
-            TimeRanges::Nanoseconds(ranges) => join(ranges, " ", |r| format!("{},{}", seconds(r.start()), seconds(r.end()))),
-            TimeRanges::Percent(shares) => join(shares, ",", |r| format!("{}%-{}%", r.start(), r.end())),
+            TimeRanges::Nanoseconds(ranges) => join(ranges, " ", |r| {
+                format!("{},{}", seconds(r.start()), seconds(r.end()))
+            }),
+            TimeRanges::Percent(shares) => {
+                join(shares, ",", |r| format!("{}%-{}%", r.start(), r.end()))
+            }
         });
-        times.into_iter().try_for_each(|times| write!(f, " --time='{times}'"))
+        times
+            .into_iter()
+            .try_for_each(|times| write!(f, " --time='{times}'"))
     }
 }
 
@@ -164,7 +249,15 @@ mod tests {
 
     #[test]
     fn times_are_read_as_perf_spells_them() {
-        let spelled = |text: &str| text.parse().ok().map(|times| Filter { times: Some(times), ..Filter::default() }.to_string());
+        let spelled = |text: &str| {
+            text.parse().ok().map(|times| {
+                Filter {
+                    times: Some(times),
+                    ..Filter::default()
+                }
+                .to_string()
+            })
+        };
         let cases = [
             ("1.5,2", "1.500000000,2.000000000"),
             (" 1.5, 2 ", "1.500000000,2.000000000"),
@@ -176,15 +269,28 @@ mod tests {
         for (typed, meant) in cases {
             assert_eq!(spelled(typed), Some(format!(" --time='{meant}'")));
         }
-        for wrong in ["", "2,1", "1,5,2,5", "1.0000000001,2", "x", "10%/11", "10%/0"] {
+        for wrong in [
+            "",
+            "2,1",
+            "1,5,2,5",
+            "1.0000000001,2",
+            "x",
+            "10%/11",
+            "10%/0",
+        ] {
             assert_eq!(spelled(wrong), None, "{wrong}");
         }
     }
 
     #[test]
     fn a_list_holds_numbers_and_ranges() {
-        let filter = Filter { cpus: Some(" 4-5, 0,".parse().unwrap()), ..Filter::default() };
-        let passing: Vec<_> = (0..8).filter(|&cpu| filter.passes(Some(cpu), None, None, None)).collect();
+        let filter = Filter {
+            cpus: Some(" 4-5, 0,".parse().unwrap()),
+            ..Filter::default()
+        };
+        let passing: Vec<_> = (0..8)
+            .filter(|&cpu| filter.passes(Some(cpu), None, None, None))
+            .collect();
         assert_eq!(passing, [0, 4, 5]);
         assert!(!filter.passes(None, None, None, None));
         assert!("3-1".parse::<IdList>().is_err());

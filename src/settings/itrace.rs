@@ -27,7 +27,11 @@ pub struct Itrace {
 
 impl Default for Itrace {
     fn default() -> Self {
-        Self { branches: true, period: Some(10_000), ..Self::NOTHING }
+        Self {
+            branches: true,
+            period: Some(10_000),
+            ..Self::NOTHING
+        }
     }
 }
 
@@ -48,23 +52,38 @@ impl Itrace {
     }
 
     pub fn keeps(&self, kind: Kind) -> bool {
-        self.keeps_every_kind() || self.only_calls && kind.is_call() || self.only_returns && kind == Kind::Return
+        self.keeps_every_kind()
+            || self.only_calls && kind.is_call()
+            || self.only_returns && kind == Kind::Return
     }
 
     /// What the user may not expect of this choice.
     pub fn note(&self) -> Option<String> {
         let period = self.period.filter(|_| self.period_was_time)?;
-        Some(format!("--itrace: as in perf, a period counts instructions, not time; this one is {period} instructions"))
+        Some(format!(
+            "--itrace: as in perf, a period counts instructions, not time; this one is {period} instructions"
+        ))
     }
 
     fn set_period(&mut self, number: Option<u64>, rest: &mut &str) -> Result<(), String> {
-        let units = [("ms", 1_000_000), ("us", 1000), ("ns", 1), ("t", 1), ("i", 1)];
+        let units = [
+            ("ms", 1_000_000),
+            ("us", 1000),
+            ("ns", 1),
+            ("t", 1),
+            ("i", 1),
+        ];
         *rest = rest.trim_start();
-        let unit = units.iter().find(|(unit, _)| number.is_some() && rest.starts_with(unit));
+        let unit = units
+            .iter()
+            .find(|(unit, _)| number.is_some() && rest.starts_with(unit));
         let (unit, scale) = unit.copied().unwrap_or(("", 1));
         *rest = &rest[unit.len()..];
         self.period_was_time = !matches!(unit, "" | "i");
-        let period = number.unwrap_or(DEFAULT_PERIOD).checked_mul(scale).filter(|&n| n <= MOST_PERIOD);
+        let period = number
+            .unwrap_or(DEFAULT_PERIOD)
+            .checked_mul(scale)
+            .filter(|&n| n <= MOST_PERIOD);
         // perf's users write a period of 0 for every instruction.
         self.period = Some(period.ok_or("the period is too large")?.max(1));
         Ok(())
@@ -76,9 +95,14 @@ impl Itrace {
             rest = &rest[letter.len_utf8()..];
             let mut number = || {
                 let digits;
-                (digits, rest) = rest.split_at(rest.find(|c: char| !c.is_ascii_digit()).unwrap_or(rest.len()));
+                (digits, rest) = rest.split_at(
+                    rest.find(|c: char| !c.is_ascii_digit())
+                        .unwrap_or(rest.len()),
+                );
                 let parsed = (!digits.is_empty()).then(|| digits.parse::<u64>());
-                parsed.transpose().map_err(|_| format!("the number after '{letter}' is too large"))
+                parsed
+                    .transpose()
+                    .map_err(|_| format!("the number after '{letter}' is too large"))
             };
             match letter {
                 'b' => itrace.branches = true,
@@ -86,16 +110,29 @@ impl Itrace {
                 'r' => (itrace.branches, itrace.only_returns) = (true, true),
                 'i' => itrace.set_period(number()?, &mut rest)?,
                 'l' => match number()?.unwrap_or(DEFAULT_LAST_BRANCHES) {
-                    size if (1..=Track::MOST_HISTORY as u64).contains(&size) => itrace.last_branches = Some(size as usize),
-                    _ => return Err(format!("'l' takes a size from 1 to {}", Track::MOST_HISTORY)),
+                    size if (1..=Track::MOST_HISTORY as u64).contains(&size) => {
+                        itrace.last_branches = Some(size as usize)
+                    }
+                    _ => {
+                        return Err(format!(
+                            "'l' takes a size from 1 to {}",
+                            Track::MOST_HISTORY
+                        ));
+                    }
                 },
                 's' => itrace.skip = number()?.ok_or("'s' needs the number of rows to skip")?,
                 'Z' => itrace.timestamps = Timestamps::Ignored,
-                'T' if itrace.timestamps != Timestamps::Ignored => itrace.timestamps = Timestamps::Trusted,
+                'T' if itrace.timestamps != Timestamps::Ignored => {
+                    itrace.timestamps = Timestamps::Trusted
+                }
                 // Gaps and stacks are always written.
                 'g' => _ = number()?,
                 'e' | 'T' | ' ' | ',' => {}
-                _ => return Err(format!("the letter '{letter}' is not supported; use b, c, r, i, l, s, e, g, Z or T")),
+                _ => {
+                    return Err(format!(
+                        "the letter '{letter}' is not supported; use b, c, r, i, l, s, e, g, Z or T"
+                    ));
+                }
             }
         }
         Ok(itrace)
@@ -150,14 +187,30 @@ mod tests {
             ("g", "e"),
         ];
         for (typed, spelled) in cases {
-            assert_eq!(typed.parse::<Itrace>().unwrap().to_string(), spelled, "{typed}");
+            assert_eq!(
+                typed.parse::<Itrace>().unwrap().to_string(),
+                spelled,
+                "{typed}"
+            );
         }
     }
 
     #[test]
     fn an_error_names_the_letter() {
-        for (typed, named) in [("bx", "'x'"), ("l1025", "'l'"), ("s", "'s'"), ("i99999999999999999999", "'i'")] {
-            assert!(typed.parse::<Itrace>().unwrap_err().to_string().contains(named), "{typed}");
+        for (typed, named) in [
+            ("bx", "'x'"),
+            ("l1025", "'l'"),
+            ("s", "'s'"),
+            ("i99999999999999999999", "'i'"),
+        ] {
+            assert!(
+                typed
+                    .parse::<Itrace>()
+                    .unwrap_err()
+                    .to_string()
+                    .contains(named),
+                "{typed}"
+            );
         }
     }
 }

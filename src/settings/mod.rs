@@ -3,7 +3,7 @@
 mod filter;
 mod itrace;
 
-pub use filter::{CpuList, Filter, IdList, TimeRanges};
+pub use filter::{Filter, IdList, TimeRanges};
 pub use itrace::Itrace;
 
 use crate::binary::SearchPaths;
@@ -36,6 +36,11 @@ impl Settings {
             (self.trust_code, " --trust-code"),
         ];
         let switches = switches.iter().filter(|(on, _)| *on).map(|(_, name)| *name);
-        format!("--itrace={}{}{}", self.itrace, self.filter, switches.collect::<String>())
+        format!(
+            "--itrace={}{}{}",
+            self.itrace,
+            self.filter,
+            switches.collect::<String>()
+        )
     }
 }

@@ -23,8 +23,16 @@ pub struct Shared<'a> {
 impl<'a> Shared<'a> {
     pub fn new(scene: Scene<'a>, settings: &Settings) -> Self {
         let filter = settings.filter.for_recording(scene.layouts.recording);
-        let settings = Settings { filter, ..settings.clone() };
-        Self { scene, settings, functions: Functions::default(), spool: Spool::default() }
+        let settings = Settings {
+            filter,
+            ..settings.clone()
+        };
+        Self {
+            scene,
+            settings,
+            functions: Functions::default(),
+            spool: Spool::default(),
+        }
     }
 
     pub fn code(&self) -> &'a Code {
@@ -79,7 +87,12 @@ pub struct Analysis {
 
 impl Analyst {
     /// Without `summarise`, only what rows and samples need is worked out.
-    pub fn analyse(&mut self, track: Track, shared: &Shared<'_>, summarise: bool) -> Result<Analysis> {
+    pub fn analyse(
+        &mut self,
+        track: Track,
+        shared: &Shared<'_>,
+        summarise: bool,
+    ) -> Result<Analysis> {
         let mut piece = Piece::new(track, &shared.settings, shared.code());
         let legs = shared.code().size().0;
         self.tallies.resize(legs, Tally::default());
@@ -87,28 +100,67 @@ impl Analyst {
         self.stack.start_piece();
         self.stack.summary.clear();
         self.instructions = 0;
-        self.index.nodes = vec![0; if shared.settings.period().is_some() { piece.track.legs.len() } else { 0 }];
+        self.index.nodes = vec![
+            0;
+            if shared.settings.period().is_some() {
+                piece.track.legs.len()
+            } else {
+                0
+            }
+        ];
         let mut stints = Vec::with_capacity(piece.track.stints.len());
         let mut first_run = 0;
         for (index, stint) in piece.track.stints.iter().enumerate() {
-            let end = piece.track.stints.get(index + 1).map_or(usize::MAX, |next| next.leg);
+            let end = piece
+                .track
+                .stints
+                .get(index + 1)
+                .map_or(usize::MAX, |next| next.leg);
             let count = piece.runs[first_run..].partition_point(|run| run.legs.start < end);
             if count > 0 {
-                stints.push(self.stint(stint, &piece.track, &mut piece.runs[first_run..][..count], shared));
+                stints.push(self.stint(
+                    stint,
+                    &piece.track,
+                    &mut piece.runs[first_run..][..count],
+                    shared,
+                ));
             }
             first_run += count;
         }
-        let start = if summarise { shared.spool.append(&self.stack.summary)? } else { 0 };
-        for range in stints.iter_mut().flat_map(|stint| [&mut stint.counts, &mut stint.stack_summary]) {
+        let start = if summarise {
+            shared.spool.append(&self.stack.summary)?
+        } else {
+            0
+        };
+        for range in stints
+            .iter_mut()
+            .flat_map(|stint| [&mut stint.counts, &mut stint.stack_summary])
+        {
             *range = start + range.start..start + range.end;
         }
         self.index.instructions = self.instructions;
-        Ok(Analysis { piece, stints, index: std::mem::take(&mut self.index), nodes: self.stack.node_count() })
+        Ok(Analysis {
+            piece,
+            stints,
+            index: std::mem::take(&mut self.index),
+            nodes: self.stack.node_count(),
+        })
     }
 
-    fn stint(&mut self, stint: &Stint, track: &Track, runs: &mut [Run], shared: &Shared<'_>) -> StintRecord {
-        let (summary_start, first_node) = (self.stack.summary.len() as u64, self.stack.node_count());
-        self.stint_start = Position { row: runs[0].row, instructions: self.instructions, ..Position::default() };
+    fn stint(
+        &mut self,
+        stint: &Stint,
+        track: &Track,
+        runs: &mut [Run],
+        shared: &Shared<'_>,
+    ) -> StintRecord {
+        let (summary_start, first_node) =
+            (self.stack.summary.len() as u64, self.stack.node_count());
+        self.stint_start = Position {
+            row: runs[0].row,
+            instructions: self.instructions,
+            ..Position::default()
+        };
         self.stack.segments = 0;
         self.stack.start_segment();
         let mut gaps = &track.gaps[track.gaps.partition_point(|gap| gap.mark.leg < stint.leg)..];
@@ -123,7 +175,10 @@ impl Analyst {
                 self.stack.defer(Deferred::Forget, last);
             }
             if index == 0 {
-                self.stack.defer(Deferred::Enter(track.legs[run.legs.start]), self.position(run, run.legs.start, shared));
+                self.stack.defer(
+                    Deferred::Enter(track.legs[run.legs.start]),
+                    self.position(run, run.legs.start, shared),
+                );
             }
             let before = self.instructions;
             let mut start = run.legs.start;
@@ -131,7 +186,10 @@ impl Analyst {
                 if start % CHECKPOINT_LEGS == 0 {
                     self.index.checkpoints.push(self.instructions);
                 }
-                let end = run.legs.end.min((start / CHECKPOINT_LEGS + 1) * CHECKPOINT_LEGS);
+                let end = run
+                    .legs
+                    .end
+                    .min((start / CHECKPOINT_LEGS + 1) * CHECKPOINT_LEGS);
                 match run.passes && !shared.settings.calls {
                     true => self.count_quickly(start..end, &track.legs, run, shared),
                     false => self.count_slowly(start..end, &track.legs, run, shared),
@@ -148,7 +206,10 @@ impl Analyst {
         let counts_start = self.stack.summary.len() as u64;
         for leg in self.counted.drain(..) {
             put(&mut self.stack.summary, leg.0);
-            put(&mut self.stack.summary, std::mem::take(&mut self.tallies[leg.0 as usize].count));
+            put(
+                &mut self.stack.summary,
+                std::mem::take(&mut self.tallies[leg.0 as usize].count),
+            );
         }
         let passing = runs.iter().filter(|run| run.passes);
         StintRecord {
@@ -168,7 +229,9 @@ impl Analyst {
     }
 
     fn position(&self, run: &Run, leg: usize, shared: &Shared<'_>) -> Position {
-        let traced = shared.settings.calls && shared.scene.time_source == TimeSource::Trace && run.ticks.is_some();
+        let traced = shared.settings.calls
+            && shared.scene.time_source == TimeSource::Trace
+            && run.ticks.is_some();
         Position {
             row: run.row_of(leg) - self.stint_start.row,
             instructions: self.instructions - self.stint_start.instructions,
@@ -177,7 +240,13 @@ impl Analyst {
         }
     }
 
-    fn count_quickly(&mut self, range: Range<usize>, legs: &[LegId], run: &Run, shared: &Shared<'_>) {
+    fn count_quickly(
+        &mut self,
+        range: Range<usize>,
+        legs: &[LegId],
+        run: &Run,
+        shared: &Shared<'_>,
+    ) {
         let mut nodes = [0; CHECKPOINT_LEGS];
         // Run by the top frame, and not yet added to it.
         let mut instructions = 0;
@@ -196,9 +265,11 @@ impl Analyst {
             self.stack.run(std::mem::take(&mut instructions));
             if tally.way == Way::Call {
                 if tally.caller_node != self.stack.top {
-                    (tally.caller_node, tally.callee_node) = (self.stack.top, self.stack.child(tally.callee));
+                    (tally.caller_node, tally.callee_node) =
+                        (self.stack.top, self.stack.child(tally.callee));
                 }
-                self.stack.call(tally.callee, tally.callee_node, tally.token);
+                self.stack
+                    .call(tally.callee, tally.callee_node, tally.token);
             } else if tally.way != Way::Return || !self.stack.plain_return(tally.token) {
                 self.take_step(leg, run, range.start + offset, shared);
             }
@@ -211,17 +282,29 @@ impl Analyst {
     }
 
     /// The same where rows are filtered out, or where each call is to be a row.
-    fn count_slowly(&mut self, range: Range<usize>, legs: &[LegId], run: &Run, shared: &Shared<'_>) {
+    fn count_slowly(
+        &mut self,
+        range: Range<usize>,
+        legs: &[LegId],
+        run: &Run,
+        shared: &Shared<'_>,
+    ) {
         for (index, &leg) in range.clone().zip(&legs[range]) {
             match self.tallies[leg.0 as usize] {
                 Tally { count: 0, .. } if run.passes => self.first_in_stint(leg, shared),
-                Tally { way: Way::Unknown, .. } => self.learn(leg, shared),
+                Tally {
+                    way: Way::Unknown, ..
+                } => self.learn(leg, shared),
                 _ => {}
             }
             let tally = &mut self.tallies[leg.0 as usize];
             tally.count += u32::from(run.passes);
             self.instructions += u64::from(tally.instructions);
-            self.stack.run(if run.passes { tally.instructions.into() } else { 0 });
+            self.stack.run(if run.passes {
+                tally.instructions.into()
+            } else {
+                0
+            });
             if let Some(node) = self.index.nodes.get_mut(index) {
                 *node = self.stack.top;
             }
@@ -235,7 +318,8 @@ impl Analyst {
     fn take_step(&mut self, leg: LegId, run: &Run, index: usize, shared: &Shared<'_>) {
         let step = self.steps[leg.0 as usize];
         if shared.settings.calls || !self.stack.step(step, &shared.functions, run.passes) {
-            self.stack.defer(Deferred::Step(leg), self.position(run, index, shared));
+            self.stack
+                .defer(Deferred::Step(leg), self.position(run, index, shared));
         }
     }
 
@@ -250,14 +334,35 @@ impl Analyst {
 
     fn learn(&mut self, leg: LegId, shared: &Shared<'_>) {
         let step = Step::of(leg, shared.code(), &shared.functions);
-        let tally = Tally { instructions: shared.code().leg(leg).instructions, ..Tally::default() };
+        let tally = Tally {
+            instructions: shared.code().leg(leg).instructions,
+            ..Tally::default()
+        };
         self.steps[leg.0 as usize] = step;
         self.tallies[leg.0 as usize] = match step.action {
-            _ if step.resumes_at.is_some() => Tally { way: Way::Other, ..tally },
-            Move::Stay => Tally { way: Way::Stay, ..tally },
-            Move::Call { callee, returns_to } => Tally { way: Way::Call, callee, token: returns_to, ..tally },
-            Move::Return(Some(target)) => Tally { way: Way::Return, token: target.token, ..tally },
-            _ => Tally { way: Way::Other, ..tally },
+            _ if step.resumes_at.is_some() => Tally {
+                way: Way::Other,
+                ..tally
+            },
+            Move::Stay => Tally {
+                way: Way::Stay,
+                ..tally
+            },
+            Move::Call { callee, returns_to } => Tally {
+                way: Way::Call,
+                callee,
+                token: returns_to,
+                ..tally
+            },
+            Move::Return(Some(target)) => Tally {
+                way: Way::Return,
+                token: target.token,
+                ..tally
+            },
+            _ => Tally {
+                way: Way::Other,
+                ..tally
+            },
         };
     }
 }
@@ -265,5 +370,8 @@ impl Analyst {
 /// Whether the thread may be anywhere after such a gap, rather than in code that it called.
 fn loses_track(reason: GapReason) -> bool {
     use GapReason::*;
-    matches!(reason, Overflow | Truncated | LostRecords | NoSync | BadPacket)
+    matches!(
+        reason,
+        Overflow | Truncated | LostRecords | NoSync | BadPacket
+    )
 }

@@ -58,36 +58,72 @@ pub struct Ledger {
 
 impl Ledger {
     pub fn enter(&mut self, analysis: Analysis, shared: &Shared<'_>) -> (Piece, SampleIndex) {
-        let Analysis { mut piece, stints, mut index, nodes } = analysis;
+        let Analysis {
+            mut piece,
+            stints,
+            mut index,
+            nodes,
+        } = analysis;
         let (settings, stream) = (&shared.settings, piece.track.stream);
         let totals = self.streams.entry(stream).or_default();
         piece.first_seq = totals.next_seq;
         totals.next_seq += piece.rows;
         totals.bytes = totals.bytes.saturating_add(piece.track.bytes);
-        totals.undecoded_bytes = totals.undecoded_bytes.saturating_add(piece.track.undecoded_bytes);
-        totals.first_cpu = totals.first_cpu.or(piece.track.spans.first().and_then(|(_, who)| who.cpu));
-        piece.runs.iter_mut().take_while(|run| run.time < totals.time).for_each(|run| run.time = totals.time);
+        totals.undecoded_bytes = totals
+            .undecoded_bytes
+            .saturating_add(piece.track.undecoded_bytes);
+        totals.first_cpu =
+            totals
+                .first_cpu
+                .or(piece.track.spans.first().and_then(|(_, who)| who.cpu));
+        piece
+            .runs
+            .iter_mut()
+            .take_while(|run| run.time < totals.time)
+            .for_each(|run| run.time = totals.time);
         totals.time = piece.runs.last().map_or(totals.time, |run| run.time);
 
         (index.first_node, index.phase) = (self.nodes, totals.phase);
         if let Some(period) = settings.period() {
             let restarts = settings.itrace.last_branches.is_some();
-            totals.phase = index.phase_at(piece.track.legs.len(), &piece, shared.code(), period, restarts);
+            totals.phase = index.phase_at(
+                piece.track.legs.len(),
+                &piece,
+                shared.code(),
+                period,
+                restarts,
+            );
         }
-        self.stints.extend(stints.into_iter().map(|stint| StintRecord {
-            first_seq: piece.first_seq + stint.first_seq,
-            first_node: self.nodes + stint.first_node,
-            ..stint
-        }));
+        self.stints
+            .extend(stints.into_iter().map(|stint| StintRecord {
+                first_seq: piece.first_seq + stint.first_seq,
+                first_node: self.nodes + stint.first_node,
+                ..stint
+            }));
         self.nodes += nodes;
 
-        for runs in piece.runs.chunk_by(|a, b| (a.span, a.passes) == (b.span, b.passes)).filter(|runs| runs[0].passes) {
-            let (who, first_time, last_time) = (piece.who(&runs[0]), runs[0].time, runs[runs.len() - 1].time);
+        for runs in piece
+            .runs
+            .chunk_by(|a, b| (a.span, a.passes) == (b.span, b.passes))
+            .filter(|runs| runs[0].passes)
+        {
+            let (who, first_time, last_time) =
+                (piece.who(&runs[0]), runs[0].time, runs[runs.len() - 1].time);
             let instructions = runs.iter().map(|run| run.instructions).sum::<u64>();
             totals.instructions += instructions;
             totals.branches += runs.iter().map(|run| run.rows()).sum::<u64>();
-            let new = || ThreadTotals { pid: who.pid, tid: who.tid, comm: who.comm.clone(), instructions: 0, first_time, last_time };
-            let thread = self.threads.entry((who.pid, who.tid, who.program)).or_insert_with(new);
+            let new = || ThreadTotals {
+                pid: who.pid,
+                tid: who.tid,
+                comm: who.comm.clone(),
+                instructions: 0,
+                first_time,
+                last_time,
+            };
+            let thread = self
+                .threads
+                .entry((who.pid, who.tid, who.program))
+                .or_insert_with(new);
             thread.instructions += instructions;
             thread.first_time = thread.first_time.into_iter().chain(first_time).min();
             if last_time >= thread.last_time {
@@ -95,18 +131,37 @@ impl Ledger {
             }
         }
 
-        let (gaps, events) = (std::mem::take(&mut piece.track.gaps), std::mem::take(&mut piece.track.events));
+        let (gaps, events) = (
+            std::mem::take(&mut piece.track.gaps),
+            std::mem::take(&mut piece.track.events),
+        );
         let seq = |mark: &Mark| stream.map(|_| piece.seq_at(mark.leg));
         let filter = &settings.filter;
-        for gap in gaps.into_iter().filter(|gap| filter.may_pass(gap.mark.cpu, gap.mark.pid, gap.mark.tid, gap.mark.time)) {
+        for gap in gaps
+            .into_iter()
+            .filter(|gap| filter.may_pass(gap.mark.cpu, gap.mark.pid, gap.mark.tid, gap.mark.time))
+        {
             totals.gaps += 1;
-            if let Some((count, bytes)) = gap.binary.map(|binary| self.gaps_in.entry(binary).or_default()) {
+            if let Some((count, bytes)) = gap
+                .binary
+                .map(|binary| self.gaps_in.entry(binary).or_default())
+            {
                 (*count, *bytes) = (*count + 1, *bytes + gap.bytes.unwrap_or(0));
             }
-            self.gaps.push(Located { stream, seq: seq(&gap.mark), item: gap });
+            self.gaps.push(Located {
+                stream,
+                seq: seq(&gap.mark),
+                item: gap,
+            });
         }
-        let events = events.into_iter().filter(|Event { mark, .. }| filter.passes(mark.cpu, mark.pid, mark.tid, mark.time));
-        self.events.extend(events.map(|event| Located { stream, seq: seq(&event.mark), item: event }));
+        let events = events
+            .into_iter()
+            .filter(|Event { mark, .. }| filter.passes(mark.cpu, mark.pid, mark.tid, mark.time));
+        self.events.extend(events.map(|event| Located {
+            stream,
+            seq: seq(&event.mark),
+            item: event,
+        }));
 
         let mut to_skip = settings.itrace.skip - self.skipped_branches;
         if to_skip > 0 {
@@ -117,6 +172,9 @@ impl Ledger {
     }
 
     pub fn total(&self, field: impl Fn(&StreamTotals) -> u64) -> u64 {
-        self.streams.values().map(field).fold(0, u64::saturating_add)
+        self.streams
+            .values()
+            .map(field)
+            .fold(0, u64::saturating_add)
     }
 }

@@ -45,9 +45,29 @@ pub(super) struct Clues {
 
 impl StintRecord {
     pub(super) fn new(stint: &Stint) -> Self {
-        let Stint { pid, tid, cpu, fragment, switched_in, ticks, earlier_ticks, .. } = *stint;
-        let clues = Clues { cpu, fragment, switched_in, key: ticks.or(earlier_ticks), exact: ticks.is_some() };
-        Self { pid, tid, clues, ..Self::default() }
+        let Stint {
+            pid,
+            tid,
+            cpu,
+            fragment,
+            switched_in,
+            ticks,
+            earlier_ticks,
+            ..
+        } = *stint;
+        let clues = Clues {
+            cpu,
+            fragment,
+            switched_in,
+            key: ticks.or(earlier_ticks),
+            exact: ticks.is_some(),
+        };
+        Self {
+            pid,
+            tid,
+            clues,
+            ..Self::default()
+        }
     }
 
     /// Every CPU has an idle thread 0, and unknown threads on two CPUs are not the same.
@@ -75,18 +95,22 @@ pub fn order_stints(stints: &mut [StintRecord], recording: &Recording) -> Vec<Sl
     let (mut slices, mut call_id) = (Vec::new(), 0);
     for thread in stints.chunk_by_mut(|a, b| (a.pid, a.tid) == (b.pid, b.tid)) {
         let one_stream = thread[0].stream == thread[thread.len() - 1].stream;
-        let order_known = one_stream || thread[0].is_one_thread() && order_thread(thread, recording);
+        let order_known =
+            one_stream || thread[0].is_one_thread() && order_thread(thread, recording);
         let first_slice = slices.len();
         let (mut instructions, mut stream) = (0, None);
         for stint in thread {
             let earlier_stream = stream.replace(stint.stream);
-            stint.starts_stack = earlier_stream.is_none_or(|earlier| earlier != stint.stream && !stint.is_one_thread());
+            stint.starts_stack = earlier_stream
+                .is_none_or(|earlier| earlier != stint.stream && !stint.is_one_thread());
             stint.start_instruction = instructions;
             instructions += stint.instructions;
             call_id += std::mem::replace(&mut stint.first_call_id, call_id);
             let thread_order = (slices.len() - first_slice) as u64;
             let last: Option<&mut Slice> = slices[first_slice..].last_mut();
-            match last.filter(|last| (last.stream, last.seqs.end) == (stint.stream, stint.first_seq)) {
+            match last
+                .filter(|last| (last.stream, last.seqs.end) == (stint.stream, stint.first_seq))
+            {
                 Some(last) => {
                     last.seqs.end += stint.rows;
                     last.instructions += stint.passing_instructions;
@@ -130,7 +154,9 @@ fn order_thread(stints: &mut [StintRecord], recording: &Recording) -> bool {
     stints.windows(2).all(|pair| {
         let (a, b) = (&pair[0], &pair[1]);
         let dated_apart = a.clues.exact && b.clues.exact && a.clues.key < b.clues.key;
-        let recorded_apart = recording.timed && a.clues.fragment != b.clues.fragment && fragment(a).window.end <= fragment(b).window.start;
+        let recorded_apart = recording.timed
+            && a.clues.fragment != b.clues.fragment
+            && fragment(a).window.end <= fragment(b).window.start;
         a.stream == b.stream || dated_apart || recorded_apart
     })
 }
@@ -139,15 +165,27 @@ fn order_thread(stints: &mut [StintRecord], recording: &Recording) -> bool {
 /// their numbers differ, a stint gets the time of its fragment.
 fn date_by_records(stints: &mut [StintRecord], recording: &Recording) {
     let mut switches: FxHashMap<i32, Vec<Moment>> = FxHashMap::default();
-    for &(moment, cpu) in stints[0].tid.map_or(&[][..], |tid| recording.switch_ins(tid)) {
+    for &(moment, cpu) in stints[0]
+        .tid
+        .map_or(&[][..], |tid| recording.switch_ins(tid))
+    {
         switches.entry(cpu).or_default().push(moment);
     }
-    for stints in stints.chunk_by_mut(|a, b| (a.stream, a.clues.fragment) == (b.stream, b.clues.fragment)) {
+    for stints in
+        stints.chunk_by_mut(|a, b| (a.stream, a.clues.fragment) == (b.stream, b.clues.fragment))
+    {
         let window = recording.fragments[stints[0].clues.fragment as usize].window;
-        let on_cpu = stints[0].clues.cpu.and_then(|cpu| switches.get(&cpu)).map_or(&[][..], Vec::as_slice);
+        let on_cpu = stints[0]
+            .clues
+            .cpu
+            .and_then(|cpu| switches.get(&cpu))
+            .map_or(&[][..], Vec::as_slice);
         let within = &on_cpu[on_cpu.partition_point(|&moment| moment < window.start)..];
         let within = &within[..within.partition_point(|&moment| moment <= window.end)];
-        let stays = 1 + stints[1..].iter().filter(|stint| stint.clues.switched_in).count();
+        let stays = 1 + stints[1..]
+            .iter()
+            .filter(|stint| stint.clues.switched_in)
+            .count();
         let mut stay = 0;
         for (index, stint) in stints.iter_mut().enumerate() {
             stay += usize::from(index > 0 && stint.clues.switched_in);

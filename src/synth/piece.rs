@@ -42,7 +42,11 @@ impl Run {
     }
 
     pub fn rows(&self) -> u64 {
-        if self.silent { 0 } else { self.legs.len() as u64 }
+        if self.silent {
+            0
+        } else {
+            self.legs.len() as u64
+        }
     }
 }
 
@@ -54,7 +58,13 @@ impl Piece {
         if let Some((leg, _)) = track.cycles.last_mut() {
             *leg = (*leg).min(track.legs.len().saturating_sub(1));
         }
-        let mut piece = Self { track, runs, selection: Vec::new(), rows, first_seq: 0 };
+        let mut piece = Self {
+            track,
+            runs,
+            selection: Vec::new(),
+            rows,
+            first_seq: 0,
+        };
         if settings.writes_branches() {
             piece.select(settings, code);
         }
@@ -63,12 +73,21 @@ impl Piece {
 
     fn select(&mut self, settings: &Settings, code: &Code) {
         let itrace = &settings.itrace;
-        for (index, run) in self.runs.iter().enumerate().filter(|(_, run)| run.passes && !run.silent) {
+        for (index, run) in self
+            .runs
+            .iter()
+            .enumerate()
+            .filter(|(_, run)| run.passes && !run.silent)
+        {
             if itrace.keeps_every_kind() {
                 self.selection.push((index, run.legs.clone()));
                 continue;
             }
-            for leg in run.legs.clone().filter(|&leg| itrace.keeps(code.leg(self.track.legs[leg]).kind)) {
+            for leg in run
+                .legs
+                .clone()
+                .filter(|&leg| itrace.keeps(code.leg(self.track.legs[leg]).kind))
+            {
                 match self.selection.last_mut() {
                     Some((last, legs)) if *last == index && legs.end == leg => legs.end += 1,
                     _ => self.selection.push((index, leg..leg + 1)),
@@ -106,7 +125,11 @@ impl Piece {
 
     /// The `seq` of the row that counts `leg`, or of the next piece's first.
     pub fn seq_at(&self, leg: usize) -> u64 {
-        self.first_seq + self.runs.get(self.run_at(leg)).map_or(self.rows, |run| run.row_of(leg))
+        self.first_seq
+            + self
+                .runs
+                .get(self.run_at(leg))
+                .map_or(self.rows, |run| run.row_of(leg))
     }
 }
 
@@ -124,10 +147,18 @@ fn runs(track: &Track, settings: &Settings, code: &Code) -> Vec<Run> {
             mark(*cursor).unwrap_or(usize::MAX)
         };
         let mut end = (track.legs.len())
-            .min(beyond(&mut span, &|i| track.spans.get(i).map(|(leg, _)| *leg)))
-            .min(beyond(&mut stamp, &|i| track.stamps.get(i).map(|stamp| stamp.end)))
-            .min(beyond(&mut stint, &|i| track.stints.get(i).map(|stint| stint.leg)))
-            .min(beyond(&mut gap, &|i| track.gaps.get(i).map(|gap| gap.mark.leg)))
+            .min(beyond(&mut span, &|i| {
+                track.spans.get(i).map(|(leg, _)| *leg)
+            }))
+            .min(beyond(&mut stamp, &|i| {
+                track.stamps.get(i).map(|stamp| stamp.end)
+            }))
+            .min(beyond(&mut stint, &|i| {
+                track.stints.get(i).map(|stint| stint.leg)
+            }))
+            .min(beyond(&mut gap, &|i| {
+                track.gaps.get(i).map(|gap| gap.mark.leg)
+            }))
             .min(beyond(&mut silent, &|i| track.silent.get(i).copied()));
         let is_silent = silent > 0 && track.silent[silent - 1] == start;
         if is_silent {
@@ -146,7 +177,11 @@ fn runs(track: &Track, settings: &Settings, code: &Code) -> Vec<Run> {
             passes: settings.filter.passes(who.cpu, who.pid, who.tid, time),
             instructions: 0,
         });
-        carried = if is_silent { carried.saturating_add(code.leg(track.legs[start]).instructions) } else { 0 };
+        carried = if is_silent {
+            carried.saturating_add(code.leg(track.legs[start]).instructions)
+        } else {
+            0
+        };
         row += runs.last().map_or(0, Run::rows);
         start = end;
     }

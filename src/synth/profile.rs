@@ -41,7 +41,12 @@ pub struct Profile {
 type BlockKey = (Option<BinaryId>, Option<BinaryAddress>, u64, u32);
 
 fn block_key(block: &Block) -> BlockKey {
-    (block.first.binary, block.first.address, block.bytes, block.instructions)
+    (
+        block.first.binary,
+        block.first.address,
+        block.bytes,
+        block.instructions,
+    )
 }
 
 impl Profile {
@@ -65,18 +70,39 @@ impl Profile {
         for id in legs {
             let count = std::mem::take(&mut self.counts[id.0 as usize]);
             code.blocks(id, |block| {
-                blocks.push(BlockCount { pid, block, executions: count });
-                let untaken = |(kind, to)| Edge { pid, kind, from: block.last, to, taken: 0, not_taken: count };
+                blocks.push(BlockCount {
+                    pid,
+                    block,
+                    executions: count,
+                });
+                let untaken = |(kind, to)| Edge {
+                    pid,
+                    kind,
+                    from: block.last,
+                    to,
+                    taken: 0,
+                    not_taken: count,
+                };
                 edges.extend(block.untaken.map(untaken));
             });
             let LegFacts { leg, from, to } = *code.facts(id);
-            edges.extend(leg.kind.is_branch().then_some(Edge { pid, kind: leg.kind, from, to, taken: count, not_taken: 0 }));
+            edges.extend(leg.kind.is_branch().then_some(Edge {
+                pid,
+                kind: leg.kind,
+                from,
+                to,
+                taken: count,
+                not_taken: 0,
+            }));
         }
         let by_binary = |a: Option<BinaryId>, b: Option<BinaryId>| match a == b {
             true => Ordering::Equal,
-            false => a.map(|id| code.binary_key(id)).cmp(&b.map(|id| code.binary_key(id))),
+            false => a
+                .map(|id| code.binary_key(id))
+                .cmp(&b.map(|id| code.binary_key(id))),
         };
-        let by_place = |a: &Place, b: &Place| by_binary(a.binary, b.binary).then(a.address.cmp(&b.address));
+        let by_place =
+            |a: &Place, b: &Place| by_binary(a.binary, b.binary).then(a.address.cmp(&b.address));
         let size = |row: &BlockCount| (row.block.bytes, row.block.instructions);
         merge(
             &blocks,
@@ -90,8 +116,14 @@ impl Profile {
             &edges,
             &mut self.edges,
             |row| row.from,
-            |a, b| by_place(&a.from, &b.from).then_with(|| by_place(&a.to, &b.to)).then(a.kind.cmp(&b.kind)),
-            |sum, row| (sum.taken, sum.not_taken) = (sum.taken + row.taken, sum.not_taken + row.not_taken),
+            |a, b| {
+                by_place(&a.from, &b.from)
+                    .then_with(|| by_place(&a.to, &b.to))
+                    .then(a.kind.cmp(&b.kind))
+            },
+            |sum, row| {
+                (sum.taken, sum.not_taken) = (sum.taken + row.taken, sum.not_taken + row.not_taken)
+            },
             code,
         );
         Ok(())
@@ -109,15 +141,22 @@ fn merge<T: Copy>(
 ) {
     // Sorting small keys first is several times quicker than moving whole rows.
     let key = |(index, row): (usize, &T)| {
-        let Place { binary, address, .. } = place(row);
-        u128::from(binary.map_or(0, |id| id.0 + 1)) << 96 | u128::from(address.map_or(0, |a| a.0)) << 32 | index as u128
+        let Place {
+            binary, address, ..
+        } = place(row);
+        u128::from(binary.map_or(0, |id| id.0 + 1)) << 96
+            | u128::from(address.map_or(0, |a| a.0)) << 32
+            | index as u128
     };
     let mut keys: Vec<u128> = rows.iter().enumerate().map(key).collect();
     keys.sort_unstable();
     let row = |key: &u128| &rows[*key as u32 as usize];
     let mut binaries: Vec<_> = keys.chunk_by_mut(|a, b| a >> 96 == b >> 96).collect();
     binaries.sort_by_key(|keys| place(row(&keys[0])).binary.map(|id| code.binary_key(id)));
-    for keys in binaries.into_iter().flat_map(|keys| keys.chunk_by_mut(|a, b| a >> 32 == b >> 32)) {
+    for keys in binaries
+        .into_iter()
+        .flat_map(|keys| keys.chunk_by_mut(|a, b| a >> 32 == b >> 32))
+    {
         keys.sort_unstable_by(|a, b| order(row(a), row(b)));
         for equal in keys.chunk_by(|a, b| order(row(a), row(b)).is_eq()) {
             let mut sum = *row(&equal[0]);
@@ -144,16 +183,29 @@ pub struct BinaryCoverage {
 impl Coverage {
     pub fn add(&mut self, rows: &[BlockCount]) {
         for rows in rows.chunk_by(|a, b| a.block.first.binary == b.block.first.binary) {
-            let Some(binary) = rows[0].block.first.binary.map(|id| self.binaries.entry(id).or_default()) else {
+            let Some(binary) = rows[0]
+                .block
+                .first
+                .binary
+                .map(|id| self.binaries.entry(id).or_default())
+            else {
                 continue;
             };
-            binary.instructions += rows.iter().map(|row| row.executions * u64::from(row.block.instructions)).sum::<u64>();
+            binary.instructions += rows
+                .iter()
+                .map(|row| row.executions * u64::from(row.block.instructions))
+                .sum::<u64>();
             let mut cursor = 0;
             for row in rows {
                 // Both lists are sorted, and processes mostly run the same blocks.
                 let known = &mut binary.blocks[..binary.merged];
-                cursor += gallop(&known[cursor..], |known| block_key(&known.block) < block_key(&row.block));
-                match known.get_mut(cursor).filter(|known| block_key(&known.block) == block_key(&row.block)) {
+                cursor += gallop(&known[cursor..], |known| {
+                    block_key(&known.block) < block_key(&row.block)
+                });
+                match known
+                    .get_mut(cursor)
+                    .filter(|known| block_key(&known.block) == block_key(&row.block))
+                {
                     Some(known) => known.executions += row.executions,
                     None => binary.blocks.push(*row),
                 }
@@ -184,12 +236,24 @@ impl BinaryCoverage {
     /// The instructions run in each of `Binary::functions`.
     pub fn by_function(&self, functions: usize, code: &Code) -> Vec<u64> {
         let mut totals = vec![0; functions];
-        let mut add = |function: Option<u32>, count| function.into_iter().for_each(|f| totals[f as usize] += count);
-        for BlockCount { block, executions, .. } in &self.blocks {
+        let mut add = |function: Option<u32>, count| {
+            function
+                .into_iter()
+                .for_each(|f| totals[f as usize] += count)
+        };
+        for BlockCount {
+            block, executions, ..
+        } in &self.blocks
+        {
             if block.first.function == block.last.function {
-                add(block.first.function, executions * u64::from(block.instructions));
+                add(
+                    block.first.function,
+                    executions * u64::from(block.instructions),
+                );
             } else {
-                let instructions = code.instructions(block.start, block.isa).take(block.instructions as usize);
+                let instructions = code
+                    .instructions(block.start, block.isa)
+                    .take(block.instructions as usize);
                 instructions.for_each(|(spot, _)| add(code.place(spot).function, *executions));
             }
         }
@@ -199,10 +263,20 @@ impl BinaryCoverage {
     /// Every instruction that ran and how often, in order of address.
     pub fn by_instruction(&self, code: &Code) -> Vec<(BinaryAddress, u64)> {
         let mut counts: FxHashMap<BinaryAddress, u64> = FxHashMap::default();
-        for BlockCount { block, executions, .. } in &self.blocks {
+        for BlockCount {
+            block, executions, ..
+        } in &self.blocks
+        {
             let first = block.first.address.unwrap_or_default().0;
-            for (spot, _) in code.instructions(block.start, block.isa).take(block.instructions as usize) {
-                *counts.entry(BinaryAddress(first.wrapping_add(spot.offset - block.start.offset))).or_default() += executions;
+            for (spot, _) in code
+                .instructions(block.start, block.isa)
+                .take(block.instructions as usize)
+            {
+                *counts
+                    .entry(BinaryAddress(
+                        first.wrapping_add(spot.offset - block.start.offset),
+                    ))
+                    .or_default() += executions;
             }
         }
         let mut counts: Vec<_> = counts.into_iter().collect();

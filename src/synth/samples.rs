@@ -61,12 +61,24 @@ impl SampleIndex {
             return self.instructions;
         };
         let since = piece.legs(&(leg - leg % CHECKPOINT_LEGS..leg));
-        checkpoint + since.iter().map(|&leg| u64::from(code.leg(leg).instructions)).sum::<u64>()
+        checkpoint
+            + since
+                .iter()
+                .map(|&leg| u64::from(code.leg(leg).instructions))
+                .sum::<u64>()
     }
 
     /// The instructions since the last sample, just before `leg`.
-    pub fn phase_at(&self, leg: usize, piece: &Piece, code: &Code, period: u64, restarts: bool) -> u64 {
-        let stops = &piece.track.stops[..piece.track.stops.partition_point(|(stop, _)| *stop < leg)];
+    pub fn phase_at(
+        &self,
+        leg: usize,
+        piece: &Piece,
+        code: &Code,
+        period: u64,
+        restarts: bool,
+    ) -> u64 {
+        let stops =
+            &piece.track.stops[..piece.track.stops.partition_point(|(stop, _)| *stop < leg)];
         let before = self.instructions_before(leg, piece, code);
         match stops.last().filter(|_| restarts) {
             Some((stop, _)) => (before - self.instructions_before(stop + 1, piece, code)) % period,
@@ -78,7 +90,10 @@ impl SampleIndex {
     pub fn parts(&self, instructions: u64) -> impl Iterator<Item = Range<usize>> {
         let mut next = 0;
         std::iter::from_fn(move || {
-            let (start, limit) = (next, self.checkpoints.get(next)?.saturating_add(instructions));
+            let (start, limit) = (
+                next,
+                self.checkpoints.get(next)?.saturating_add(instructions),
+            );
             next = self.checkpoints.partition_point(|&before| before <= limit);
             Some(start * CHECKPOINT_LEGS..self.nodes.len().min(next * CHECKPOINT_LEGS))
         })
@@ -86,13 +101,38 @@ impl SampleIndex {
 }
 
 impl Samples {
-    pub fn extract(piece: &Piece, index: &SampleIndex, legs: Range<usize>, code: &Code, period: u64, ring: Option<usize>) -> Self {
+    pub fn extract(
+        piece: &Piece,
+        index: &SampleIndex,
+        legs: Range<usize>,
+        code: &Code,
+        period: u64,
+        ring: Option<usize>,
+    ) -> Self {
         let before = index.instructions_before(legs.start, piece, code);
-        let due = before + period - 1 - index.phase_at(legs.start, piece, code, period, ring.is_some());
+        let due =
+            before + period - 1 - index.phase_at(legs.start, piece, code, period, ring.is_some());
         let samples = Self::default();
-        let mut sampler = Sampler { piece, index, code, period, ring, samples, leg: legs.start, before, due, run: None };
-        let stops = &piece.track.stops[piece.track.stops.partition_point(|(stop, _)| *stop < legs.start)..];
-        for &(stop, twice) in stops.iter().take_while(|(stop, _)| ring.is_some() && *stop < legs.end) {
+        let mut sampler = Sampler {
+            piece,
+            index,
+            code,
+            period,
+            ring,
+            samples,
+            leg: legs.start,
+            before,
+            due,
+            run: None,
+        };
+        let stops = &piece.track.stops[piece
+            .track
+            .stops
+            .partition_point(|(stop, _)| *stop < legs.start)..];
+        for &(stop, twice) in stops
+            .iter()
+            .take_while(|(stop, _)| ring.is_some() && *stop < legs.end)
+        {
             sampler.sample_until(stop + 1);
             sampler.sample_stop(stop, twice);
         }
@@ -110,8 +150,12 @@ impl Samples {
             return *self = other;
         }
         let shift = self.hits.len();
-        let shifted = |stretch: Stretch| Stretch { hits: stretch.hits.start + shift..stretch.hits.end + shift, ..stretch };
-        self.stretches.extend(other.stretches.into_iter().map(shifted));
+        let shifted = |stretch: Stretch| Stretch {
+            hits: stretch.hits.start + shift..stretch.hits.end + shift,
+            ..stretch
+        };
+        self.stretches
+            .extend(other.stretches.into_iter().map(shifted));
         self.hits.append(&mut other.hits);
         self.rings.append(&mut other.rings);
         self.ring_spaces.append(&mut other.ring_spaces);
@@ -144,7 +188,9 @@ impl Samples {
 
     /// In order; skipped ones are left out.
     pub fn live_hits(&self) -> impl Iterator<Item = &Hit> + Clone {
-        self.stretches.iter().flat_map(|stretch| &self.hits[stretch.hits.clone()])
+        self.stretches
+            .iter()
+            .flat_map(|stretch| &self.hits[stretch.hits.clone()])
     }
 }
 
@@ -178,10 +224,20 @@ impl Sampler<'_> {
 
     fn sample_each(&mut self, end: usize) {
         for leg in self.leg..end {
-            let after = self.before + u64::from(self.code.leg(self.piece.track.legs[leg]).instructions);
+            let after =
+                self.before + u64::from(self.code.leg(self.piece.track.legs[leg]).instructions);
             if self.due < after {
-                let count = if self.period == 1 { after - self.due } else { (after - self.due).div_ceil(self.period) };
-                self.hit(leg, (self.due - self.before) as u32, count as u32, self.period);
+                let count = if self.period == 1 {
+                    after - self.due
+                } else {
+                    (after - self.due).div_ceil(self.period)
+                };
+                self.hit(
+                    leg,
+                    (self.due - self.before) as u32,
+                    count as u32,
+                    self.period,
+                );
                 self.due += count * self.period;
             }
             self.before = after;
@@ -191,9 +247,16 @@ impl Sampler<'_> {
 
     /// As perf does, samples the last instruction before trace stops, and starts the period anew.
     fn sample_stop(&mut self, stop: usize, twice: bool) {
-        let mut legs = (0..=stop).rev().map(|leg| (leg, self.code.leg(self.piece.track.legs[leg]).instructions));
+        let mut legs = (0..=stop)
+            .rev()
+            .map(|leg| (leg, self.code.leg(self.piece.track.legs[leg]).instructions));
         if let Some((leg, instructions)) = legs.find(|(_, instructions)| *instructions > 0) {
-            self.hit(leg, instructions - 1, 1, self.period - 1 - (self.due - self.before));
+            self.hit(
+                leg,
+                instructions - 1,
+                1,
+                self.period - 1 - (self.due - self.before),
+            );
             if twice {
                 self.hit(leg, instructions - 1, 1, 0);
             }
@@ -210,16 +273,39 @@ impl Sampler<'_> {
         if !run.passes {
             return;
         }
-        let ring = self.ring.map_or(0, |size| (0..count).fold(0, |_, _| self.add_ring(leg, run_index, size)));
+        let ring = self.ring.map_or(0, |size| {
+            (0..count).fold(0, |_, _| self.add_ring(leg, run_index, size))
+        });
         let samples = &mut self.samples;
         if same_run.is_none() {
             self.run = Some(run_index);
-            let (stream, who) = (piece.track.stream.unwrap_or_default(), piece.who(run).clone());
+            let (stream, who) = (
+                piece.track.stream.unwrap_or_default(),
+                piece.who(run).clone(),
+            );
             let hits = samples.hits.len()..samples.hits.len();
-            samples.stretches.push(Stretch { hits, samples: 0, stream, who, ticks: run.ticks, time: run.time });
+            samples.stretches.push(Stretch {
+                hits,
+                samples: 0,
+                stream,
+                who,
+                ticks: run.ticks,
+                time: run.time,
+            });
         }
-        let (seq, node) = (piece.first_seq + run.row_of(leg), self.index.first_node + u64::from(self.index.nodes[leg]));
-        samples.hits.push(Hit { leg: piece.track.legs[leg], offset, count, ring, seq, node, period });
+        let (seq, node) = (
+            piece.first_seq + run.row_of(leg),
+            self.index.first_node + u64::from(self.index.nodes[leg]),
+        );
+        samples.hits.push(Hit {
+            leg: piece.track.legs[leg],
+            offset,
+            count,
+            ring,
+            seq,
+            node,
+            period,
+        });
         samples.count += count as usize;
         if let Some(stretch) = samples.stretches.last_mut() {
             (stretch.hits.end, stretch.samples) = (samples.hits.len(), stretch.samples + count);
@@ -233,14 +319,20 @@ impl Sampler<'_> {
         // The row after a stop begins the trace, and is no branch.
         let begins_piece = self.code.leg(track.legs[0]).kind == crate::flow::Kind::TraceBegin;
         let floor = stop.map_or(usize::from(begins_piece), |(stop, _)| stop + 2);
-        let own = self.piece.runs[..=run].iter().rev().take_while(|run| run.legs.end > floor).filter(|run| !run.silent);
+        let own = self.piece.runs[..=run]
+            .iter()
+            .rev()
+            .take_while(|run| run.legs.end > floor)
+            .filter(|run| !run.silent);
         let own = own.map(|run| {
             let legs = run.legs.start.max(floor)..run.legs.end.min(leg).max(floor);
             (self.piece.who(run).space, self.piece.legs(&legs))
         });
         let earlier = track.history.iter().rev().take_while(|_| floor == 0);
         let mut room = size;
-        for (space, legs) in own.chain(earlier.map(|(space, leg)| (*space, std::slice::from_ref(leg)))) {
+        for (space, legs) in
+            own.chain(earlier.map(|(space, leg)| (*space, std::slice::from_ref(leg))))
+        {
             let legs = &legs[legs.len().saturating_sub(room)..];
             samples.rings.extend(legs.iter().rev());
             match samples.ring_spaces.last_mut() {

@@ -20,7 +20,10 @@ impl Default for Spool {
 }
 
 pub fn scratch_error(cause: io::Error) -> Error {
-    Error::output(std::env::temp_dir(), format!("cannot use a scratch file: {cause}. Set TMPDIR to a folder with room"))
+    Error::output(
+        std::env::temp_dir(),
+        format!("cannot use a scratch file: {cause}. Set TMPDIR to a folder with room"),
+    )
 }
 
 impl Spool {
@@ -35,7 +38,9 @@ impl Spool {
     pub fn read<'a>(&self, range: Range<u64>, buffer: &'a mut Vec<u8>) -> Result<Numbers<'a>> {
         buffer.resize((range.end - range.start) as usize, 0);
         let mut file = self.0.lock().expect("no thread panics while spooling");
-        file.seek(SeekFrom::Start(range.start)).and_then(|_| file.read_exact(buffer)).map_err(scratch_error)?;
+        file.seek(SeekFrom::Start(range.start))
+            .and_then(|_| file.read_exact(buffer))
+            .map_err(scratch_error)?;
         Ok(Numbers(buffer))
     }
 }

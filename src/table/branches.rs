@@ -22,7 +22,8 @@ pub fn branches(source: Source<'_>, pieces: &[Arc<Piece>]) -> Encoded {
     let (layouts, code) = (&source.shared.scene.layouts, source.shared.code());
     let rows = pieces.iter().map(|piece| piece.selected_rows()).sum();
     let (mut numbering, mut numbers) = (Numbering::new(code), Vec::with_capacity(rows));
-    let (mut circumstances, mut seqs, mut carried) = (Circumstances::default(), Vec::new(), Vec::new());
+    let (mut circumstances, mut seqs, mut carried) =
+        (Circumstances::default(), Vec::new(), Vec::new());
     for piece in pieces {
         for (run, legs) in &piece.selection {
             let (run, stream) = (&piece.runs[*run], piece.track.stream.unwrap_or_default());
@@ -34,7 +35,11 @@ pub fn branches(source: Source<'_>, pieces: &[Arc<Piece>]) -> Encoded {
             }
             numbering.extend(who.space, rest, &mut numbers);
             circumstances.push(stream, who, run.ticks, run.time, legs.len());
-            seqs.push(Ramp { first: (piece.first_seq + run.row_of(legs.start)) as i64, step: 1, len: legs.len() });
+            seqs.push(Ramp {
+                first: (piece.first_seq + run.row_of(legs.start)) as i64,
+                step: 1,
+                len: legs.len(),
+            });
         }
     }
     let mut addresses = layouts.addresses();
@@ -42,7 +47,8 @@ pub fn branches(source: Source<'_>, pieces: &[Arc<Piece>]) -> Encoded {
         let facts = code.facts(leg);
         Entry {
             facts,
-            from_ip: (facts.leg.kind != Kind::TraceBegin).then(|| addresses.ip(space, facts.leg.source())),
+            from_ip: (facts.leg.kind != Kind::TraceBegin)
+                .then(|| addresses.ip(space, facts.leg.source())),
             to_ip: facts.leg.to.map(|to| addresses.ip(space, to)),
             instructions: facts.leg.instructions,
         }
@@ -55,18 +61,24 @@ pub fn branches(source: Source<'_>, pieces: &[Arc<Piece>]) -> Encoded {
     let mut group = source.row_group(Table::Branches, rows);
     group.put_ramps("seq", &seqs);
     circumstances.put(&mut group);
-    cycles(pieces).columns(&mut group).put("cycles", |cycles| *cycles);
+    cycles(pieces)
+        .columns(&mut group)
+        .put("cycles", |cycles| *cycles);
     (group.columns(&entries, Shape::Picked(&Picks::new(numbers))))
         .put("isa", |entry| entry.facts.leg.isa.name())
         .put("kind", |entry| entry.facts.leg.kind.name())
-        .put("exception", |entry| entry.facts.leg.exception.map(|exception| exception.name()))
+        .put("exception", |entry| {
+            entry.facts.leg.exception.map(|exception| exception.name())
+        })
         .put("flags", |entry| entry.facts.leg.flags)
         .put("from_ip", |entry| entry.from_ip)
         .put_place("from_", code, |entry| &entry.facts.from)
         .put("to_ip", |entry| entry.to_ip)
         .put_place("to_", code, |entry| &entry.facts.to)
         .put("opcode", |entry| entry.facts.leg.opcode)
-        .put("insn_count", |entry| entry.instructions.min(i32::MAX as u32));
+        .put("insn_count", |entry| {
+            entry.instructions.min(i32::MAX as u32)
+        });
     group.finish()
 }
 
@@ -74,7 +86,12 @@ fn cycles(pieces: &[Arc<Piece>]) -> Runs<Option<u32>> {
     let mut runs = Runs::default();
     for piece in pieces {
         // What is reported in a silent leg belongs to the next row.
-        let mut reports = piece.track.cycles.iter().map(|&(leg, cycles)| (piece.seq_at(leg), cycles)).peekable();
+        let mut reports = piece
+            .track
+            .cycles
+            .iter()
+            .map(|&(leg, cycles)| (piece.seq_at(leg), cycles))
+            .peekable();
         for (run, legs) in &piece.selection {
             let mut seq = piece.first_seq + piece.runs[*run].row_of(legs.start);
             let end = seq + legs.len() as u64;

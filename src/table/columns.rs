@@ -5,18 +5,34 @@ use crate::flow::{BinaryId, Code, Place, Who};
 
 impl<'a, T> Columns<'_, 'a, T> {
     /// `dso` and `build_id`.
-    pub(super) fn put_binary(&mut self, prefix: &str, code: &'a Code, id: impl Fn(&'a T) -> Option<BinaryId>) -> &mut Self {
+    pub(super) fn put_binary(
+        &mut self,
+        prefix: &str,
+        code: &'a Code,
+        id: impl Fn(&'a T) -> Option<BinaryId>,
+    ) -> &mut Self {
         let binary = |item| id(item).map(|id| code.binary(id));
-        self.put(&format!("{prefix}dso"), |item| binary(item).map(|binary| &binary.dso))
-            .put(&format!("{prefix}build_id"), |item| binary(item).and_then(|binary| binary.build_id.as_ref()))
+        self.put(&format!("{prefix}dso"), |item| {
+            binary(item).map(|binary| &binary.dso)
+        })
+        .put(&format!("{prefix}build_id"), |item| {
+            binary(item).and_then(|binary| binary.build_id.as_ref())
+        })
     }
 
     /// Those, `address`, `symbol` and `function`.
-    pub(super) fn put_place(&mut self, prefix: &str, code: &'a Code, place: impl Fn(&'a T) -> &'a Place) -> &mut Self {
+    pub(super) fn put_place(
+        &mut self,
+        prefix: &str,
+        code: &'a Code,
+        place: impl Fn(&'a T) -> &'a Place,
+    ) -> &mut Self {
         self.put_binary(prefix, code, |item| place(item).binary)
             .put(&format!("{prefix}address"), |item| place(item).address)
             .put(&format!("{prefix}symbol"), |item| code.symbol(place(item)))
-            .put(&format!("{prefix}function"), |item| code.function_start(place(item)))
+            .put(&format!("{prefix}function"), |item| {
+                code.function_start(place(item))
+            })
     }
 }
 
@@ -28,7 +44,10 @@ pub struct Runs<T> {
 
 impl<T> Default for Runs<T> {
     fn default() -> Self {
-        Self { items: Vec::new(), lengths: Vec::new() }
+        Self {
+            items: Vec::new(),
+            lengths: Vec::new(),
+        }
     }
 }
 
@@ -58,13 +77,23 @@ pub struct Circumstances<'a> {
 }
 
 impl<'a> Circumstances<'a> {
-    pub fn push(&mut self, stream: u32, who: &'a Who, ticks: Option<u64>, time: Option<u64>, rows: usize) {
+    pub fn push(
+        &mut self,
+        stream: u32,
+        who: &'a Who,
+        ticks: Option<u64>,
+        time: Option<u64>,
+        rows: usize,
+    ) {
         self.whos.push((stream, who), rows);
         self.times.push((ticks, time), rows);
     }
 
     pub fn put(&self, group: &mut RowGroup) {
-        self.times.columns(group).put("ticks", |(ticks, _)| *ticks).put("time", |(_, time)| *time);
+        self.times
+            .columns(group)
+            .put("ticks", |(ticks, _)| *ticks)
+            .put("time", |(_, time)| *time);
         (self.whos.columns(group))
             .put("stream", |(stream, _)| *stream)
             .put("cpu", |(_, who)| who.cpu)

@@ -37,7 +37,10 @@ fn write_error(path: &Path, cause: impl Into<ParquetError>) -> Error {
         ParquetError::External(cause) => cause.to_string(),
         other => other.to_string(),
     };
-    Error::output(path, format!("cannot write: {cause}. Make room there, or choose another folder with -o"))
+    Error::output(
+        path,
+        format!("cannot write: {cause}. Make room there, or choose another folder with -o"),
+    )
 }
 
 impl<'a> Files<'a> {
@@ -56,18 +59,25 @@ impl<'a> Files<'a> {
 
     pub fn append(&mut self, Encoded { table, chunks }: Encoded) -> Result<()> {
         let (part, writer) = self.open(table)?;
-        let stand_ins = chunks.iter().enumerate().find_map(|(column, chunk)| Some((column, chunk.stand_ins.clone()?)));
+        let stand_ins = chunks
+            .iter()
+            .enumerate()
+            .find_map(|(column, chunk)| Some((column, chunk.stand_ins.clone()?)));
         let write = || {
             let mut group = writer.next_row_group()?;
-            chunks.into_iter().try_for_each(|chunk| group.append_column(&chunk.bytes, chunk.close))?;
+            chunks
+                .into_iter()
+                .try_for_each(|chunk| group.append_column(&chunk.bytes, chunk.close))?;
             group.close()
         };
         let written = write();
         let full = writer.flushed_row_groups().len() == ROW_GROUPS_IN_PART;
-        let group = written.map_err(|cause| write_error(&(self.destination)(table, part), cause))?;
+        let group =
+            written.map_err(|cause| write_error(&(self.destination)(table, part), cause))?;
         if let Some((column, range)) = stand_ins {
             let start = group.column(column).byte_range().0;
-            self.stand_ins.push((part, start + range.start as u64..start + range.end as u64));
+            self.stand_ins
+                .push((part, start + range.start as u64..start + range.end as u64));
         }
         if full { self.close(table) } else { Ok(()) }
     }
@@ -80,7 +90,11 @@ impl<'a> Files<'a> {
                 let path = (self.destination)(table, *parts);
                 *parts += 1;
                 let file = File::create(&path).map_err(|cause| write_error(&path, cause))?;
-                let writer = SerializedFileWriter::new(file, schema_of(table).root_schema_ptr(), self.properties.clone());
+                let writer = SerializedFileWriter::new(
+                    file,
+                    schema_of(table).root_schema_ptr(),
+                    self.properties.clone(),
+                );
                 writer.map_err(|cause| write_error(&path, cause))?
             }
         };
@@ -90,7 +104,9 @@ impl<'a> Files<'a> {
     fn close(&mut self, table: Table) -> Result<()> {
         let (parts, writer) = &mut self.tables[table as usize];
         let closed = writer.take().map(SerializedFileWriter::close).transpose();
-        closed.map(drop).map_err(|cause| write_error(&(self.destination)(table, *parts - 1), cause))
+        closed
+            .map(drop)
+            .map_err(|cause| write_error(&(self.destination)(table, *parts - 1), cause))
     }
 
     /// Completes every file, and gives each table's number of parts, which is never 0.
@@ -101,18 +117,32 @@ impl<'a> Files<'a> {
             }
             self.close(table)?;
         }
-        for (frames, ids) in self.stand_ins.chunk_by(|a, b| a.0 == b.0).zip(ids.iter().cycle()) {
+        for (frames, ids) in self
+            .stand_ins
+            .chunk_by(|a, b| a.0 == b.0)
+            .zip(ids.iter().cycle())
+        {
             let path = (self.destination)(Table::Instructions, frames[0].0);
             let failed = |cause: io::Error| write_error(&path, cause);
-            let file = OpenOptions::new().read(true).write(true).open(&path).map_err(failed)?;
+            let file = OpenOptions::new()
+                .read(true)
+                .write(true)
+                .open(&path)
+                .map_err(failed)?;
             for (_, range) in frames {
                 let mut frame = vec![0; (range.end - range.start) as usize];
-                file.read_exact_at(&mut frame, range.start).map_err(failed)?;
+                file.read_exact_at(&mut frame, range.start)
+                    .map_err(failed)?;
                 let mut values = zstd::bulk::decompress(&frame, frame.len()).map_err(failed)?;
                 ids.resolve(values.as_chunks_mut().0)?;
-                file.write_all_at(&stored(&values), range.start).map_err(failed)?;
+                file.write_all_at(&stored(&values), range.start)
+                    .map_err(failed)?;
             }
         }
-        Ok(Table::ALL.iter().copied().zip(self.tables.iter().map(|(parts, _)| *parts)).collect())
+        Ok(Table::ALL
+            .iter()
+            .copied()
+            .zip(self.tables.iter().map(|(parts, _)| *parts))
+            .collect())
     }
 }

@@ -19,28 +19,47 @@ struct Entry {
 }
 
 pub fn instructions(source: Source<'_>, samples: &Samples) -> Encoded {
-    let (mut addresses, code) = (source.shared.scene.layouts.addresses(), source.shared.code());
+    let (mut addresses, code) = (
+        source.shared.scene.layouts.addresses(),
+        source.shared.code(),
+    );
     let (mut numbering, mut circumstances) = (Numbering::new(code), Circumstances::default());
     let (mut entries, mut numbers) = (Vec::new(), Vec::with_capacity(samples.count));
     // Each numbered leg has a slot for each of its instructions, which holds that one's entry.
     let (mut slots, mut first_slots) = (Vec::new(), Vec::new());
     for stretch in &samples.stretches {
         let space = stretch.who.space;
-        circumstances.push(stretch.stream, &stretch.who, stretch.ticks, stretch.time, stretch.samples as usize);
+        circumstances.push(
+            stretch.stream,
+            &stretch.who,
+            stretch.ticks,
+            stretch.time,
+            stretch.samples as usize,
+        );
         for hit in &samples.hits[stretch.hits.clone()] {
             let number = numbering.number(space, hit.leg) as usize;
             if number == first_slots.len() {
                 first_slots.push(slots.len());
-                slots.resize(slots.len() + code.leg(hit.leg).instructions as usize, UNSEEN);
+                slots.resize(
+                    slots.len() + code.leg(hit.leg).instructions as usize,
+                    UNSEEN,
+                );
             }
             let mut index = hit.offset;
             for _ in 0..hit.count {
                 let slot = &mut slots[first_slots[number] + index as usize];
                 if *slot == UNSEEN {
                     let leg = code.leg(hit.leg);
-                    let (spot, instruction) = code.nth_instruction(leg, index).expect("the leg was walked");
+                    let (spot, instruction) = code
+                        .nth_instruction(leg, index)
+                        .expect("the leg was walked");
                     *slot = entries.len() as u32;
-                    entries.push(Entry { ip: addresses.ip(space, spot), place: code.place(spot), isa: leg.isa, instruction });
+                    entries.push(Entry {
+                        ip: addresses.ip(space, spot),
+                        place: code.place(spot),
+                        isa: leg.isa,
+                        instruction,
+                    });
                 }
                 numbers.push(*slot);
                 index = index.wrapping_add(hit.period as u32);
@@ -50,11 +69,19 @@ pub fn instructions(source: Source<'_>, samples: &Samples) -> Encoded {
 
     let mut group = source.row_group(Table::Instructions, samples.count);
     circumstances.put(&mut group);
-    let (mut periods, mut nodes, mut seqs) = (Runs::default(), Runs::default(), Vec::with_capacity(samples.hits.len()));
+    let (mut periods, mut nodes, mut seqs) = (
+        Runs::default(),
+        Runs::default(),
+        Vec::with_capacity(samples.hits.len()),
+    );
     for hit in samples.live_hits() {
         periods.push(hit.period, hit.count as usize);
         nodes.push(hit.node, hit.count as usize);
-        seqs.push(Ramp { first: hit.seq as i64, step: 0, len: hit.count as usize });
+        seqs.push(Ramp {
+            first: hit.seq as i64,
+            step: 0,
+            len: hit.count as usize,
+        });
     }
     group.put_ramps("seq", &seqs);
     periods.columns(&mut group).put("period", |period| *period);
@@ -71,20 +98,35 @@ pub fn instructions(source: Source<'_>, samples: &Samples) -> Encoded {
 }
 
 fn put_last_branches(source: Source<'_>, samples: &Samples, group: &mut RowGroup) {
-    let (mut addresses, code) = (source.shared.scene.layouts.addresses(), source.shared.code());
+    let (mut addresses, code) = (
+        source.shared.scene.layouts.addresses(),
+        source.shared.code(),
+    );
     let mut lists = Lists::default();
     match source.shared.settings.itrace.last_branches {
-        Some(_) => samples.live_hits().for_each(|hit| lists.push(Some(hit.ring), hit.count as usize)),
+        Some(_) => samples
+            .live_hits()
+            .for_each(|hit| lists.push(Some(hit.ring), hit.count as usize)),
         None => lists.push(None, samples.count),
     }
-    let (mut numbering, mut numbers) = (Numbering::new(code), Vec::with_capacity(samples.rings.len()));
+    let (mut numbering, mut numbers) = (
+        Numbering::new(code),
+        Vec::with_capacity(samples.rings.len()),
+    );
     for &(space, count) in &samples.ring_spaces {
-        numbering.extend(space, &samples.rings[numbers.len()..][..count], &mut numbers);
+        numbering.extend(
+            space,
+            &samples.rings[numbers.len()..][..count],
+            &mut numbers,
+        );
     }
     let ends = |&(space, leg): &_| {
         let leg = code.leg(leg);
         // Of two exceptions in a row, the first may have no traced target.
-        (addresses.ip(space, leg.source()), leg.to.map_or(0, |to| addresses.ip(space, to)))
+        (
+            addresses.ip(space, leg.source()),
+            leg.to.map_or(0, |to| addresses.ip(space, to)),
+        )
     };
     let entries: Vec<_> = numbering.legs.iter().map(ends).collect();
     (group.elements(&entries, Shape::Picked(&Picks::new(numbers)), &lists))

@@ -18,7 +18,11 @@ fn tag(space: SpaceId) -> u32 {
 
 impl Numbering {
     pub fn new(code: &Code) -> Self {
-        Self { legs: Vec::new(), latest: vec![(0, 0); code.size().0], displaced: FxHashMap::default() }
+        Self {
+            legs: Vec::new(),
+            latest: vec![(0, 0); code.size().0],
+            displaced: FxHashMap::default(),
+        }
     }
 
     #[inline(always)]

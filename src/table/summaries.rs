@@ -12,8 +12,15 @@ pub fn blocks(source: Source<'_>, rows: &[BlockCount]) -> Encoded {
     (group.columns(rows, Shape::Each))
         .put("pid", |row| row.pid)
         .put_place("", source.shared.code(), |row| &row.block.first)
-        .put("end_address", |row| row.block.first.address.map(|first| first.0.wrapping_add(row.block.bytes)))
-        .put("last_address", |row| row.block.last.address.or(row.block.first.address))
+        .put("end_address", |row| {
+            row.block
+                .first
+                .address
+                .map(|first| first.0.wrapping_add(row.block.bytes))
+        })
+        .put("last_address", |row| {
+            row.block.last.address.or(row.block.first.address)
+        })
         .put("insn_count", |row| row.block.instructions)
         .put("executions", |row| row.executions);
     group.finish()
@@ -44,7 +51,9 @@ pub fn symbols(source: Source<'_>, rows: &[SymbolRow]) -> Encoded {
     (group.columns(rows, Shape::Each))
         .put_binary("", code, |row| Some(row.binary))
         .put("symbol", |row| code.binary(row.binary).symbol(row.function))
-        .put("mangled", |row| code.binary(row.binary).mangled(row.function))
+        .put("mangled", |row| {
+            code.binary(row.binary).mangled(row.function)
+        })
         .put("address", |row| function(row).address)
         .put("size", |row| function(row).size)
         .put("instructions", |row| row.instructions);
@@ -68,13 +77,22 @@ pub fn lines(source: Source<'_>, rows: &[LineRow]) -> Encoded {
         .put("executions", |row| row.executions)
         .put("instructions", |row| row.instructions);
     let inlined: Vec<_> = rows.iter().flat_map(|row| &row.range.inlined).collect();
-    (group.elements(&inlined, Shape::Each, &Lists::of(rows.iter().map(|row| row.range.inlined.len()))))
-        .put("inlined.symbol", |call| call.symbol.as_ref())
-        .put("inlined.file", |call| call.file.as_ref())
-        .put("inlined.line", |call| call.line);
-    let branches: Vec<_> = rows.iter().flat_map(|row| &row.range.conditional_branches).collect();
+    (group.elements(
+        &inlined,
+        Shape::Each,
+        &Lists::of(rows.iter().map(|row| row.range.inlined.len())),
+    ))
+    .put("inlined.symbol", |call| call.symbol.as_ref())
+    .put("inlined.file", |call| call.file.as_ref())
+    .put("inlined.line", |call| call.line);
+    let branches: Vec<_> = rows
+        .iter()
+        .flat_map(|row| &row.range.conditional_branches)
+        .collect();
     let lists = Lists::of(rows.iter().map(|row| row.range.conditional_branches.len()));
-    group.elements(&branches, Shape::Each, &lists).put("conditional_branches.address", |&&address| address);
+    group
+        .elements(&branches, Shape::Each, &lists)
+        .put("conditional_branches.address", |&&address| address);
     group.finish()
 }
 
@@ -82,26 +100,43 @@ pub fn lines(source: Source<'_>, rows: &[LineRow]) -> Encoded {
 pub fn binaries(source: Source<'_>, rows: &[(BinaryId, u64)]) -> Encoded {
     let code = source.shared.code();
     let rows: Vec<_> = (rows.iter())
-        .map(|&(id, instructions)| (id, code.binary(id), instructions, code.binary(id).file().map(|path| path.to_string_lossy())))
+        .map(|&(id, instructions)| {
+            (
+                id,
+                code.binary(id),
+                instructions,
+                code.binary(id).file().map(|path| path.to_string_lossy()),
+            )
+        })
         .collect();
     let mut group = source.row_group(Table::Binaries, rows.len());
     (group.columns(&rows, Shape::Each))
         .put_binary("", code, |row| Some(row.0))
         .put("found", |row| matches!(row.1.status, Status::Found { .. }))
-        .put("verified", |row| row.1.status == Status::Found { verified: true })
+        .put("verified", |row| {
+            row.1.status == Status::Found { verified: true }
+        })
         .put("kernel", |row| row.1.is_kernel)
         .put("instructions", |row| row.2)
         .put("path", |row| row.3.as_deref());
     let segments: Vec<_> = rows.iter().flat_map(|row| row.1.segments()).collect();
-    (group.elements(&segments, Shape::Each, &Lists::of(rows.iter().map(|row| row.1.segments().len()))))
-        .put("segments.address", |segment| segment.address)
-        .put("segments.file_offset", |segment| segment.offset)
-        .put("segments.size", |segment| segment.size)
-        .put("segments.executable", |segment| segment.executable);
+    (group.elements(
+        &segments,
+        Shape::Each,
+        &Lists::of(rows.iter().map(|row| row.1.segments().len())),
+    ))
+    .put("segments.address", |segment| segment.address)
+    .put("segments.file_offset", |segment| segment.offset)
+    .put("segments.size", |segment| segment.size)
+    .put("segments.executable", |segment| segment.executable);
     group.finish()
 }
 
-fn put_context<'a, T>(columns: &mut Columns<'_, 'a, T>, code: &'a Code, context: impl Fn(&'a T) -> &'a Context) {
+fn put_context<'a, T>(
+    columns: &mut Columns<'_, 'a, T>,
+    code: &'a Code,
+    context: impl Fn(&'a T) -> &'a Context,
+) {
     columns
         .put("pid", |row| context(row).pid)
         .put("tid", |row| context(row).tid)

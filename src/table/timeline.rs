@@ -35,7 +35,9 @@ pub fn events(source: Source<'_>, rows: &[Located<Event>]) -> Encoded {
     let mut group = source.row_group(Table::Events, rows.len());
     let columns = &mut group.columns(rows, Shape::Each);
     put_mark(columns, |event| &event.mark);
-    columns.put("kind", |row| row.item.kind.name()).put("value", |row| row.item.value);
+    columns
+        .put("kind", |row| row.item.kind.name())
+        .put("value", |row| row.item.value);
     group.finish()
 }
 
@@ -71,17 +73,34 @@ pub fn streams(source: Source<'_>, rows: &[(u32, StreamTotals)]) -> Encoded {
     let per_cpu = recording.thread_streams.is_empty();
     let unit = |(stream, totals): &(u32, StreamTotals)| match per_cpu {
         true => recording.units.get(*stream as usize),
-        false => recording.units.iter().find(|unit| totals.first_cpu.is_some() && unit.cpu == totals.first_cpu),
+        false => recording
+            .units
+            .iter()
+            .find(|unit| totals.first_cpu.is_some() && unit.cpu == totals.first_cpu),
     };
     let mut group = source.row_group(Table::Streams, rows.len());
     (group.columns(rows, Shape::Each))
         .put("stream", |(stream, _)| *stream)
-        .put("cpu", |row| unit(row).and_then(|unit| unit.cpu).filter(|_| per_cpu))
-        .put("tid", |(stream, _)| recording.thread_streams.get(*stream as usize).copied().flatten())
-        .put("source", |row| unit(row).and_then(|unit| unit.name.as_deref()))
+        .put("cpu", |row| {
+            unit(row).and_then(|unit| unit.cpu).filter(|_| per_cpu)
+        })
+        .put("tid", |(stream, _)| {
+            recording
+                .thread_streams
+                .get(*stream as usize)
+                .copied()
+                .flatten()
+        })
+        .put("source", |row| {
+            unit(row).and_then(|unit| unit.name.as_deref())
+        })
         .put("trace_id", |row| unit(row).and_then(|unit| unit.trace_id))
-        .put("protocol", |row| unit(row).map(|unit| unit.config.protocol()))
-        .put("configuration", |row| unit(row).map(|unit| unit.config.control_register()))
+        .put("protocol", |row| {
+            unit(row).map(|unit| unit.config.protocol())
+        })
+        .put("configuration", |row| {
+            unit(row).map(|unit| unit.config.control_register())
+        })
         .put("instructions", |(_, totals)| totals.instructions)
         .put("branches", |(_, totals)| totals.branches)
         .put("gaps", |(_, totals)| totals.gaps)
@@ -95,18 +114,35 @@ pub fn mappings(source: Source<'_>, rows: &[(&Space, &Mapping)]) -> Encoded {
     // The file knows the build ID where the recording does not.
     let build_id = |index: u32| match layouts.looked_for(index) {
         Some(binary) => source.shared.code().binary(binary).build_id.clone(),
-        None => recording.binaries[index as usize].build_id_hex(),
+        None => recording.binaries[index as usize]
+            .build_id
+            .as_ref()
+            .map(|id| {
+                id.iter()
+                    .map(|byte| format!("{byte:02x}"))
+                    .collect::<String>()
+                    .into()
+            }),
     };
-    let build_ids: Vec<_> = rows.iter().map(|(_, mapping)| build_id(mapping.binary)).collect();
-    let time = |moment: Moment| Some(moment).filter(|_| recording.timed && moment != 0 && moment != Moment::MAX);
+    let build_ids: Vec<_> = rows
+        .iter()
+        .map(|(_, mapping)| build_id(mapping.binary))
+        .collect();
+    let time = |moment: Moment| {
+        Some(moment).filter(|_| recording.timed && moment != 0 && moment != Moment::MAX)
+    };
     let mut group = source.row_group(Table::Mappings, rows.len());
-    group.columns(&build_ids, Shape::Each).put("build_id", Option::as_ref);
+    group
+        .columns(&build_ids, Shape::Each)
+        .put("build_id", Option::as_ref);
     (group.columns(rows, Shape::Each))
         .put("pid", |(space, _)| space.pid)
         .put("start_ip", |(_, mapping)| mapping.start)
         .put("end_ip", |(_, mapping)| mapping.end)
         .put("file_offset", |(_, mapping)| mapping.offset)
-        .put("dso", |(_, mapping)| &recording.binaries[mapping.binary as usize].path)
+        .put("dso", |(_, mapping)| {
+            &recording.binaries[mapping.binary as usize].path
+        })
         .put("start_time", |(_, mapping)| time(mapping.lifetime.start))
         .put("end_time", |(_, mapping)| time(mapping.lifetime.end));
     group.finish()
@@ -132,7 +168,12 @@ pub fn recording(source: Source<'_>, options: &str, ledger: &Ledger) -> Encoded 
     group.put_constant("instructions", ledger.total(|stream| stream.instructions));
     group.put_constant("branches", ledger.total(|stream| stream.branches));
     group.put_constant("gaps", ledger.total(|stream| stream.gaps));
-    group.put_constant("decoded_bytes", ledger.total(|stream| stream.bytes).saturating_sub(undecoded));
+    group.put_constant(
+        "decoded_bytes",
+        ledger
+            .total(|stream| stream.bytes)
+            .saturating_sub(undecoded),
+    );
     group.put_constant("undecoded_bytes", undecoded);
     group.finish()
 }

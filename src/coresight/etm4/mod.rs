@@ -36,7 +36,10 @@ enum State {
     /// Boundaries are known, but not what the packets are relative to.
     SeekingTraceInfo,
     Decoding,
-    ExceptionNeedsAddress { number: u16, after_branch: bool },
+    ExceptionNeedsAddress {
+        number: u16,
+        after_branch: bool,
+    },
     QNeedsAddress(Option<u32>),
 }
 
@@ -52,7 +55,12 @@ struct Hole {
 impl Hole {
     fn before_sync(start: u64) -> Self {
         let detail = "trace before a synchronisation point";
-        Self { start, reason: GapReason::NoSync, detail, has_trace: false }
+        Self {
+            start,
+            reason: GapReason::NoSync,
+            detail,
+            has_trace: false,
+        }
     }
 }
 
@@ -79,7 +87,12 @@ impl Protocol for Decoder {
                 self.speculation.forget_context();
                 // Zeros are padding, or the start of a long A-sync, if nothing else follows.
                 let has_trace = bytes[used] != 0;
-                self.hole = Some(Hole { start: here, reason: GapReason::BadPacket, detail, has_trace });
+                self.hole = Some(Hole {
+                    start: here,
+                    reason: GapReason::BadPacket,
+                    detail,
+                    has_trace,
+                });
                 self.state = State::SeekingAsync;
             }
             used += len;
@@ -89,14 +102,20 @@ impl Protocol for Decoder {
     fn finish(&mut self, unused: usize, at: u64, sink: &mut impl Sink) {
         let dropped = self.speculation.discard(sink);
         let mid_packet = unused > 0 || !matches!(self.state, State::Decoding);
-        if self.hole.is_some() || matches!(self.state, State::SeekingAsync | State::SeekingTraceInfo) {
+        if self.hole.is_some()
+            || matches!(self.state, State::SeekingAsync | State::SeekingTraceInfo)
+        {
             self.close_hole(at + unused as u64, sink);
         } else if mid_packet || dropped {
             let detail = match mid_packet {
                 true => "the fragment ends inside a packet",
                 false => "the fragment ends with instructions uncommitted",
             };
-            let loss = Loss { reason: GapReason::Truncated, bytes: Some(unused as u64), detail };
+            let loss = Loss {
+                reason: GapReason::Truncated,
+                bytes: Some(unused as u64),
+                detail,
+            };
             sink.element(Element::Lost(loss), at);
         }
     }
@@ -124,7 +143,11 @@ impl Protocol for Decoder {
                 }
             };
             if len > 0 {
-                line(PacketLine { at: at + used as u64, len, text });
+                line(PacketLine {
+                    at: at + used as u64,
+                    len,
+                    text,
+                });
             }
             used += len;
         }
@@ -149,7 +172,14 @@ impl Decoder {
 
     /// Takes atoms and addresses from `bytes[start..]`, and stops at any other packet.
     #[inline(never)]
-    fn feed_common_packets(&mut self, bytes: &[u8], start: usize, at: u64, set_0: Isa, sink: &mut impl Sink) -> usize {
+    fn feed_common_packets(
+        &mut self,
+        bytes: &[u8],
+        start: usize,
+        at: u64,
+        set_0: Isa,
+        sink: &mut impl Sink,
+    ) -> usize {
         let mut used = start;
         let (mut latest, mut latest_end) = (Address::default(), usize::MAX);
         while let Some(&first) = bytes.get(used) {
@@ -158,8 +188,14 @@ impl Decoder {
                 let atoms = Atoms::OF_HEADER[usize::from(first)];
                 sink.atoms(atoms.outcomes, atoms.count, here);
                 used += 1;
-            } else if let Some((address, len)) = self.parser.address_packet(first, &bytes[used + 1..]) {
-                sink.address(address.value, if address.t32 { Isa::T32 } else { set_0 }, here);
+            } else if let Some((address, len)) =
+                self.parser.address_packet(first, &bytes[used + 1..])
+            {
+                sink.address(
+                    address.value,
+                    if address.t32 { Isa::T32 } else { set_0 },
+                    here,
+                );
                 used += len;
                 (latest, latest_end) = (address, used);
             } else {
@@ -168,7 +204,8 @@ impl Decoder {
         }
         if used > start {
             self.just_synchronised = false;
-            self.speculation.bypassed((latest_end == used).then_some(latest));
+            self.speculation
+                .bypassed((latest_end == used).then_some(latest));
         }
         used
     }
@@ -177,7 +214,9 @@ impl Decoder {
         let (skipped, found) = find_async(bytes);
         let hole = self.hole.get_or_insert(Hole::before_sync(at));
         let examined = if found { &bytes[..skipped] } else { bytes };
-        hole.has_trace |= examined.iter().any(|&byte| byte != 0 && byte != header::IGNORE);
+        hole.has_trace |= examined
+            .iter()
+            .any(|&byte| byte != 0 && byte != header::IGNORE);
         if found {
             self.close_hole(at + skipped as u64, sink);
             self.state = State::SeekingTraceInfo;
@@ -186,8 +225,21 @@ impl Decoder {
     }
 
     fn close_hole(&mut self, end: u64, sink: &mut impl Sink) {
-        if let Some(Hole { start, reason, detail, has_trace: true }) = self.hole.take() {
-            sink.element(Element::Lost(Loss { reason, bytes: Some(end - start), detail }), start);
+        if let Some(Hole {
+            start,
+            reason,
+            detail,
+            has_trace: true,
+        }) = self.hole.take()
+        {
+            sink.element(
+                Element::Lost(Loss {
+                    reason,
+                    bytes: Some(end - start),
+                    detail,
+                }),
+                start,
+            );
         }
     }
 
@@ -197,7 +249,10 @@ impl Decoder {
                 Packet::TraceInfo { .. } | Packet::Async => self.close_hole(at, sink),
                 Packet::Event(_) | Packet::Overflow | Packet::Discard | Packet::Ignore => {}
                 _ => {
-                    self.hole.get_or_insert(Hole { has_trace: true, ..Hole::before_sync(at) });
+                    self.hole.get_or_insert(Hole {
+                        has_trace: true,
+                        ..Hole::before_sync(at)
+                    });
                     return Ok(());
                 }
             }
@@ -205,7 +260,9 @@ impl Decoder {
         self.just_synchronised &= !matches!(packet, Packet::Atoms(_) | Packet::Address(_));
         let event = |kind, value| Element::Event(kind, value);
         let item = match packet {
-            Packet::Ignore if self.ete && matches!(self.state, State::ExceptionNeedsAddress { .. }) => {
+            Packet::Ignore
+                if self.ete && matches!(self.state, State::ExceptionNeedsAddress { .. }) =>
+            {
                 self.parser.remember_unknown_address();
                 self.take_address(None, at, sink);
                 return Ok(());
@@ -247,30 +304,56 @@ impl Decoder {
             // Its cycles lie within those of the next cycle count, so they are not added.
             Packet::Timestamp { ticks, .. } => Item::Certain(Element::Timestamp(ticks)),
             Packet::Event(bits) => Item::Certain(event(EventKind::Event, Some(bits.into()))),
-            Packet::Instrumentation(value) => Item::Certain(event(EventKind::Instrumentation, Some(value))),
+            Packet::Instrumentation(value) => {
+                Item::Certain(event(EventKind::Instrumentation, Some(value)))
+            }
             Packet::Commit(count) => return self.speculation.commit(count, sink),
             Packet::CycleCount { cycles, commit } => {
                 self.speculation.commit(commit, sink)?;
-                cycles.into_iter().for_each(|cycles| sink.element(Element::Cycles(cycles), at));
+                cycles
+                    .into_iter()
+                    .for_each(|cycles| sink.element(Element::Cycles(cycles), at));
                 return Ok(());
             }
-            _ if self.state != State::Decoding => return Err("an exception or Q packet with no address"),
-            Packet::Correction { atoms, cancel, mispredict } => {
+            _ if self.state != State::Decoding => {
+                return Err("an exception or Q packet with no address");
+            }
+            Packet::Correction {
+                atoms,
+                cancel,
+                mispredict,
+            } => {
                 if atoms.count > 0 {
                     self.speculation.push(Item::Atoms(atoms), at, sink);
                 }
                 self.speculation.cancel(cancel)?;
-                return if mispredict { self.speculation.mispredict() } else { Ok(()) };
+                return if mispredict {
+                    self.speculation.mispredict()
+                } else {
+                    Ok(())
+                };
             }
-            Packet::Exception { number, after_branch } => {
-                self.state = State::ExceptionNeedsAddress { number, after_branch };
+            Packet::Exception {
+                number,
+                after_branch,
+            } => {
+                self.state = State::ExceptionNeedsAddress {
+                    number,
+                    after_branch,
+                };
                 return Ok(());
             }
-            Packet::Q { instructions, next: None } => {
+            Packet::Q {
+                instructions,
+                next: None,
+            } => {
                 self.state = State::QNeedsAddress(instructions);
                 return Ok(());
             }
-            Packet::Q { instructions, next: Some(next) } => Item::Q(instructions, next),
+            Packet::Q {
+                instructions,
+                next: Some(next),
+            } => Item::Q(instructions, next),
             Packet::Atoms(atoms) => Item::Atoms(atoms),
             Packet::SourceAddress(address) => Item::SourceAddress(address),
             Packet::TraceOn => Item::Attached(Element::TraceOn),
@@ -290,17 +373,35 @@ impl Decoder {
         let state = std::mem::replace(&mut self.state, State::Decoding);
         let mut push = |item| self.speculation.push(item, at, sink);
         match (state, address) {
-            (State::ExceptionNeedsAddress { number: ETE_TRANSACTION_FAILURE, .. }, _) if self.ete => {
-                push(Item::Attached(Element::Event(EventKind::TransactionFail, None)));
+            (
+                State::ExceptionNeedsAddress {
+                    number: ETE_TRANSACTION_FAILURE,
+                    ..
+                },
+                _,
+            ) if self.ete => {
+                push(Item::Attached(Element::Event(
+                    EventKind::TransactionFail,
+                    None,
+                )));
                 // The processor goes back to where the transaction began, by no branch.
                 push(Item::Attached(Element::TraceOn));
             }
-            (State::ExceptionNeedsAddress { number, after_branch }, _) => {
+            (
+                State::ExceptionNeedsAddress {
+                    number,
+                    after_branch,
+                },
+                _,
+            ) => {
                 if let Some(target) = address.filter(|_| after_branch) {
                     push(Item::Address(target));
                 }
                 let return_address = address.filter(|_| number != RESET).map(|a| a.value);
-                push(Item::Counted(Element::Exception { exception: exception(number), return_address }));
+                push(Item::Counted(Element::Exception {
+                    exception: exception(number),
+                    return_address,
+                }));
             }
             (State::QNeedsAddress(instructions), Some(next)) => push(Item::Q(instructions, next)),
             (_, Some(address)) => push(Item::Address(address)),
@@ -311,10 +412,19 @@ impl Decoder {
     /// The unit gave up on what it held, because its buffer overflowed or it was stopped.
     fn abandon(&mut self, overflow: bool, at: u64, sink: &mut impl Sink) {
         let dropped = self.speculation.discard(sink);
-        let lost = |reason, detail| Element::Lost(Loss { reason, bytes: None, detail });
+        let lost = |reason, detail| {
+            Element::Lost(Loss {
+                reason,
+                bytes: None,
+                detail,
+            })
+        };
         let element = match (overflow, dropped) {
             (true, _) => lost(GapReason::Overflow, "the trace unit's buffer overflowed"),
-            (false, true) => lost(GapReason::Truncated, "the trace unit discarded uncommitted instructions"),
+            (false, true) => lost(
+                GapReason::Truncated,
+                "the trace unit discarded uncommitted instructions",
+            ),
             (false, false) => Element::TraceOn,
         };
         sink.element(element, at);

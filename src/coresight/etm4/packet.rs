@@ -27,7 +27,9 @@ pub struct FullContext {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Packet {
     Async,
-    TraceInfo { uncommitted: u32 },
+    TraceInfo {
+        uncommitted: u32,
+    },
     TraceOn,
     Overflow,
     Discard,
@@ -38,17 +40,33 @@ pub enum Packet {
     /// `None` restates the context.
     Context(Option<FullContext>),
     /// Its return address follows; with `after_branch` that is also the last branch's target.
-    Exception { number: u16, after_branch: bool },
+    Exception {
+        number: u16,
+        after_branch: bool,
+    },
     ExceptionReturn,
     SourceAddress(Address),
     /// Without `next`, an address packet follows.
-    Q { instructions: Option<u32>, next: Option<Address> },
-    Timestamp { ticks: u64, cycles: Option<u32> },
+    Q {
+        instructions: Option<u32>,
+        next: Option<Address>,
+    },
+    Timestamp {
+        ticks: u64,
+        cycles: Option<u32>,
+    },
     TimestampMarker,
-    CycleCount { cycles: Option<u32>, commit: u32 },
+    CycleCount {
+        cycles: Option<u32>,
+        commit: u32,
+    },
     Commit(u32),
     /// Adds `atoms`, cancels the newest `cancel` elements, then perhaps inverts the newest atom.
-    Correction { atoms: Atoms, cancel: u32, mispredict: bool },
+    Correction {
+        atoms: Atoms,
+        cancel: u32,
+        mispredict: bool,
+    },
     Event(u8),
     Instrumentation(u64),
     TransactionStart,
@@ -58,7 +76,10 @@ pub enum Packet {
 impl Atoms {
     /// From letters, oldest first: `E` is taken and `N` is not.
     pub const fn spelled(letters: &[u8]) -> Self {
-        let mut atoms = Self { outcomes: 0, count: 0 };
+        let mut atoms = Self {
+            outcomes: 0,
+            count: 0,
+        };
         while (atoms.count as usize) < letters.len() {
             atoms.outcomes |= ((letters[atoms.count as usize] == b'E') as u32) << atoms.count;
             atoms.count += 1;
@@ -72,9 +93,18 @@ impl Atoms {
         let mut header = 0xc0;
         while header < 256 {
             table[header as usize] = match header {
-                0xf6..=0xf7 => Self { outcomes: header & 1, count: 1 },
-                0xd8..=0xdb => Self { outcomes: header & 3, count: 2 },
-                0xf8..=0xff => Self { outcomes: header & 7, count: 3 },
+                0xf6..=0xf7 => Self {
+                    outcomes: header & 1,
+                    count: 1,
+                },
+                0xd8..=0xdb => Self {
+                    outcomes: header & 3,
+                    count: 2,
+                },
+                0xf8..=0xff => Self {
+                    outcomes: header & 7,
+                    count: 3,
+                },
                 0xdc => Self::spelled(b"NEEE"),
                 0xdd => Self::spelled(b"NNNN"),
                 0xde => Self::spelled(b"NENE"),
@@ -87,7 +117,10 @@ impl Atoms {
                 _ => {
                     let count = (header & 0x1f) + 4;
                     let taken = count - (header >> 5 & 1);
-                    Self { outcomes: (1 << taken) - 1, count }
+                    Self {
+                        outcomes: (1 << taken) - 1,
+                        count,
+                    }
                 }
             };
             header += 1;
@@ -98,7 +131,13 @@ impl Atoms {
 
 impl fmt::Debug for Atoms {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let letter = |index| if self.outcomes >> index & 1 == 1 { "E" } else { "N" };
+        let letter = |index| {
+            if self.outcomes >> index & 1 == 1 {
+                "E"
+            } else {
+                "N"
+            }
+        };
         (0..self.count).try_for_each(|index| f.write_str(letter(index)))
     }
 }

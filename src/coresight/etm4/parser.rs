@@ -110,7 +110,8 @@ impl Parser {
             ete,
             vmid_bytes: size(10).unwrap_or(0),
             context_id_bytes: size(5).unwrap_or(0),
-            cycle_counts_commit: !(bit(idr0, TRCIDR0_COMMITS_APART) && bit(idr0, TRCIDR0_CYCLE_COUNTS)),
+            cycle_counts_commit: !(bit(idr0, TRCIDR0_COMMITS_APART)
+                && bit(idr0, TRCIDR0_CYCLE_COUNTS)),
             has_q_elements: idr0 >> 15 & 3 != 0,
             most_uncommitted: registers.trcidr8,
             memory: Memory::default(),
@@ -131,7 +132,9 @@ impl Parser {
     #[inline(always)]
     pub fn address_packet(&mut self, header: u8, payload: &[u8]) -> Option<(Address, usize)> {
         let mut cursor = Cursor(payload);
-        let address = self.address(header.wrapping_sub(header::ADDRESSES), &mut cursor).ok()?;
+        let address = self
+            .address(header.wrapping_sub(header::ADDRESSES), &mut cursor)
+            .ok()?;
         Some((address, 1 + payload.len() - cursor.0.len()))
     }
 
@@ -183,7 +186,11 @@ impl Parser {
     #[inline(always)]
     fn address(&mut self, form: u8, bytes: &mut Cursor<'_>) -> Result<Address, Fault> {
         let [newest, older, oldest] = self.memory.addresses;
-        let top = if self.memory.aarch32 { 0 } else { newest.value >> 32 << 32 };
+        let top = if self.memory.aarch32 {
+            0
+        } else {
+            newest.value >> 32 << 32
+        };
         // The bits that alignment makes zero are never sent.
         let short = |bytes: &mut Cursor<'_>, aligned: u32| {
             let first = u64::from(bytes.byte()?);
@@ -199,7 +206,10 @@ impl Parser {
             form::SHORT => (short(bytes, 2)?, false),
             form::SHORT_T32 => (short(bytes, 1)?, true),
             form::LONG_32 => (top | long(u32::from_le_bytes(bytes.bytes()?).into()), false),
-            form::LONG_32_T32 => (top | long_t32(u32::from_le_bytes(bytes.bytes()?).into()), true),
+            form::LONG_32_T32 => (
+                top | long_t32(u32::from_le_bytes(bytes.bytes()?).into()),
+                true,
+            ),
             form::LONG_64 => (long(u64::from_le_bytes(bytes.bytes()?)), false),
             form::LONG_64_T32 => (long_t32(u64::from_le_bytes(bytes.bytes()?)), true),
             0 => (newest.value, newest.t32),
@@ -224,7 +234,10 @@ impl Parser {
         if !context.aarch64 {
             self.memory.addresses[0].value &= u64::from(u32::MAX);
         }
-        Ok(Packet::AddressWithContext(self.memory.addresses[0], context))
+        Ok(Packet::AddressWithContext(
+            self.memory.addresses[0],
+            context,
+        ))
     }
 
     fn context(&mut self, bytes: &mut Cursor<'_>) -> Result<FullContext, Fault> {
@@ -233,14 +246,23 @@ impl Parser {
         const HAS_CONTEXT_ID: u32 = 7;
         let info = u32::from(bytes.byte()?);
         let mut field = |present, size| {
-            (bit(info, present) && size > 0).then(|| bytes.little_endian(size)).transpose()
+            (bit(info, present) && size > 0)
+                .then(|| bytes.little_endian(size))
+                .transpose()
         };
         let vmid = field(HAS_VMID, self.vmid_bytes)?;
         let context_id = field(HAS_CONTEXT_ID, self.context_id_bytes)?;
         let aarch64 = bit(info, AARCH64);
         self.memory.aarch32 = !aarch64;
         let el = Some(info as u8 & 3);
-        Ok(FullContext { context: Context { el, context_id, vmid }, aarch64 })
+        Ok(FullContext {
+            context: Context {
+                el,
+                context_id,
+                vmid,
+            },
+            aarch64,
+        })
     }
 
     fn trace_info(&mut self, bytes: &mut Cursor<'_>) -> Result<Packet, Fault> {
@@ -252,7 +274,11 @@ impl Parser {
             }
         }
         let [_options, _key, uncommitted, cycle_threshold, _window] = sections;
-        self.memory = Memory { cycle_threshold, aarch32: self.memory.aarch32, ..Memory::default() };
+        self.memory = Memory {
+            cycle_threshold,
+            aarch32: self.memory.aarch32,
+            ..Memory::default()
+        };
         Ok(Packet::TraceInfo { uncommitted })
     }
 
@@ -269,7 +295,10 @@ impl Parser {
         }
         self.memory.ticks = ticks;
         let cycles = (header == header::TIMESTAMP_WITH_CYCLES).then(|| bytes.continued());
-        Ok(Packet::Timestamp { ticks, cycles: cycles.transpose()? })
+        Ok(Packet::Timestamp {
+            ticks,
+            cycles: cycles.transpose()?,
+        })
     }
 
     fn cycle_count(&self, header: u8, bytes: &mut Cursor<'_>) -> Result<Packet, Fault> {
@@ -277,13 +306,23 @@ impl Parser {
         let (commit, above_threshold) = match header {
             0x10.. => ((header >> 2 & 3) + 1, Some(header & 3)),
             0x0e.. => {
-                let commit = if self.cycle_counts_commit { bytes.continued()? } else { 0 };
-                (commit, (!bit(header, 0)).then(|| bytes.continued()).transpose()?)
+                let commit = if self.cycle_counts_commit {
+                    bytes.continued()?
+                } else {
+                    0
+                };
+                (
+                    commit,
+                    (!bit(header, 0)).then(|| bytes.continued()).transpose()?,
+                )
             }
             _ => {
                 let payload = u32::from(bytes.byte()?);
                 let commit = match bit(header, 0) {
-                    true => self.most_uncommitted.saturating_add(payload >> 4).saturating_sub(15),
+                    true => self
+                        .most_uncommitted
+                        .saturating_add(payload >> 4)
+                        .saturating_sub(15),
                     false => (payload >> 4) + 1,
                 };
                 (commit, Some(payload & 0xf))
@@ -323,7 +362,11 @@ fn exception(bytes: &mut Cursor<'_>) -> Result<Packet, Fault> {
     const AFTER_BRANCH: u32 = 6;
     const CONTINUES: u32 = 7;
     let first = u32::from(bytes.byte()?);
-    let high = if bit(first, CONTINUES) { bytes.byte()? & 0x1f } else { 0 };
+    let high = if bit(first, CONTINUES) {
+        bytes.byte()? & 0x1f
+    } else {
+        0
+    };
     Ok(Packet::Exception {
         number: u16::from(high) << 5 | (first >> 1 & 0x1f) as u16,
         after_branch: bit(first, AFTER_BRANCH) && !bit(first, 0),
@@ -335,5 +378,9 @@ fn short_correction(low: u8) -> Packet {
         0..8 => (["", "E", "EE", "N"][usize::from(low & 3)], low >> 2),
         _ => (["", "E"][usize::from(low & 1)], (low >> 1 & 3) + 2),
     };
-    Packet::Correction { atoms: Atoms::spelled(letters.as_bytes()), cancel: cancel.into(), mispredict: true }
+    Packet::Correction {
+        atoms: Atoms::spelled(letters.as_bytes()),
+        cancel: cancel.into(),
+        mispredict: true,
+    }
 }

@@ -50,7 +50,10 @@ pub struct Speculation {
 
 impl Speculation {
     pub fn new(most_uncommitted: u32) -> Self {
-        Self { most_uncommitted: most_uncommitted.into(), ..Self::default() }
+        Self {
+            most_uncommitted: most_uncommitted.into(),
+            ..Self::default()
+        }
     }
 
     /// Instruction set 0, if atoms and addresses may go straight to the sink.
@@ -78,7 +81,11 @@ impl Speculation {
     pub fn commit(&mut self, count: u32, sink: &mut impl Sink) -> Result<(), &'static str> {
         let too_many = self.most_uncommitted > 0 && u64::from(count) > self.uncommitted;
         self.release_oldest(count.into(), sink);
-        if too_many { Err("a commit of more than was traced") } else { Ok(()) }
+        if too_many {
+            Err("a commit of more than was traced")
+        } else {
+            Ok(())
+        }
     }
 
     fn release_oldest(&mut self, mut count: u64, sink: &mut impl Sink) {
@@ -94,9 +101,15 @@ impl Speculation {
             let taken = taken as u32;
             let rest = match item {
                 Item::Atoms(Atoms { outcomes, count }) if taken > 0 => {
-                    let oldest = Atoms { outcomes: outcomes & ((1 << taken) - 1), count: taken };
+                    let oldest = Atoms {
+                        outcomes: outcomes & ((1 << taken) - 1),
+                        count: taken,
+                    };
                     self.release(Item::Atoms(oldest), at, sink);
-                    Item::Atoms(Atoms { outcomes: outcomes >> taken, count: count - taken })
+                    Item::Atoms(Atoms {
+                        outcomes: outcomes >> taken,
+                        count: count - taken,
+                    })
                 }
                 Item::Unseen(count) => Item::Unseen(count - taken),
                 whole => whole,
@@ -118,7 +131,13 @@ impl Speculation {
                 Item::Certain(_) => certain.push((item, at)),
                 Item::Atoms(atoms) if left > 0 => {
                     let outcomes = atoms.outcomes & ((1 << left) - 1);
-                    self.held.push_back((Item::Atoms(Atoms { outcomes, count: left }), at));
+                    self.held.push_back((
+                        Item::Atoms(Atoms {
+                            outcomes,
+                            count: left,
+                        }),
+                        at,
+                    ));
                 }
                 Item::Unseen(_) if left > 0 => self.held.push_back((Item::Unseen(left), at)),
                 _ => {}

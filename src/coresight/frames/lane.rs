@@ -35,7 +35,11 @@ impl Lane {
             self.anchors.drain(1..MOST_ANCHORS / 2);
         }
         let position = self.end();
-        self.anchors.push(Anchor { position, origin, framed });
+        self.anchors.push(Anchor {
+            position,
+            origin,
+            framed,
+        });
         &mut self.unread
     }
 

@@ -13,7 +13,8 @@ pub const FRAME_BYTES: usize = 16;
 pub const UNKNOWN_ID: u8 = 128;
 
 /// What Linux writes over a frame where trace was lost.
-const BARRIER: [u8; FRAME_BYTES] = *b"\xff\xff\xff\x7f\xff\xff\xff\x7f\xff\xff\xff\x7f\xff\xff\xff\x7f";
+const BARRIER: [u8; FRAME_BYTES] =
+    *b"\xff\xff\xff\x7f\xff\xff\xff\x7f\xff\xff\xff\x7f\xff\xff\xff\x7f";
 const NO_LANE: u8 = u8::MAX;
 
 /// ID 0 is padding, and those from 0x70 are reserved for triggers and flushes.
@@ -57,7 +58,9 @@ impl Deformatter {
 
     /// Takes trace that has no frames. `origin` is where `bytes` lie in the input.
     pub fn push_raw(&mut self, bytes: &[u8], origin: u64) {
-        self.lane(UNKNOWN_ID).extend(origin, false).extend_from_slice(bytes);
+        self.lane(UNKNOWN_ID)
+            .extend(origin, false)
+            .extend_from_slice(bytes);
     }
 
     /// Takes whole frames up to the first barrier, and gives that barrier's offset in `frames`.
@@ -131,7 +134,9 @@ mod tests {
         let mut deformatter = Deformatter::default();
         assert_eq!(deformatter.push_frames(frames, 0), None);
         let lanes = deformatter.lanes().iter();
-        lanes.map(|lane| (lane.id, lane.unread().to_vec())).collect()
+        lanes
+            .map(|lane| (lane.id, lane.unread().to_vec()))
+            .collect()
     }
 
     #[test]
@@ -139,7 +144,10 @@ mod tests {
         let frame = [
             0x21, 0xa1, 0xa2, 0xa3, 0x23, 0xa4, 0xb0, 0xb2, 0x01, 0, 0, 0, 0, 0, 0x21, 0b1100,
         ];
-        let expected = [(0x10, vec![0xa1, 0xa2, 0xa3, 0xa4]), (0x11, vec![0xb1, 0xb2])];
+        let expected = [
+            (0x10, vec![0xa1, 0xa2, 0xa3, 0xa4]),
+            (0x11, vec![0xb1, 0xb2]),
+        ];
         assert_eq!(split(&frame), expected);
     }
 
@@ -149,7 +157,8 @@ mod tests {
         frames[0] = 0x21;
         let mut deformatter = Deformatter::default();
         deformatter.push_frames(&frames, 1000);
-        let origins = [0, 13, 14, 28, 29, 58].map(|position| deformatter.lanes()[0].origin(position));
+        let origins =
+            [0, 13, 14, 28, 29, 58].map(|position| deformatter.lanes()[0].origin(position));
         assert_eq!(origins, [1001, 1014, 1016, 1030, 1032, 1062]);
     }
 }

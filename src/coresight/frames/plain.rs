@@ -96,7 +96,8 @@ mod tests {
     #[test]
     fn vector_code_equals_the_portable_code_for_every_last_byte() {
         let frame = |last: u8| -> Frame {
-            let mut frame = std::array::from_fn(|i| last.wrapping_mul(37).wrapping_add(i as u8 * 11));
+            let mut frame =
+                std::array::from_fn(|i| last.wrapping_mul(37).wrapping_add(i as u8 * 11));
             frame = (u128::from_le_bytes(frame) & !ID_BITS).to_le_bytes();
             frame[DATA_BYTES] = last;
             frame

@@ -49,12 +49,18 @@ pub struct Leg {
 impl Leg {
     /// The last instruction or, if none ran, the one that was about to.
     pub fn source(&self) -> Spot {
-        Spot { module: self.module, offset: self.end - u64::from(self.last_size) }
+        Spot {
+            module: self.module,
+            offset: self.end - u64::from(self.last_size),
+        }
     }
 
     /// The instruction after the last.
     pub fn next(&self) -> Spot {
-        Spot { module: self.module, offset: self.end }
+        Spot {
+            module: self.module,
+            offset: self.end,
+        }
     }
 
     pub fn ends_trace(&self) -> bool {
@@ -72,7 +78,10 @@ pub struct Rules {
 
 impl Rules {
     pub fn new(config: &Config) -> Self {
-        Self { waypoints: config.waypoints(), flags_follow_it: config.is_etm4_or_ete() }
+        Self {
+            waypoints: config.waypoints(),
+            flags_follow_it: config.is_etm4_or_ete(),
+        }
     }
 
     /// Leaves ETMv3 aside, which has an atom for every instruction.

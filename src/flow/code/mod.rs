@@ -113,9 +113,18 @@ pub struct Code {
 
 impl Default for Code {
     fn default() -> Self {
-        let code = Self { binaries: Numbered::default(), modules: Numbered::default(), legs: Numbered::default() };
+        let code = Self {
+            binaries: Numbered::default(),
+            modules: Numbered::default(),
+            legs: Numbered::default(),
+        };
         let file_offset = FileOffset(0);
-        code.module_id(Shape { binary: None, file_offset, len: u64::MAX, seat: Seat::Pinned(0) });
+        code.module_id(Shape {
+            binary: None,
+            file_offset,
+            len: u64::MAX,
+            seat: Seat::Pinned(0),
+        });
         code
     }
 }
@@ -130,7 +139,9 @@ impl Code {
     }
 
     pub fn module_id(&self, shape: Shape) -> ModuleId {
-        let binary = shape.binary.map(|id| self.binaries.values[id.0 as usize].clone());
+        let binary = shape
+            .binary
+            .map(|id| self.binaries.values[id.0 as usize].clone());
         ModuleId(self.modules.number(shape, || Module { shape, binary }))
     }
 
@@ -141,7 +152,11 @@ impl Code {
     pub fn leg_id(&self, leg: Leg) -> LegId {
         LegId(self.legs.number(leg, || LegFacts {
             leg,
-            from: if leg.kind == Kind::TraceBegin { Place::default() } else { self.place(leg.source()) },
+            from: if leg.kind == Kind::TraceBegin {
+                Place::default()
+            } else {
+                self.place(leg.source())
+            },
             to: leg.to.map(|to| self.place(to)).unwrap_or_default(),
         }))
     }
@@ -164,8 +179,14 @@ impl Code {
     pub fn place(&self, spot: Spot) -> Place {
         let module = self.module(spot.module);
         let address = module.address(spot.offset);
-        let function = address.zip(module.binary.as_ref()).and_then(|(at, binary)| binary.function_at(at));
-        Place { binary: module.shape.binary, address, function }
+        let function = address
+            .zip(module.binary.as_ref())
+            .and_then(|(at, binary)| binary.function_at(at));
+        Place {
+            binary: module.shape.binary,
+            address,
+            function,
+        }
     }
 
     /// The demangled name of a place's function.
@@ -184,33 +205,62 @@ impl Code {
     pub fn instructions(&self, start: Spot, isa: Isa) -> impl Iterator<Item = (Spot, Instruction)> {
         let module = self.module(start.module);
         let at = move |offset| Some((Spot { offset, ..start }, module.instruction(offset, isa)?));
-        std::iter::successors(at(start.offset), move |(spot, last)| at(spot.offset + u64::from(last.size)))
+        std::iter::successors(at(start.offset), move |(spot, last)| {
+            at(spot.offset + u64::from(last.size))
+        })
     }
 
     /// The instruction of a leg that has `index` others before it.
     pub fn nth_instruction(&self, leg: &Leg, index: u32) -> Option<(Spot, Instruction)> {
-        let (bytes, index) = if leg.isa == Isa::T32 { (0, index) } else { (4 * u64::from(index), 0) };
-        self.instructions(Spot { module: leg.module, offset: leg.start + bytes }, leg.isa).nth(index as usize)
+        let (bytes, index) = if leg.isa == Isa::T32 {
+            (0, index)
+        } else {
+            (4 * u64::from(index), 0)
+        };
+        self.instructions(
+            Spot {
+                module: leg.module,
+                offset: leg.start + bytes,
+            },
+            leg.isa,
+        )
+        .nth(index as usize)
     }
 
     /// Orders binaries as no race can change.
     pub fn binary_key(&self, id: BinaryId) -> impl Ord + use<'_> {
         let binary = self.binary(id);
-        (&binary.dso, &binary.build_id, binary.file(), binary.segments().first().map(|segment| segment.address))
+        (
+            &binary.dso,
+            &binary.build_id,
+            binary.file(),
+            binary.segments().first().map(|segment| segment.address),
+        )
     }
 
     /// Visits a leg's blocks in order.
     pub fn blocks(&self, id: LegId, mut visit: impl FnMut(Block)) {
         let LegFacts { leg, from, .. } = self.facts(id);
         let module = self.module(leg.module);
-        let spot = |offset| Spot { module: leg.module, offset };
+        let spot = |offset| Spot {
+            module: leg.module,
+            offset,
+        };
         // Most blocks lie in the function of the leg's last instruction.
-        let home = from.binary.zip(from.function).map(|(b, f)| &self.binary(b).functions()[f as usize]);
+        let home = from
+            .binary
+            .zip(from.function)
+            .map(|(b, f)| &self.binary(b).functions()[f as usize]);
         let place = |offset: u64| match (home, from.address) {
             (Some(home), Some(source)) => {
-                let address = source.0.wrapping_add(offset.wrapping_sub(leg.source().offset));
+                let address = source
+                    .0
+                    .wrapping_add(offset.wrapping_sub(leg.source().offset));
                 match address.wrapping_sub(home.address.0) < home.size {
-                    true => Place { address: Some(BinaryAddress(address)), ..*from },
+                    true => Place {
+                        address: Some(BinaryAddress(address)),
+                        ..*from
+                    },
                     false => self.place(spot(offset)),
                 }
             }
@@ -219,7 +269,9 @@ impl Code {
         let mut walk = Walk::new(spot(leg.start), leg.isa, leg.rules);
         while walk.next < leg.end {
             let before = walk;
-            let stop = |walk: &Walk, met: &Instruction| walk.next >= leg.end || leg.rules.is_waypoint(met.class);
+            let stop = |walk: &Walk, met: &Instruction| {
+                walk.next >= leg.end || leg.rules.is_waypoint(met.class)
+            };
             let met = walk.advance(module, stop);
             if walk.next == before.next {
                 return;
@@ -251,7 +303,10 @@ pub struct Numbered<K, V> {
 
 impl<K, V> Default for Numbered<K, V> {
     fn default() -> Self {
-        Self { shards: Default::default(), values: boxcar::Vec::new() }
+        Self {
+            shards: Default::default(),
+            values: boxcar::Vec::new(),
+        }
     }
 }
 
@@ -259,7 +314,11 @@ impl<K: Hash + Eq, V> Numbered<K, V> {
     pub fn number(&self, key: K, value: impl FnOnce() -> V) -> u32 {
         // The map itself uses the lowest and the highest bits.
         let shard = (FxBuildHasher.hash_one(&key) >> 32) as usize % self.shards.len();
-        let mut numbers = self.shards[shard].lock().expect("no thread panics while numbering");
-        *numbers.entry(key).or_insert_with(|| self.values.push(value()) as u32)
+        let mut numbers = self.shards[shard]
+            .lock()
+            .expect("no thread panics while numbering");
+        *numbers
+            .entry(key)
+            .or_insert_with(|| self.values.push(value()) as u32)
     }
 }

@@ -54,12 +54,18 @@ impl Walk {
     /// Goes past the first instruction that `stop` accepts, and gives it. `None` if the code
     /// ends first, which leaves the walk at that end.
     #[inline]
-    pub fn advance(&mut self, module: &Module, mut stop: impl FnMut(&Self, &Instruction) -> bool) -> Option<Met> {
+    pub fn advance(
+        &mut self,
+        module: &Module,
+        mut stop: impl FnMut(&Self, &Instruction) -> bool,
+    ) -> Option<Met> {
         let mut code = module.code(self.next);
         for _ in 0..MOST_INSTRUCTIONS {
             let instruction = isa::decode(self.isa, code, self.next)?;
             let in_it_block = self.left_in_it_block > 0;
-            self.left_in_it_block = instruction.it_length.max(self.left_in_it_block.saturating_sub(1));
+            self.left_in_it_block = instruction
+                .it_length
+                .max(self.left_in_it_block.saturating_sub(1));
             code = &code[usize::from(instruction.size)..];
             self.next += u64::from(instruction.size);
             self.instructions = self.instructions.saturating_add(1);
@@ -69,7 +75,10 @@ impl Walk {
             self.last_flags = branch_flags(instruction.class, flagged);
             if stop(self, &instruction) {
                 let conditional = instruction.conditional || in_it_block;
-                return Some(Met { instruction, conditional });
+                return Some(Met {
+                    instruction,
+                    conditional,
+                });
             }
         }
         None
@@ -78,7 +87,9 @@ impl Walk {
     /// Goes past the instruction that the next atom is about.
     pub fn advance_to_atom(&mut self, module: &Module) -> Option<Met> {
         let rules = self.rules;
-        self.advance(module, |_, met| rules.waypoints.every_instruction || rules.is_waypoint(met.class))
+        self.advance(module, |_, met| {
+            rules.waypoints.every_instruction || rules.is_waypoint(met.class)
+        })
     }
 
     /// Whether an `IT` before the walk's start could still govern its last instruction.

@@ -22,21 +22,47 @@ impl Walker<'_> {
                     return;
                 }
             } else if !self.situation.scene.trust_code {
-                let expected = Spot { module: walk.module, offset: walk.next };
-                self.contradict(expected, "the trace goes on at an address that the code does not lead to", at);
+                let expected = Spot {
+                    module: walk.module,
+                    offset: walk.next,
+                };
+                self.contradict(
+                    expected,
+                    "the trace goes on at an address that the code does not lead to",
+                    at,
+                );
             }
             self.pause(at);
         }
-        let open = self.track.legs.last().copied().filter(|_| self.cursor == AWAITING);
+        let open = self
+            .track
+            .legs
+            .last()
+            .copied()
+            .filter(|_| self.cursor == AWAITING);
         (self.cursor, self.pending, self.pending_at) = (PENDING, (address, isa), at);
         let Some(open) = open else { return };
         let located = self.locate();
         if let Some(spot) = self.readable(located) {
             self.enter(spot);
-            let same_thread = self.track.spans.last().is_none_or(|(first, _)| *first < self.track.legs.len());
+            let same_thread = self
+                .track
+                .spans
+                .last()
+                .is_none_or(|(first, _)| *first < self.track.legs.len());
             if let Some(&leg) = self.track.legs.last().filter(|_| same_thread) {
-                let departure = Departure { address, view: self.situation.view_of(isa), leg: open };
-                self.cache.remember(departure, Arrival { node: self.cursor, leg });
+                let departure = Departure {
+                    address,
+                    view: self.situation.view_of(isa),
+                    leg: open,
+                };
+                self.cache.remember(
+                    departure,
+                    Arrival {
+                        node: self.cursor,
+                        leg,
+                    },
+                );
             }
         }
     }
@@ -61,11 +87,17 @@ impl Walker<'_> {
 
     /// An indirect branch that no address follows went to the top of the return stack.
     pub(super) fn take_implied_target(&mut self, at: u64) {
-        let Some(last) = self.last_leg().filter(|leg| self.cursor < PENDING && leg.kind.is_branch()) else {
+        let Some(last) = self
+            .last_leg()
+            .filter(|leg| self.cursor < PENDING && leg.kind.is_branch())
+        else {
             return;
         };
         // A call's own entry is pushed only after its target is compared.
-        let index = self.returns.len().checked_sub(1 + usize::from(last.kind.is_call()));
+        let index = self
+            .returns
+            .len()
+            .checked_sub(1 + usize::from(last.kind.is_call()));
         if let Some((address, isa)) = index.and_then(|index| self.returns.remove(index)) {
             self.address(address, isa, at);
         }
@@ -73,28 +105,52 @@ impl Walker<'_> {
 
     /// Instructions ran, and nothing told where.
     pub(super) fn miss_address(&mut self, at: u64) {
-        match self.last_leg().filter(|leg| leg.kind.is_branch() && !self.situation.config.return_stack()) {
-            Some(branch) => self.contradict(branch.source(), "the trace has no target for an indirect branch", at),
-            None => self.begin_gap(GapReason::NoSync, None, "trace with no address to start from".into(), at),
+        match self
+            .last_leg()
+            .filter(|leg| leg.kind.is_branch() && !self.situation.config.return_stack())
+        {
+            Some(branch) => self.contradict(
+                branch.source(),
+                "the trace has no target for an indirect branch",
+                at,
+            ),
+            None => self.begin_gap(
+                GapReason::NoSync,
+                None,
+                "trace with no address to start from".into(),
+                at,
+            ),
         }
     }
 
     pub(super) fn locate(&mut self) -> Located {
-        let from_kernel = self.last_leg().is_none_or(|leg| leg.kind == Kind::ExceptionReturn);
-        let located = self.situation.locate(self.pending.0, from_kernel, self.pending_at);
+        let from_kernel = self
+            .last_leg()
+            .is_none_or(|leg| leg.kind == Kind::ExceptionReturn);
+        let located = self
+            .situation
+            .locate(self.pending.0, from_kernel, self.pending_at);
         self.track.set_who(&self.situation.who);
         located
     }
 
     fn readable(&self, located: Located) -> Option<Spot> {
-        let Located::At(spot) = located else { return None };
-        self.code.module(spot.module).instruction(spot.offset, self.pending.1).map(|_| spot)
+        let Located::At(spot) = located else {
+            return None;
+        };
+        self.code
+            .module(spot.module)
+            .instruction(spot.offset, self.pending.1)
+            .map(|_| spot)
     }
 
     pub(super) fn spot(&self, located: Located) -> Spot {
         match located {
             Located::At(spot) => spot,
-            _ => Spot { module: ModuleId::NOWHERE, offset: self.pending.0 },
+            _ => Spot {
+                module: ModuleId::NOWHERE,
+                offset: self.pending.0,
+            },
         }
     }
 
@@ -106,7 +162,11 @@ impl Walker<'_> {
             self.end_gap(self.pending_at);
             self.open_stint();
             let begin = Walk::new(spot, isa, self.rules).leg(Kind::TraceBegin);
-            self.push(Leg { flags: flags::BRANCH | flags::TRACE_BEGIN, to: Some(spot), ..begin });
+            self.push(Leg {
+                flags: flags::BRANCH | flags::TRACE_BEGIN,
+                to: Some(spot),
+                ..begin
+            });
             self.connected = true;
         }
         self.cursor = self.cache.start(spot, isa, self.rules);
@@ -117,12 +177,18 @@ impl Walker<'_> {
         let Some(&last) = self.last_leg().filter(|leg| leg.kind != Kind::Silent) else {
             return;
         };
-        let mut leg = Leg { to: Some(spot), ..last };
+        let mut leg = Leg {
+            to: Some(spot),
+            ..last
+        };
         let space = self.situation.who.space;
         if self.track.who(self.track.legs.len() - 1).space != space {
             leg.to = Some(self.situation.scene.layouts.pin(space, spot));
         }
-        if leg.kind == Kind::ExceptionReturn && leg.flags & flags::INTERRUPT != 0 && self.follows_svc(spot) {
+        if leg.kind == Kind::ExceptionReturn
+            && leg.flags & flags::INTERRUPT != 0
+            && self.follows_svc(spot)
+        {
             leg.flags = flags::BRANCH | flags::RETURN | flags::SYSCALL;
         }
         if leg != last {
@@ -133,13 +199,20 @@ impl Walker<'_> {
     fn follows_svc(&self, spot: Spot) -> bool {
         let isa = self.pending.1;
         let before = spot.offset.checked_sub(if isa == Isa::T32 { 2 } else { 4 });
-        let instruction = before.and_then(|offset| self.code.module(spot.module).instruction(offset, isa));
-        instruction.is_some_and(|found| isa::system_call(isa, found.opcode) == Some(SystemCall::Svc))
+        let instruction =
+            before.and_then(|offset| self.code.module(spot.module).instruction(offset, isa));
+        instruction
+            .is_some_and(|found| isa::system_call(isa, found.opcode) == Some(SystemCall::Svc))
     }
 
     fn miss_code(&mut self, located: Located) {
         let spot = self.spot(located);
-        let status = self.code.module(spot.module).binary.as_ref().map(|binary| &binary.status);
+        let status = self
+            .code
+            .module(spot.module)
+            .binary
+            .as_ref()
+            .map(|binary| &binary.status);
         let (reason, detail) = match (located, status) {
             (Located::Ambiguous, _) => (
                 GapReason::AmbiguousMapping,
@@ -147,25 +220,55 @@ impl Walker<'_> {
             ),
             (_, Some(Status::Missing(why))) => (GapReason::MissingBinary, why.as_str()),
             (_, Some(Status::Wrong(why))) => (GapReason::WrongBinary, why.as_str()),
-            (_, Some(Status::Found { .. })) => (GapReason::MissingBinary, "the file has no code at this address"),
-            (_, None) if self.situation.who.guest => (GapReason::Unmapped, "a guest's user code is not recorded"),
-            (_, None) => (GapReason::Unmapped, "the recording has no mapping at this address"),
+            (_, Some(Status::Found { .. })) => (
+                GapReason::MissingBinary,
+                "the file has no code at this address",
+            ),
+            (_, None) if self.situation.who.guest => {
+                (GapReason::Unmapped, "a guest's user code is not recorded")
+            }
+            (_, None) => (
+                GapReason::Unmapped,
+                "the recording has no mapping at this address",
+            ),
         };
         let binary = self.code.module(spot.module).shape.binary;
-        let same = |gap: &Gap| (gap.reason, gap.binary, gap.mark.tid) == (reason, binary, self.situation.who.tid);
+        let same = |gap: &Gap| {
+            (gap.reason, gap.binary, gap.mark.tid) == (reason, binary, self.situation.who.tid)
+        };
         if self.open_gap.as_ref().is_some_and(same) {
             self.cursor = OFF;
         } else {
-            self.begin_gap(reason, Some(spot), detail.to_owned().into(), self.pending_at);
+            self.begin_gap(
+                reason,
+                Some(spot),
+                detail.to_owned().into(),
+                self.pending_at,
+            );
         }
     }
 
     /// The code ended before the next waypoint; the flow may go on in the next mapping.
     pub(super) fn leave_code(&mut self, before: &Walk, after: &Walk, at: u64) {
-        let spot = Spot { module: after.module, offset: after.next };
-        if self.code.module(spot.module).instruction(spot.offset, after.isa).is_some() {
-            let start = Spot { offset: before.next, ..spot };
-            self.contradict(start, "the code has no branch for a million instructions", at);
+        let spot = Spot {
+            module: after.module,
+            offset: after.next,
+        };
+        if self
+            .code
+            .module(spot.module)
+            .instruction(spot.offset, after.isa)
+            .is_some()
+        {
+            let start = Spot {
+                offset: before.next,
+                ..spot
+            };
+            self.contradict(
+                start,
+                "the code has no branch for a million instructions",
+                at,
+            );
         } else {
             self.pause_after(after, at);
         }
@@ -208,17 +311,36 @@ impl Walker<'_> {
             self.lead_to(self.spot(located));
         }
         let walk = (self.cursor >= FIRST_NODE).then(|| self.cache.walk(self.cursor));
-        let ending = |leg: Leg| Leg { flags: leg.flags | flags::BRANCH | flags::TRACE_END, ..leg };
+        let ending = |leg: Leg| Leg {
+            flags: leg.flags | flags::BRANCH | flags::TRACE_END,
+            ..leg
+        };
         match (walk.filter(|walk| walk.instructions > 0), self.last_leg()) {
             (Some(walk), _) => self.push(ending(walk.leg(Kind::TraceEnd))),
             // Nothing ran after all.
-            (None, Some(Leg { kind: Kind::TraceBegin, .. })) => {
+            (
+                None,
+                Some(Leg {
+                    kind: Kind::TraceBegin,
+                    ..
+                }),
+            ) => {
                 self.track.legs.pop();
                 self.connected = false;
             }
-            (None, Some(leg @ Leg { kind: Kind::Silent, .. })) => {
+            (
+                None,
+                Some(
+                    leg @ Leg {
+                        kind: Kind::Silent, ..
+                    },
+                ),
+            ) => {
                 self.track.silent.pop();
-                self.replace_last(ending(Leg { kind: Kind::TraceEnd, ..*leg }));
+                self.replace_last(ending(Leg {
+                    kind: Kind::TraceEnd,
+                    ..*leg
+                }));
             }
             (None, Some(leg)) => self.replace_last(ending(*leg)),
             (None, None) => {}
@@ -236,7 +358,13 @@ impl Walker<'_> {
     }
 
     /// Skips the trace from `at` until an address leads to code again.
-    pub(super) fn begin_gap(&mut self, reason: GapReason, spot: Option<Spot>, detail: Cow<'static, str>, at: u64) {
+    pub(super) fn begin_gap(
+        &mut self,
+        reason: GapReason,
+        spot: Option<Spot>,
+        detail: Cow<'static, str>,
+        at: u64,
+    ) {
         self.disconnect();
         self.end_gap(at);
         self.situation.note_gap();
@@ -272,6 +400,10 @@ impl Walker<'_> {
         self.interrupt_trace(at);
         self.situation.note_gap();
         let gap = Gap::new(self.situation.mark(0), loss.reason, loss.detail);
-        self.add_gap(Gap { position: Some(at), bytes: loss.bytes, ..gap });
+        self.add_gap(Gap {
+            position: Some(at),
+            bytes: loss.bytes,
+            ..gap
+        });
     }
 }

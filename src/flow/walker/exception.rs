@@ -7,7 +7,12 @@ use crate::flow::code::{Kind, Leg, Spot, Walk, exception_flags, flags};
 use crate::isa::{self, SystemCall};
 
 impl Walker<'_> {
-    pub(super) fn take_exception(&mut self, exception: Exception, return_address: Option<u64>, at: u64) {
+    pub(super) fn take_exception(
+        &mut self,
+        exception: Exception,
+        return_address: Option<u64>,
+        at: u64,
+    ) {
         self.take_implied_target(at);
         let awaits_handler = self.last_leg().is_some_and(|leg| leg.kind.is_exception());
         match (self.cursor, return_address) {
@@ -24,22 +29,43 @@ impl Walker<'_> {
         };
         let who = &self.situation.who;
         if exception == Exception::Call && who.el == Some(1) && !who.guest {
-            let calls_hypervisor = walk.is_some_and(|walk| refine(exception, &walk.leg(Kind::Silent)) == Exception::Hvc);
+            let calls_hypervisor = walk
+                .is_some_and(|walk| refine(exception, &walk.leg(Kind::Silent)) == Exception::Hvc);
             self.situation.host_resumes_at = return_address.filter(|_| calls_hypervisor);
         }
         match (walk.filter(|walk| walk.instructions > 0), self.last_leg()) {
             (Some(walk), _) => self.push(ended_by(exception, walk.leg(Kind::Silent))),
-            (None, Some(leg @ Leg { kind: Kind::Silent, .. })) => {
+            (
+                None,
+                Some(
+                    leg @ Leg {
+                        kind: Kind::Silent, ..
+                    },
+                ),
+            ) => {
                 self.track.silent.pop();
                 self.replace_last(ended_by(exception, *leg));
             }
             // With no instruction before it, an exception has no row; its handler begins the trace.
-            (None, None | Some(Leg { kind: Kind::TraceBegin, .. })) => return self.disconnect(),
+            (
+                None,
+                None
+                | Some(Leg {
+                    kind: Kind::TraceBegin,
+                    ..
+                }),
+            ) => return self.disconnect(),
             (None, Some(_)) => {
                 let walk = walk.unwrap_or_else(|| self.walk_from_pending());
-                let waiting = self.code.module(walk.module).instruction(walk.next, walk.isa);
+                let waiting = self
+                    .code
+                    .module(walk.module)
+                    .instruction(walk.next, walk.isa);
                 let leg = ended_by(exception, walk.leg(Kind::Silent));
-                self.push(Leg { opcode: waiting.map(|instruction| instruction.opcode), ..leg });
+                self.push(Leg {
+                    opcode: waiting.map(|instruction| instruction.opcode),
+                    ..leg
+                });
             }
         }
         self.cursor = AWAITING_SLOWLY;
@@ -57,18 +83,26 @@ impl Walker<'_> {
     fn run_until(&mut self, end: u64, at: u64) -> Option<Walk> {
         loop {
             let nothing_runs = self.cursor == PENDING && self.pending.0 == end;
-            if nothing_runs || self.cursor == OFF || self.cursor < FIRST_NODE && !self.find_code(at) {
+            if nothing_runs || self.cursor == OFF || self.cursor < FIRST_NODE && !self.find_code(at)
+            {
                 return None;
             }
             let before = self.cache.walk(self.cursor);
-            let here = Spot { module: before.module, offset: before.next };
+            let here = Spot {
+                module: before.module,
+                offset: before.next,
+            };
             let trusted = self.situation.scene.trust_code;
             let goal = match end.checked_sub(self.situation.ip(here.module, here.offset)) {
                 Some(0) => return Some(before),
                 Some(distance) => before.next.saturating_add(distance),
                 None if trusted => return Some(before),
                 None => {
-                    self.contradict(here, "an exception returns to before the code that it interrupts", at);
+                    self.contradict(
+                        here,
+                        "an exception returns to before the code that it interrupts",
+                        at,
+                    );
                     return None;
                 }
             };
@@ -97,7 +131,11 @@ impl Walker<'_> {
         if self.cursor >= FIRST_NODE || self.find_code(at) {
             let walk = self.cache.walk(self.cursor);
             let offset = last.wrapping_sub(self.situation.ip(walk.module, 0));
-            let size = self.code.module(walk.module).instruction(offset, walk.isa).map_or(4, |found| found.size);
+            let size = self
+                .code
+                .module(walk.module)
+                .instruction(offset, walk.isa)
+                .map_or(4, |found| found.size);
             if let Some(walk) = self.run_until(last.wrapping_add(size.into()), at) {
                 self.pause_after(&walk, at);
             }
@@ -106,9 +144,16 @@ impl Walker<'_> {
 
     pub(super) fn return_from_exception(&mut self, at: u64) {
         let just_taken = self.cursor < FIRST_NODE || self.cache.walk(self.cursor).instructions == 0;
-        if let Some(leg) = self.last_leg().filter(|leg| just_taken && leg.kind.is_branch()) {
+        if let Some(leg) = self
+            .last_leg()
+            .filter(|leg| just_taken && leg.kind.is_branch())
+        {
             let flags = flags::BRANCH | flags::RETURN | flags::INTERRUPT;
-            self.replace_last(Leg { kind: Kind::ExceptionReturn, flags, ..*leg });
+            self.replace_last(Leg {
+                kind: Kind::ExceptionReturn,
+                flags,
+                ..*leg
+            });
             match self.cursor {
                 // Its target decides whether it returns from a system call.
                 FIRST_NODE.. => self.pause_after(&self.cache.walk(self.cursor), at),
@@ -120,7 +165,11 @@ impl Walker<'_> {
 }
 
 fn refine(exception: Exception, leg: &Leg) -> Exception {
-    match (exception, leg.opcode.and_then(|opcode| isa::system_call(leg.isa, opcode))) {
+    match (
+        exception,
+        leg.opcode
+            .and_then(|opcode| isa::system_call(leg.isa, opcode)),
+    ) {
         (Exception::Call, Some(SystemCall::Svc)) => Exception::Svc,
         (Exception::Call | Exception::Hyp, Some(SystemCall::Hvc)) => Exception::Hvc,
         (Exception::Call, Some(SystemCall::Smc)) => Exception::Smc,
@@ -130,5 +179,10 @@ fn refine(exception: Exception, leg: &Leg) -> Exception {
 
 fn ended_by(exception: Exception, leg: Leg) -> Leg {
     let exception = refine(exception, &leg);
-    Leg { kind: Kind::of_exception(exception), exception: Some(exception), flags: exception_flags(exception), ..leg }
+    Leg {
+        kind: Kind::of_exception(exception),
+        exception: Some(exception),
+        flags: exception_flags(exception),
+        ..leg
+    }
 }

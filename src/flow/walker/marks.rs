@@ -21,7 +21,13 @@ pub struct Clock {
 
 impl Default for Clock {
     fn default() -> Self {
-        Self { ticks: None, ticks_between_stints: None, in_stint: false, broken: true, restarted: true }
+        Self {
+            ticks: None,
+            ticks_between_stints: None,
+            in_stint: false,
+            broken: true,
+            restarted: true,
+        }
     }
 }
 
@@ -33,7 +39,8 @@ impl Clock {
 
 impl Walker<'_> {
     pub(super) fn synchronise(&mut self) {
-        let in_handler = self.cursor == AWAITING_SLOWLY && self.last_leg().is_some_and(|leg| leg.kind.is_exception());
+        let in_handler = self.cursor == AWAITING_SLOWLY
+            && self.last_leg().is_some_and(|leg| leg.kind.is_exception());
         if in_handler || self.cursor == OFF && self.open_gap.is_none() {
             (self.clock.in_stint, self.clock.restarted) = (false, true);
         }
@@ -44,11 +51,21 @@ impl Walker<'_> {
         let (recording, who) = (self.situation.recording(), &self.situation.who);
         let leg = self.track.legs.len();
         self.track.stints.pop_if(|stint| stint.leg >= leg);
-        let last = self.track.stints.last().filter(|stint| (stint.pid, stint.tid) == (who.pid, who.tid));
+        let last = self
+            .track
+            .stints
+            .last()
+            .filter(|stint| (stint.pid, stint.tid) == (who.pid, who.tid));
         let may_have_left = |stint: &Stint| {
             let start = recording.fragments[stint.fragment as usize].window.start;
-            let window = Window { start, end: self.situation.fragment.window.end };
-            self.clock.broken && who.tid.is_some_and(|tid| tid != 0 && recording.may_migrate(tid, window))
+            let window = Window {
+                start,
+                end: self.situation.fragment.window.end,
+            };
+            self.clock.broken
+                && who
+                    .tid
+                    .is_some_and(|tid| tid != 0 && recording.may_migrate(tid, window))
         };
         if last.is_none_or(may_have_left) {
             let stint = Stint {
@@ -64,7 +81,13 @@ impl Walker<'_> {
             self.track.stints.push(stint);
         }
         let ticks = self.clock.ticks;
-        self.clock = Clock { ticks, ticks_between_stints: None, in_stint: true, broken: false, restarted: false };
+        self.clock = Clock {
+            ticks,
+            ticks_between_stints: None,
+            in_stint: true,
+            broken: false,
+            restarted: false,
+        };
     }
 
     pub(super) fn take_timestamp(&mut self, ticks: u64, at: u64) {
@@ -89,8 +112,12 @@ impl Walker<'_> {
 
     pub(super) fn take_cycles(&mut self, cycles: u32) {
         // ETMv4 sends a count after the waypoint that it reaches up to, the older protocols before.
-        let is_row = self.last_leg().is_some_and(|leg| !matches!(leg.kind, Kind::Silent | Kind::TraceBegin));
-        let ends_row = self.situation.config.is_etm4_or_ete() && is_row && (self.cursor < FIRST_NODE || self.cache.walk(self.cursor).instructions == 0);
+        let is_row = self
+            .last_leg()
+            .is_some_and(|leg| !matches!(leg.kind, Kind::Silent | Kind::TraceBegin));
+        let ends_row = self.situation.config.is_etm4_or_ete()
+            && is_row
+            && (self.cursor < FIRST_NODE || self.cache.walk(self.cursor).instructions == 0);
         let leg = self.track.legs.len() - usize::from(ends_row);
         match self.track.cycles.last_mut() {
             Some((last, sum)) if *last >= leg => *sum = sum.saturating_add(cycles),
@@ -107,10 +134,18 @@ impl Walker<'_> {
     pub fn place_gaps(&mut self, lane: &Lane) {
         let recording = self.situation.recording();
         let place = |gap: &mut Gap| {
-            let origin = gap.position.map(|position| recording.file_offset(lane.origin(position)).0);
+            let origin = gap
+                .position
+                .map(|position| recording.file_offset(lane.origin(position)).0);
             gap.file_offset = gap.file_offset.or(origin);
         };
-        for gap in self.track.gaps.iter_mut().rev().take_while(|gap| gap.position.is_some()) {
+        for gap in self
+            .track
+            .gaps
+            .iter_mut()
+            .rev()
+            .take_while(|gap| gap.position.is_some())
+        {
             place(gap);
             gap.position = None;
         }
@@ -121,7 +156,12 @@ impl Walker<'_> {
     pub fn cut(&mut self, position: u64) -> Track {
         let mut settled = self.track.cut(self.code, self.connected);
         let undated = settled.stamps.last().map_or(0, |stamp| stamp.end) < settled.legs.len();
-        let ticks = if undated { self.situation.ticks_from(position) } else { None }.or(self.clock.ticks);
+        let ticks = if undated {
+            self.situation.ticks_from(position)
+        } else {
+            None
+        }
+        .or(self.clock.ticks);
         settled.stamp(ticks, self.situation.time(ticks));
         settled
     }
@@ -130,11 +170,13 @@ impl Walker<'_> {
     pub fn finish(&mut self, position: u64) {
         let stops = self.track.stops.len();
         self.interrupt_trace(position);
-        let timeless = !self.situation.config.timestamps() || self.situation.scene.ignore_timestamps;
+        let timeless =
+            !self.situation.config.timestamps() || self.situation.scene.ignore_timestamps;
         if let Some((_, twice)) = self.track.stops.get_mut(stops) {
             // Without timestamps perf samples a fragment's end, and again when the next begins.
             *twice = timeless && !self.situation.fragment.last_in_buffer;
         }
-        self.track.stamp(self.clock.ticks, self.situation.time(self.clock.ticks));
+        self.track
+            .stamp(self.clock.ticks, self.situation.time(self.clock.ticks));
     }
 }

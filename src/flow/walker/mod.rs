@@ -62,7 +62,12 @@ pub struct Walker<'a> {
 }
 
 impl<'a> Walker<'a> {
-    pub fn new(situation: Situation<'a>, fragment: u32, mut track: Track, keep_ranges: bool) -> Self {
+    pub fn new(
+        situation: Situation<'a>,
+        fragment: u32,
+        mut track: Track,
+        keep_ranges: bool,
+    ) -> Self {
         track.set_who(&situation.who);
         Self {
             cache: Cache::default(),
@@ -84,7 +89,11 @@ impl<'a> Walker<'a> {
     }
 
     fn last_leg(&self) -> Option<&'a Leg> {
-        self.track.legs.last().filter(|_| self.connected).map(|&id| self.code.leg(id))
+        self.track
+            .legs
+            .last()
+            .filter(|_| self.connected)
+            .map(|&id| self.code.leg(id))
     }
 
     fn push(&mut self, leg: Leg) {
@@ -129,7 +138,11 @@ impl Sink for Walker<'_> {
     fn address(&mut self, address: u64, isa: Isa, at: u64) {
         if self.cursor == AWAITING
             && let Some(last) = self.track.legs.last_mut()
-            && let departure = (Departure { address, view: self.situation.view_of(isa), leg: *last })
+            && let departure = (Departure {
+                address,
+                view: self.situation.view_of(isa),
+                leg: *last,
+            })
             && let Some(arrival) = self.cache.arrival(&departure)
         {
             (*last, self.cursor) = (arrival.leg, arrival.node);
@@ -145,7 +158,10 @@ impl Sink for Walker<'_> {
             Element::TraceOn => self.interrupt_trace(at),
             Element::Lost(loss) => self.lose(loss, at),
             Element::Context(context) => self.change_context(context, at),
-            Element::Exception { exception, return_address } => self.take_exception(exception, return_address, at),
+            Element::Exception {
+                exception,
+                return_address,
+            } => self.take_exception(exception, return_address, at),
             Element::ExceptionReturn => self.return_from_exception(at),
             Element::RanThrough(address) => self.run_through(address, at),
             Element::SourceAddress(address, isa) => self.take_branch_at(address, isa, at),

@@ -48,12 +48,24 @@ impl Walker<'_> {
 
     fn link(&mut self, index: usize, walk: &Walk, met: &Met, taken: bool) -> Link {
         let Some(kind) = met.branch_kind().filter(|_| taken) else {
-            return Link { next: self.cache.add(*walk), leg: Link::NO_LEG };
+            return Link {
+                next: self.cache.add(*walk),
+                leg: Link::NO_LEG,
+            };
         };
         let mut leg = self.branch(walk, kind);
         let next = match met.instruction.target {
-            Some((offset, isa)) if self.code.module(walk.module).instruction(offset, isa).is_some() => {
-                let target = Spot { module: walk.module, offset };
+            Some((offset, isa))
+                if self
+                    .code
+                    .module(walk.module)
+                    .instruction(offset, isa)
+                    .is_some() =>
+            {
+                let target = Spot {
+                    module: walk.module,
+                    offset,
+                };
                 leg.to = Some(target);
                 self.cache.start(target, isa, self.rules)
             }
@@ -64,7 +76,10 @@ impl Walker<'_> {
             None if kind == Kind::ExceptionReturn => AWAITING_SLOWLY,
             None => AWAITING,
         };
-        Link { next, leg: self.code.leg_id(leg) }
+        Link {
+            next,
+            leg: self.code.leg_id(leg),
+        }
     }
 
     fn branch(&self, walk: &Walk, kind: Kind) -> Leg {
@@ -87,13 +102,22 @@ impl Walker<'_> {
             if self.returns.len() == MOST_RETURNS {
                 self.returns.pop_front();
             }
-            self.returns.push_back((self.situation.ip(leg.module, leg.end), leg.isa));
+            self.returns
+                .push_back((self.situation.ip(leg.module, leg.end), leg.isa));
         }
         if link.next == Link::FAR {
             let (offset, isa) = self.cache.far_targets[&index];
             let target = self.situation.ip(leg.module, offset);
             self.cursor = AWAITING;
-            self.address(if isa == Isa::A64 { target } else { target & u64::from(u32::MAX) }, isa, at);
+            self.address(
+                if isa == Isa::A64 {
+                    target
+                } else {
+                    target & u64::from(u32::MAX)
+                },
+                isa,
+                at,
+            );
         }
     }
 
@@ -116,11 +140,17 @@ impl Walker<'_> {
         let first_range = self.ranges.as_ref().map_or(0, Vec::len);
         while self.cursor >= FIRST_NODE || self.cursor != OFF && self.find_code(at) {
             let mut walk = self.cache.walk(self.cursor);
-            let reached = walk.advance_to_atom(self.code.module(walk.module)).is_some();
+            let reached = walk
+                .advance_to_atom(self.code.module(walk.module))
+                .is_some();
             let waypoint = walk.leg(Kind::Silent).source();
             let ip = self.situation.ip(waypoint.module, waypoint.offset);
             if ip > source {
-                self.contradict(waypoint, "the trace takes a branch that the code does not lead to", at);
+                self.contradict(
+                    waypoint,
+                    "the trace takes a branch that the code does not lead to",
+                    at,
+                );
                 break;
             }
             if reached && ip == source {
@@ -147,7 +177,12 @@ impl Walker<'_> {
     }
 
     /// The path of a Q element is known after all if it holds no branch but as its last instruction.
-    pub(super) fn run_untraced(&mut self, instructions: Option<u32>, (next, isa): (u64, Isa), at: u64) {
+    pub(super) fn run_untraced(
+        &mut self,
+        instructions: Option<u32>,
+        (next, isa): (u64, Isa),
+        at: u64,
+    ) {
         if self.cursor >= FIRST_NODE || self.find_code(at) {
             let before = self.cache.walk(self.cursor);
             let mut walk = before;
@@ -168,8 +203,12 @@ impl Walker<'_> {
                     self.cursor = AWAITING_SLOWLY;
                 }
                 _ => {
-                    let count = instructions.map_or("an unknown number of".to_owned(), |n| n.to_string());
-                    let start = Spot { module: before.module, offset: before.next };
+                    let count =
+                        instructions.map_or("an unknown number of".to_owned(), |n| n.to_string());
+                    let start = Spot {
+                        module: before.module,
+                        offset: before.next,
+                    };
                     let detail = format!("{count} instructions ran by a path that was not traced");
                     self.begin_gap(GapReason::UnknownPath, Some(start), detail.into(), at);
                     // The element is a packet that was understood.
@@ -183,6 +222,12 @@ impl Walker<'_> {
 
 fn cannot_fall_through(walk: &Walk, met: &Met) -> bool {
     // Some trace units report a branch to the next instruction as untaken.
-    let goes_to_next = met.instruction.target.is_some_and(|(target, _)| target == walk.next);
-    met.branch_kind().is_some() && !met.conditional && !goes_to_next && !walk.may_be_in_unseen_it_block()
+    let goes_to_next = met
+        .instruction
+        .target
+        .is_some_and(|(target, _)| target == walk.next);
+    met.branch_kind().is_some()
+        && !met.conditional
+        && !goes_to_next
+        && !walk.may_be_in_unseen_it_block()
 }

@@ -32,10 +32,15 @@ pub struct Functions(Numbered<Function, (Function, OnceLock<u64>)>);
 impl Functions {
     /// The function that holds `place`, or else that starts there if it was `called`.
     pub fn at(&self, code: &Code, place: &Place, called: bool) -> FunctionId {
-        let known = place.binary.zip(place.function).map(|(b, index)| &code.binary(b).functions()[index as usize]);
+        let known = place
+            .binary
+            .zip(place.function)
+            .map(|(b, index)| &code.binary(b).functions()[index as usize]);
         let function = Function {
             binary: place.binary,
-            start: known.map(|known| known.address).or(place.address.filter(|_| called)),
+            start: known
+                .map(|known| known.address)
+                .or(place.address.filter(|_| called)),
             index: place.function,
             is_plt: known.is_some_and(|known| known.is_plt),
         };
@@ -61,8 +66,13 @@ impl Functions {
             Some(name) => xxh3_64(name.as_bytes()),
             None => {
                 let binary = function.binary.map(|id| code.binary(id));
-                let name = binary.map_or("", |binary| binary.build_id.as_deref().unwrap_or(&binary.dso));
-                xxh3_64_with_seed(name.as_bytes(), function.start.map_or(u64::MAX, |start| start.0))
+                let name = binary.map_or("", |binary| {
+                    binary.build_id.as_deref().unwrap_or(&binary.dso)
+                });
+                xxh3_64_with_seed(
+                    name.as_bytes(),
+                    function.start.map_or(u64::MAX, |start| start.0),
+                )
             }
         })
     }

@@ -16,7 +16,9 @@ impl StackIds {
     }
 
     pub(super) fn set(&self, first_node: u64, ids: &[[u8; ID_BYTES as usize]]) -> Result<()> {
-        self.0.write_all_at(ids.as_flattened(), first_node * ID_BYTES).map_err(scratch_error)
+        self.0
+            .write_all_at(ids.as_flattened(), first_node * ID_BYTES)
+            .map_err(scratch_error)
     }
 
     /// Replaces each node number with its `stack_id`.
@@ -24,7 +26,9 @@ impl StackIds {
         // SAFETY: the file has no name, and every writer is done with it.
         let map = unsafe { memmap2::Mmap::map(&self.0) }.map_err(scratch_error)?;
         let ids = map.as_chunks().0;
-        nodes.iter_mut().for_each(|node| *node = ids[u64::from_le_bytes(*node) as usize]);
+        nodes
+            .iter_mut()
+            .for_each(|node| *node = ids[u64::from_le_bytes(*node) as usize]);
         Ok(())
     }
 }

@@ -65,7 +65,12 @@ impl RelativeStack {
 
     pub fn start_segment(&mut self) {
         (self.root, self.top) = (self.nodes.len() as u32, self.nodes.len() as u32);
-        self.nodes.push(Node { parent: self.root, function: FunctionId::default(), calls: 0, instructions: 0 });
+        self.nodes.push(Node {
+            parent: self.root,
+            function: FunctionId::default(),
+            calls: 0,
+            instructions: 0,
+        });
     }
 
     #[inline(always)]
@@ -76,15 +81,28 @@ impl RelativeStack {
     /// The context in which the top frame calls `function`.
     #[inline]
     pub fn child(&mut self, function: FunctionId) -> u32 {
-        *self.children.entry((self.top, function)).or_insert_with(|| {
-            self.nodes.push(Node { parent: self.top, function, calls: 0, instructions: 0 });
-            self.nodes.len() as u32 - 1
-        })
+        *self
+            .children
+            .entry((self.top, function))
+            .or_insert_with(|| {
+                self.nodes.push(Node {
+                    parent: self.top,
+                    function,
+                    calls: 0,
+                    instructions: 0,
+                });
+                self.nodes.len() as u32 - 1
+            })
     }
 
     #[inline(always)]
     pub fn call(&mut self, function: FunctionId, node: u32, returns_to: Token) {
-        self.frames.push(Frame { function, entry: Entry::Call, returns_to, node });
+        self.frames.push(Frame {
+            function,
+            entry: Entry::Call,
+            returns_to,
+            node,
+        });
         self.nodes[node as usize].calls += 1;
         self.top = node;
     }
@@ -92,23 +110,39 @@ impl RelativeStack {
     /// Takes a return to the top frame's caller, if that is what this is.
     #[inline(always)]
     pub fn plain_return(&mut self, target: Token) -> bool {
-        let frame = self.frames.pop_if(|frame| frame.returns_to == target && frame.entry == Entry::Call);
-        frame.inspect(|_| self.top = self.frames.last().map_or(self.root, |frame| frame.node)).is_some()
+        let frame = self
+            .frames
+            .pop_if(|frame| frame.returns_to == target && frame.entry == Entry::Call);
+        frame
+            .inspect(|_| self.top = self.frames.last().map_or(self.root, |frame| frame.node))
+            .is_some()
     }
 
     /// Takes any step, and says whether these frames were enough to decide it.
     pub fn step(&mut self, step: Step, functions: &Functions, counted: bool) -> bool {
-        let rules = Rules { functions, frames: &self.frames, partial: true };
+        let rules = Rules {
+            functions,
+            frames: &self.frames,
+            partial: true,
+        };
         // Where trace last ended may lie in another stint.
         let knows_enough = self.resumes_at.is_some() || !matches!(step.action, Move::Begin(_));
-        let Some(plan) = rules.plan(step.action, self.resumes_at).filter(|_| knows_enough) else {
+        let Some(plan) = rules
+            .plan(step.action, self.resumes_at)
+            .filter(|_| knows_enough)
+        else {
             return false;
         };
         self.frames.truncate(plan.keep);
         self.top = self.frames.last().map_or(self.root, |frame| frame.node);
         if let Some(push) = plan.push {
             self.top = self.child(push.function);
-            self.frames.push(Frame { function: push.function, entry: push.entry, returns_to: push.returns_to, node: self.top });
+            self.frames.push(Frame {
+                function: push.function,
+                entry: push.entry,
+                returns_to: push.returns_to,
+                node: self.top,
+            });
         }
         let entered = plan.reentered || plan.push.is_some_and(|push| push.counted);
         self.nodes[self.top as usize].calls += u32::from(entered && counted);

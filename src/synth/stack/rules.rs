@@ -24,7 +24,13 @@ pub enum Entry {
 }
 
 impl Entry {
-    pub const ALL: [Self; 5] = [Self::Root, Self::Call, Self::Tail, Self::Exception, Self::Signal];
+    pub const ALL: [Self; 5] = [
+        Self::Root,
+        Self::Call,
+        Self::Tail,
+        Self::Exception,
+        Self::Signal,
+    ];
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -62,11 +68,30 @@ pub struct Rules<'a> {
 }
 
 fn keep(keep: usize) -> Option<Plan> {
-    Some(Plan { keep, push: None, reentered: false })
+    Some(Plan {
+        keep,
+        push: None,
+        reentered: false,
+    })
 }
 
-fn push(keep: usize, function: FunctionId, entry: Entry, returns_to: Token, counted: bool) -> Option<Plan> {
-    Some(Plan { keep, push: Some(Push { function, entry, returns_to, counted }), reentered: false })
+fn push(
+    keep: usize,
+    function: FunctionId,
+    entry: Entry,
+    returns_to: Token,
+    counted: bool,
+) -> Option<Plan> {
+    Some(Plan {
+        keep,
+        push: Some(Push {
+            function,
+            entry,
+            returns_to,
+            counted,
+        }),
+        reentered: false,
+    })
 }
 
 impl Rules<'_> {
@@ -76,11 +101,18 @@ impl Rules<'_> {
         match action {
             Move::Stay => keep(all),
             Move::Call { callee, returns_to } => push(all, callee, Entry::Call, returns_to, true),
-            Move::Exception { handler, returns_to } => push(all, handler, Entry::Exception, returns_to, true),
+            Move::Exception {
+                handler,
+                returns_to,
+            } => push(all, handler, Entry::Exception, returns_to, true),
             Move::Return(Some(target)) => self.return_to(target),
             Move::Return(None) => {
                 let base = self.chain_base()?;
-                keep(if self.frames[base].entry == Entry::Root { all } else { base })
+                keep(if self.frames[base].entry == Entry::Root {
+                    all
+                } else {
+                    base
+                })
             }
             Move::Jump { target, indirect } => self.jump(target, indirect),
             Move::ExceptionReturn(target) => self.return_from_exception(target),
@@ -90,7 +122,9 @@ impl Rules<'_> {
     }
 
     fn chain_base(&self) -> Option<usize> {
-        self.frames.iter().rposition(|frame| frame.entry != Entry::Tail)
+        self.frames
+            .iter()
+            .rposition(|frame| frame.entry != Entry::Tail)
     }
 
     fn runs(&self, frame: &Frame, target: Target) -> bool {
@@ -105,32 +139,52 @@ impl Rules<'_> {
     /// Among the `depth` lowest frames, the one that returns to the target or, below `callers`,
     /// that it lies in.
     fn unwind(&self, depth: usize, callers: usize, target: Target) -> Option<Plan> {
-        let mut frames = self.frames[..depth].iter().enumerate().rev().take(MOST_UNWOUND);
+        let mut frames = self.frames[..depth]
+            .iter()
+            .enumerate()
+            .rev()
+            .take(MOST_UNWOUND);
         frames.find_map(|(index, frame)| {
             if index < callers && self.runs(frame, target) {
                 keep(index + 1)
             } else {
-                keep(index).filter(|_| frame.entry != Entry::Tail && frame.returns_to == target.token)
+                keep(index)
+                    .filter(|_| frame.entry != Entry::Tail && frame.returns_to == target.token)
             }
         })
     }
 
     fn replace_top(&self, target: Target, counted: bool) -> Option<Plan> {
         let (top, below) = self.frames.split_last()?;
-        push(below.len(), target.function, top.entry, top.returns_to, counted)
+        push(
+            below.len(),
+            target.function,
+            top.entry,
+            top.returns_to,
+            counted,
+        )
     }
 
     fn return_to(&self, target: Target) -> Option<Plan> {
         let (all, base) = (self.frames.len(), self.chain_base()?);
         let frame = &self.frames[base];
-        if frame.entry == Entry::Signal && !self.runs(self.frames.get(base.checked_sub(1)?)?, target) {
+        if frame.entry == Entry::Signal
+            && !self.runs(self.frames.get(base.checked_sub(1)?)?, target)
+        {
             // A signal handler returns to the code that calls `sigreturn`.
-            return push(base, target.function, Entry::Signal, frame.returns_to, false);
+            return push(
+                base,
+                target.function,
+                Entry::Signal,
+                frame.returns_to,
+                false,
+            );
         }
-        self.unwind(all, base, target).or_else(|| match self.runs(&self.frames[all - 1], target) {
-            true => keep(all).filter(|_| !self.partial),
-            false => self.restart(target),
-        })
+        self.unwind(all, base, target)
+            .or_else(|| match self.runs(&self.frames[all - 1], target) {
+                true => keep(all).filter(|_| !self.partial),
+                false => self.restart(target),
+            })
     }
 
     fn jump(&self, target: Target, indirect: bool) -> Option<Plan> {
@@ -142,7 +196,10 @@ impl Rules<'_> {
             return keep(base);
         }
         if let Some(index) = (base..all).rfind(|&index| self.runs(&self.frames[index], target)) {
-            return keep(index + 1).map(|plan| Plan { reentered: target.is_entry, ..plan });
+            return keep(index + 1).map(|plan| Plan {
+                reentered: target.is_entry,
+                ..plan
+            });
         }
         if target.is_entry {
             let in_stub = self.functions.get(self.frames[all - 1].function).is_plt;
@@ -159,8 +216,16 @@ impl Rules<'_> {
     }
 
     fn return_from_exception(&self, target: Option<Target>) -> Option<Plan> {
-        let innermost = self.frames.iter().rev().take(MOST_UNWOUND).position(|frame| frame.entry == Entry::Exception);
-        match (innermost.map(|from_top| self.frames.len() - 1 - from_top), target) {
+        let innermost = self
+            .frames
+            .iter()
+            .rev()
+            .take(MOST_UNWOUND)
+            .position(|frame| frame.entry == Entry::Exception);
+        match (
+            innermost.map(|from_top| self.frames.len() - 1 - from_top),
+            target,
+        ) {
             (None, _) if self.partial => None,
             (None, None) => keep(0),
             (None, Some(target)) => self.restart(target),
@@ -176,7 +241,8 @@ impl Rules<'_> {
         let Some(top) = self.frames[..depth].last().filter(|_| !target.is_start) else {
             return self.restart(target);
         };
-        let called_unknown = self.functions.get(top.function).binary.is_none() && left_at == NOWHERE;
+        let called_unknown =
+            self.functions.get(top.function).binary.is_none() && left_at == NOWHERE;
         if target.is_entry && called_unknown {
             return push(depth - 1, target.function, top.entry, top.returns_to, true);
         }
@@ -186,6 +252,7 @@ impl Rules<'_> {
         if target.is_entry && !self.runs(top, target) {
             return push(depth, target.function, Entry::Signal, left_at, true);
         }
-        self.unwind(depth, depth, target).or_else(|| self.restart(target))
+        self.unwind(depth, depth, target)
+            .or_else(|| self.restart(target))
     }
 }

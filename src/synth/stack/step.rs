@@ -27,11 +27,20 @@ pub struct Target {
 pub enum Move {
     #[default]
     Stay,
-    Call { callee: FunctionId, returns_to: Token },
+    Call {
+        callee: FunctionId,
+        returns_to: Token,
+    },
     Return(Option<Target>),
     /// Into another function.
-    Jump { target: Target, indirect: bool },
-    Exception { handler: FunctionId, returns_to: Token },
+    Jump {
+        target: Target,
+        indirect: bool,
+    },
+    Exception {
+        handler: FunctionId,
+        returns_to: Token,
+    },
     ExceptionReturn(Option<Target>),
     Begin(Target),
 }
@@ -61,24 +70,41 @@ impl Step {
             Kind::Silent | Kind::TraceEnd => None,
             // A call of the next instruction only reads the program counter.
             Kind::Call if leg.to == Some(leg.next()) && to.function == from.function => None,
-            Kind::Call | Kind::IndirectCall => Some(Move::Call { callee: functions.at(code, to, true), returns_to }),
+            Kind::Call | Kind::IndirectCall => Some(Move::Call {
+                callee: functions.at(code, to, true),
+                returns_to,
+            }),
             Kind::Return => Some(Move::Return(target(false))),
             Kind::ExceptionReturn => Some(Move::ExceptionReturn(target(false))),
             Kind::TraceBegin => target(false).map(Move::Begin),
-            Kind::Syscall | Kind::Interrupt | Kind::Exception => {
-                leg.to.map(|_| Move::Exception { handler: functions.at(code, to, true), returns_to })
-            }
+            Kind::Syscall | Kind::Interrupt | Kind::Exception => leg.to.map(|_| Move::Exception {
+                handler: functions.at(code, to, true),
+                returns_to,
+            }),
             // With no functions to go by, only its target can show an indirect jump to be a return.
             Kind::IndirectJump if to.function.is_none() && from.binary == to.binary => {
-                target(false).map(|target| Move::Jump { target, indirect: true })
+                target(false).map(|target| Move::Jump {
+                    target,
+                    indirect: true,
+                })
             }
             _ if (from.binary, from.function) == (to.binary, to.function) => None,
             kind => {
                 let target = target(from.binary != to.binary);
-                target.map(|target| Move::Jump { target, indirect: kind == Kind::IndirectJump })
+                target.map(|target| Move::Jump {
+                    target,
+                    indirect: kind == Kind::IndirectJump,
+                })
             }
         };
-        let resumes_at = if leg.kind.is_branch() { leg.to.map_or(NOWHERE, token) } else { returns_to };
-        Self { action: action.unwrap_or_default(), resumes_at: leg.ends_trace().then_some(resumes_at) }
+        let resumes_at = if leg.kind.is_branch() {
+            leg.to.map_or(NOWHERE, token)
+        } else {
+            returns_to
+        };
+        Self {
+            action: action.unwrap_or_default(),
+            resumes_at: leg.ends_trace().then_some(resumes_at),
+        }
     }
 }

@@ -108,15 +108,28 @@ impl<'a> Stitcher<'a> {
         self.thread = (stint.pid, stint.tid);
         self.nodes.clear();
         let mut buffer = std::mem::take(&mut self.buffer);
-        let mut summary = self.shared.spool.read(stint.stack_summary.clone(), &mut buffer)?;
+        let mut summary = self
+            .shared
+            .spool
+            .read(stint.stack_summary.clone(), &mut buffer)?;
         let mut call_id = stint.first_call_id;
         while !summary.is_empty() {
             self.segment(&mut summary);
             let (tag, leg) = (summary.take(), LegId(summary.take_u32()));
             let (row, instructions, time) = (summary.take(), summary.take(), summary.take_option());
-            let position = Position { row, instructions, time, passes: summary.take() == 1 };
+            let position = Position {
+                row,
+                instructions,
+                time,
+                passes: summary.take() == 1,
+            };
             let instruction = stint.start_instruction + instructions;
-            let here = CallEnd { stream: stint.stream, seq: stint.first_seq + row, time, instruction };
+            let here = CallEnd {
+                stream: stint.stream,
+                seq: stint.first_seq + row,
+                time,
+                instruction,
+            };
             // A loss ends the open calls at the last row before it.
             if tag != 2 || instructions > 0 {
                 self.here = here;
@@ -130,8 +143,16 @@ impl<'a> Stitcher<'a> {
             call_id += 1;
         }
         self.buffer = buffer;
-        let id = |node: &Option<u32>| node.map_or(0, |node| self.contexts[node as usize].id).to_le_bytes();
-        self.ids.map_or(Ok(()), |ids| ids.set(stint.first_node, &self.nodes.iter().map(id).collect::<Vec<_>>()))
+        let id = |node: &Option<u32>| {
+            node.map_or(0, |node| self.contexts[node as usize].id)
+                .to_le_bytes()
+        };
+        self.ids.map_or(Ok(()), |ids| {
+            ids.set(
+                stint.first_node,
+                &self.nodes.iter().map(id).collect::<Vec<_>>(),
+            )
+        })
     }
 
     /// Ends the thread, and adds its contexts to `rows`, each after its parent.
@@ -143,19 +164,32 @@ impl<'a> Stitcher<'a> {
             let context = &mut self.contexts[index];
             context.total_instructions += context.instructions;
             seen[index] |= context.total_instructions > 0 || context.calls > 0;
-            let Context { parent, total_instructions, parent_id, .. } = *context;
+            let Context {
+                parent,
+                total_instructions,
+                parent_id,
+                ..
+            } = *context;
             if parent_id.is_some() {
                 self.contexts[parent as usize].total_instructions += total_instructions;
                 seen[parent as usize] |= seen[index];
             }
         }
-        rows.extend(self.contexts.drain(..).zip(seen).filter_map(|(context, seen)| seen.then_some(context)));
+        rows.extend(
+            self.contexts
+                .drain(..)
+                .zip(seen)
+                .filter_map(|(context, seen)| seen.then_some(context)),
+        );
     }
 
     fn segment(&mut self, summary: &mut Numbers<'_>) {
         let root = self.nodes.len();
         for index in root..root + summary.take() as usize {
-            let (parent, function) = (index - summary.take() as usize, FunctionId(summary.take_u32()));
+            let (parent, function) = (
+                index - summary.take() as usize,
+                FunctionId(summary.take_u32()),
+            );
             let (calls, instructions) = (summary.take(), summary.take());
             let node = match index == root {
                 true => self.frames.last().map(|frame| frame.node),
@@ -164,7 +198,9 @@ impl<'a> Stitcher<'a> {
             self.nodes.push(node);
             if let Some(context) = node.map(|node| &mut self.contexts[node as usize]) {
                 context.instructions += instructions;
-                if context.depth < MOST_DEPTH || context.function == *self.shared.functions.get(function) {
+                if context.depth < MOST_DEPTH
+                    || context.function == *self.shared.functions.get(function)
+                {
                     context.calls += calls;
                 }
             }
@@ -174,20 +210,35 @@ impl<'a> Stitcher<'a> {
         }
         for _ in 0..summary.take() {
             let node = self.nodes[root + summary.take() as usize].unwrap_or_default();
-            let (function, entry) = (FunctionId(summary.take_u32()), Entry::ALL[summary.take() as usize]);
-            self.frames.push(Frame { node, function, entry, returns_to: summary.take() });
+            let (function, entry) = (
+                FunctionId(summary.take_u32()),
+                Entry::ALL[summary.take() as usize],
+            );
+            self.frames.push(Frame {
+                node,
+                function,
+                entry,
+                returns_to: summary.take(),
+            });
         }
         self.resumes_at = summary.take_option().or(self.resumes_at);
     }
 
     fn context(&mut self, parent: Option<u32>, function: FunctionId, root_known: bool) -> u32 {
         let above = parent.map(|parent| &self.contexts[parent as usize]);
-        if let Some(deepest) = parent.filter(|_| above.is_some_and(|above| above.depth == MOST_DEPTH)) {
+        if let Some(deepest) =
+            parent.filter(|_| above.is_some_and(|above| above.depth == MOST_DEPTH))
+        {
             return deepest;
         }
         let hash = self.shared.functions.hash(self.shared.code(), function);
-        let id = xxh3_64_with_seed(&hash.to_le_bytes(), above.map_or(root_known.into(), |above| above.id));
-        let (parent_id, depth, root_known) = above.map_or((None, 0, root_known), |a| (Some(a.id), a.depth + 1, a.root_known));
+        let id = xxh3_64_with_seed(
+            &hash.to_le_bytes(),
+            above.map_or(root_known.into(), |above| above.id),
+        );
+        let (parent_id, depth, root_known) = above.map_or((None, 0, root_known), |a| {
+            (Some(a.id), a.depth + 1, a.root_known)
+        });
         *self.by_id.entry(id).or_insert_with(|| {
             self.contexts.push(Context {
                 pid: self.thread.0,
@@ -211,27 +262,54 @@ impl<'a> Stitcher<'a> {
         let code = self.shared.code();
         let leg = code.leg(leg);
         if self.frames.is_empty() && leg.instructions > 0 {
-            let place = code.place(Spot { module: leg.module, offset: leg.start });
+            let place = code.place(Spot {
+                module: leg.module,
+                offset: leg.start,
+            });
             let function = self.shared.functions.at(code, &place, false);
-            self.push(Push { function, entry: Entry::Root, returns_to: NOWHERE, counted: false }, position, call_id);
+            self.push(
+                Push {
+                    function,
+                    entry: Entry::Root,
+                    returns_to: NOWHERE,
+                    counted: false,
+                },
+                position,
+                call_id,
+            );
         }
     }
 
     fn step(&mut self, leg: LegId, position: Position, call_id: u64) {
         let Shared { functions, .. } = self.shared;
-        let step = *self.steps.entry(leg).or_insert_with(|| Step::of(leg, self.shared.code(), functions));
-        let rules = Rules { functions, frames: &self.frames, partial: false };
+        let step = *self
+            .steps
+            .entry(leg)
+            .or_insert_with(|| Step::of(leg, self.shared.code(), functions));
+        let rules = Rules {
+            functions,
+            frames: &self.frames,
+            partial: false,
+        };
         let resumes_at = std::mem::replace(&mut self.resumes_at, step.resumes_at);
-        let Some(plan) = rules.plan(step.action, resumes_at.filter(|_| !self.frames.is_empty())) else {
+        let Some(plan) = rules.plan(step.action, resumes_at.filter(|_| !self.frames.is_empty()))
+        else {
             return;
         };
         // A stack that starts afresh has not been seen to return.
-        let restarts = plan.push.is_some_and(|push| push.entry == Entry::Root) && self.frames.len() > 1;
-        if self.frames.len() > MOST_FRAMES && matches!(step.action, Move::Call { .. } | Move::Exception { .. }) {
+        let restarts =
+            plan.push.is_some_and(|push| push.entry == Entry::Root) && self.frames.len() > 1;
+        if self.frames.len() > MOST_FRAMES
+            && matches!(step.action, Move::Call { .. } | Move::Exception { .. })
+        {
             self.pop_to(0, false);
         }
         self.pop_to(plan.keep, !restarts);
-        if let Some(top) = self.frames.last().filter(|_| plan.reentered && position.passes) {
+        if let Some(top) = self
+            .frames
+            .last()
+            .filter(|_| plan.reentered && position.passes)
+        {
             self.contexts[top.node as usize].calls += 1;
         }
         if let Some(push) = plan.push {
@@ -241,17 +319,38 @@ impl<'a> Stitcher<'a> {
 
     fn push(&mut self, push: Push, position: Position, call_id: u64) {
         let parent = self.frames.last().map(|frame| frame.node);
-        let starts_thread = std::mem::take(&mut self.at_birth) || push.entry == Entry::Root && push.counted;
+        let starts_thread =
+            std::mem::take(&mut self.at_birth) || push.entry == Entry::Root && push.counted;
         let node = self.context(parent, push.function, starts_thread);
-        let entry = if parent.is_some() { push.entry } else { Entry::Root };
-        self.frames.push(Frame { function: push.function, entry, returns_to: push.returns_to, node });
-        let (context, function) = (&mut self.contexts[node as usize], *self.shared.functions.get(push.function));
-        context.calls += u64::from(push.counted && position.passes && (context.depth < MOST_DEPTH || context.function == function));
+        let entry = if parent.is_some() {
+            push.entry
+        } else {
+            Entry::Root
+        };
+        self.frames.push(Frame {
+            function: push.function,
+            entry,
+            returns_to: push.returns_to,
+            node,
+        });
+        let (context, function) = (
+            &mut self.contexts[node as usize],
+            *self.shared.functions.get(push.function),
+        );
+        context.calls += u64::from(
+            push.counted
+                && position.passes
+                && (context.depth < MOST_DEPTH || context.function == function),
+        );
         if self.shared.settings.calls {
             self.open_calls.push(Call {
                 id: call_id,
                 parent_id: self.open_calls.last().map(|call| call.id),
-                context: Context { function, depth: self.frames.len() as u32 - 1, ..*context },
+                context: Context {
+                    function,
+                    depth: self.frames.len() as u32 - 1,
+                    ..*context
+                },
                 start: self.here,
                 end: self.here,
                 instructions: 0,
@@ -268,7 +367,8 @@ impl<'a> Stitcher<'a> {
             && let Some(mut call) = self.open_calls.pop()
         {
             call.total_instructions += call.instructions;
-            (call.end, call.complete) = (self.here, call.complete && seen && call.parent_id.is_some());
+            (call.end, call.complete) =
+                (self.here, call.complete && seen && call.parent_id.is_some());
             if let Some(caller) = self.open_calls.last_mut() {
                 caller.total_instructions += call.total_instructions;
             }

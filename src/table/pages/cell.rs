@@ -33,7 +33,11 @@ impl PartialEq for Value<'_> {
 
 impl Value<'_> {
     pub fn int(&self) -> Option<i64> {
-        if let Self::Int(value) = self { Some(*value) } else { None }
+        if let Self::Int(value) = self {
+            Some(*value)
+        } else {
+            None
+        }
     }
 }
 
@@ -95,13 +99,25 @@ pub struct Dictionary<'a> {
 
 impl<'a> Dictionary<'a> {
     fn new(column: &ColumnDescriptor) -> Self {
-        Self { bytes: Vec::new(), len: 0, extremes: Extremes::default(), narrow: column.physical_type() == Type::INT32 }
+        Self {
+            bytes: Vec::new(),
+            len: 0,
+            extremes: Extremes::default(),
+            narrow: column.physical_type() == Type::INT32,
+        }
     }
 
     /// Numbers values in order of first use, and gives each one's code.
-    pub fn distinct(column: &ColumnDescriptor, values: impl Iterator<Item = Value<'a>>) -> (Self, Vec<u32>) {
+    pub fn distinct(
+        column: &ColumnDescriptor,
+        values: impl Iterator<Item = Value<'a>>,
+    ) -> (Self, Vec<u32>) {
         let mut dictionary = Self::new(column);
-        let (mut ints, mut texts, mut pointers) = (FxHashMap::default(), FxHashMap::default(), FxHashMap::default());
+        let (mut ints, mut texts, mut pointers) = (
+            FxHashMap::default(),
+            FxHashMap::default(),
+            FxHashMap::default(),
+        );
         let mut last = (Value::Null, NULL);
         let code = |value: Value<'a>| {
             let code = match (value, last.0) {

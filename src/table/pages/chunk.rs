@@ -28,7 +28,10 @@ const LONGEST_EXTREME: usize = 256;
 pub fn schema_of(table: Table) -> &'static SchemaDescriptor {
     static SCHEMAS: LazyLock<Vec<SchemaDescriptor>> = LazyLock::new(|| {
         let convert = |table: &Table| ArrowSchemaConverter::new().convert(&table.schema());
-        Table::ALL.iter().map(|table| convert(table).expect("Parquet has every type in schemas/")).collect()
+        Table::ALL
+            .iter()
+            .map(|table| convert(table).expect("Parquet has every type in schemas/"))
+            .collect()
     });
     &SCHEMAS[table as usize]
 }
@@ -40,7 +43,9 @@ fn compressed(bytes: &[u8]) -> Bytes {
     if bytes.len() < SMALLEST_COMPRESSED {
         return stored(bytes).into();
     }
-    let mut output = COMPRESSOR.with_borrow_mut(|zstd| zstd.compress(bytes)).expect("zstd has room for any input");
+    let mut output = COMPRESSOR
+        .with_borrow_mut(|zstd| zstd.compress(bytes))
+        .expect("zstd has room for any input");
     output.shrink_to_fit();
     output.into()
 }
@@ -50,7 +55,12 @@ pub fn stored(bytes: &[u8]) -> Vec<u8> {
     const MAGIC: u32 = 0xfd2f_b528;
     const ONE_SEGMENT_WITH_32_BIT_SIZE: u8 = 0xa0;
     const LARGEST_BLOCK: usize = 128 << 10;
-    let mut frame = [&MAGIC.to_le_bytes()[..], &[ONE_SEGMENT_WITH_32_BIT_SIZE], &(bytes.len() as u32).to_le_bytes()].concat();
+    let mut frame = [
+        &MAGIC.to_le_bytes()[..],
+        &[ONE_SEGMENT_WITH_32_BIT_SIZE],
+        &(bytes.len() as u32).to_le_bytes(),
+    ]
+    .concat();
     let mut rest = bytes;
     loop {
         let block;
@@ -88,7 +98,13 @@ impl DataPage {
             page.clear();
             let (levels, nulls) = presence.put_levels(column, lists, page);
             put_values(page);
-            Self { bytes: compressed(page), uncompressed_len: page.len(), encoding, levels, nulls }
+            Self {
+                bytes: compressed(page),
+                uncompressed_len: page.len(),
+                encoding,
+                levels,
+                nulls,
+            }
         })
     }
 }
@@ -104,7 +120,9 @@ impl<'a> Extremes<'a> {
     #[inline]
     pub fn add(&mut self, value: Value<'a>) {
         fn widen<T: Ord + Copy>(ends: &mut Option<(T, T)>, value: T) {
-            *ends = Some(ends.map_or((value, value), |(least, greatest)| (least.min(value), greatest.max(value))));
+            *ends = Some(ends.map_or((value, value), |(least, greatest)| {
+                (least.min(value), greatest.max(value))
+            }));
         }
         match value {
             Value::Null => {}
@@ -116,12 +134,33 @@ impl<'a> Extremes<'a> {
     fn statistics(&self, physical_type: Type, nulls: usize) -> Statistics {
         let ((least, greatest), nulls) = (self.ints.unzip(), Some(nulls as u64));
         match physical_type {
-            Type::BOOLEAN => Statistics::boolean(least.map(|n| n == 1), greatest.map(|n| n == 1), None, nulls, false),
-            Type::INT32 => Statistics::int32(least.map(|n| n as i32), greatest.map(|n| n as i32), None, nulls, false),
+            Type::BOOLEAN => Statistics::boolean(
+                least.map(|n| n == 1),
+                greatest.map(|n| n == 1),
+                None,
+                nulls,
+                false,
+            ),
+            Type::INT32 => Statistics::int32(
+                least.map(|n| n as i32),
+                greatest.map(|n| n as i32),
+                None,
+                nulls,
+                false,
+            ),
             Type::INT64 => Statistics::int64(least, greatest, None, nulls, false),
             _ => {
-                let (least, greatest) = self.texts.filter(|(a, b)| a.len().max(b.len()) <= LONGEST_EXTREME).unzip();
-                Statistics::byte_array(least.map(Into::into), greatest.map(Into::into), None, nulls, false)
+                let (least, greatest) = self
+                    .texts
+                    .filter(|(a, b)| a.len().max(b.len()) <= LONGEST_EXTREME)
+                    .unzip();
+                Statistics::byte_array(
+                    least.map(Into::into),
+                    greatest.map(Into::into),
+                    None,
+                    nulls,
+                    false,
+                )
             }
         }
     }
@@ -135,20 +174,57 @@ pub struct Chunk {
 }
 
 impl Chunk {
-    pub fn new(column: ColumnDescPtr, rows: usize, dictionary: Option<&Dictionary<'_>>, page: &DataPage, extremes: &Extremes<'_>) -> Self {
-        Self::assemble(column, rows, dictionary.map(|d| (d, compressed(&d.bytes))), page, extremes)
+    pub fn new(
+        column: ColumnDescPtr,
+        rows: usize,
+        dictionary: Option<&Dictionary<'_>>,
+        page: &DataPage,
+        extremes: &Extremes<'_>,
+    ) -> Self {
+        Self::assemble(
+            column,
+            rows,
+            dictionary.map(|d| (d, compressed(&d.bytes))),
+            page,
+            extremes,
+        )
     }
 
-    pub fn with_stand_ins(column: ColumnDescPtr, rows: usize, dictionary: &Dictionary<'_>, page: &DataPage) -> Self {
+    pub fn with_stand_ins(
+        column: ColumnDescPtr,
+        rows: usize,
+        dictionary: &Dictionary<'_>,
+        page: &DataPage,
+    ) -> Self {
         let frame = Bytes::from(stored(&dictionary.bytes));
-        let chunk = Self::assemble(column, rows, Some((dictionary, frame.clone())), page, &Extremes::default());
+        let chunk = Self::assemble(
+            column,
+            rows,
+            Some((dictionary, frame.clone())),
+            page,
+            &Extremes::default(),
+        );
         let end = chunk.close.metadata.data_page_offset() as usize;
-        Self { stand_ins: Some(end - frame.len()..end), ..chunk }
+        Self {
+            stand_ins: Some(end - frame.len()..end),
+            ..chunk
+        }
     }
 
-    fn assemble(column: ColumnDescPtr, rows: usize, dictionary: Option<(&Dictionary<'_>, Bytes)>, page: &DataPage, extremes: &Extremes<'_>) -> Self {
+    fn assemble(
+        column: ColumnDescPtr,
+        rows: usize,
+        dictionary: Option<(&Dictionary<'_>, Bytes)>,
+        page: &DataPage,
+        extremes: &Extremes<'_>,
+    ) -> Self {
         let dictionary = dictionary.map(|(dictionary, buf)| {
-            let page = Page::DictionaryPage { buf, num_values: dictionary.len as u32, encoding: Encoding::PLAIN, is_sorted: false };
+            let page = Page::DictionaryPage {
+                buf,
+                num_values: dictionary.len as u32,
+                encoding: Encoding::PLAIN,
+                is_sorted: false,
+            };
             CompressedPage::new(page, dictionary.bytes.len())
         });
         let data = Page::DataPage {
@@ -166,18 +242,22 @@ impl Chunk {
             let dictionary = dictionary.map(|page| writer.write_page(page)).transpose()?;
             let data = writer.write_page(CompressedPage::new(data, page.uncompressed_len))?;
             let bytes = sink.into_inner()?;
-            let encodings = [Encoding::RLE, page.encoding].into_iter().chain(has_dictionary.then_some(Encoding::PLAIN));
+            let encodings = [Encoding::RLE, page.encoding]
+                .into_iter()
+                .chain(has_dictionary.then_some(Encoding::PLAIN));
             let metadata = ColumnChunkMetaData::builder(column.clone())
                 .set_compression(Compression::ZSTD(Default::default()))
                 .set_encodings(encodings.collect())
                 .set_num_values(page.levels as i64)
                 .set_total_compressed_size(bytes.len() as i64)
-                .set_total_uncompressed_size((data.uncompressed_size + dictionary.map_or(0, |d| d.uncompressed_size)) as i64)
+                .set_total_uncompressed_size(
+                    (data.uncompressed_size + dictionary.map_or(0, |d| d.uncompressed_size)) as i64,
+                )
                 .set_dictionary_page_offset(has_dictionary.then_some(0))
                 .set_data_page_offset(data.offset as i64)
                 .set_statistics(extremes.statistics(column.physical_type(), page.nulls))
                 .build()?;
-            parquet::errors::Result::Ok((bytes, metadata))
+            Ok::<_, parquet::errors::ParquetError>((bytes, metadata))
         };
         let (bytes, metadata) = write().expect("a page can be written to memory");
         let close = ColumnCloseResult {
@@ -188,6 +268,10 @@ impl Chunk {
             column_index: None,
             offset_index: None,
         };
-        Self { bytes: bytes.into(), close, stand_ins: None }
+        Self {
+            bytes: bytes.into(),
+            close,
+            stand_ins: None,
+        }
     }
 }

@@ -24,7 +24,9 @@ fn put_signed(out: &mut Vec<u8>, number: i64) {
 }
 
 fn put_header(out: &mut Vec<u8>, len: usize, first: i64) {
-    [BLOCK, MINIBLOCKS, len].into_iter().for_each(|field| put_varint(out, field as u64));
+    [BLOCK, MINIBLOCKS, len]
+        .into_iter()
+        .for_each(|field| put_varint(out, field as u64));
     put_signed(out, first);
 }
 
@@ -56,8 +58,15 @@ fn put_all<const N: usize>(out: &mut Vec<u8>, values: impl Iterator<Item = [u8; 
 /// `narrow` values have 32 bits, and their differences wrap there.
 pub fn encode(values: &[i64], narrow: bool, out: &mut Vec<u8>) {
     let wrap = |value: i64| if narrow { (value as i32).into() } else { value };
-    put_header(out, values.len(), values.first().map_or(0, |&first| wrap(first)));
-    let deltas: Vec<i64> = values.windows(2).map(|pair| wrap(pair[1].wrapping_sub(pair[0]))).collect();
+    put_header(
+        out,
+        values.len(),
+        values.first().map_or(0, |&first| wrap(first)),
+    );
+    let deltas: Vec<i64> = values
+        .windows(2)
+        .map(|pair| wrap(pair[1].wrapping_sub(pair[0])))
+        .collect();
     deltas.chunks(BLOCK).for_each(|block| put_block(out, block));
 }
 
@@ -65,7 +74,9 @@ pub fn encode_ramps(ramps: &[Ramp], len: usize, out: &mut Vec<u8>) {
     put_header(out, len, ramps.first().map_or(0, |ramp| ramp.first));
     let (mut block, mut filled, mut last) = ([0; BLOCK], 0, None);
     for ramp in ramps {
-        let jump = last.replace(ramp.ends()[1]).map(|last: i64| (ramp.first - last, 1));
+        let jump = last
+            .replace(ramp.ends()[1])
+            .map(|last: i64| (ramp.first - last, 1));
         for (delta, mut count) in jump.into_iter().chain([(ramp.step, ramp.len - 1)]) {
             while count > 0 {
                 let taken = count.min(BLOCK - filled);

@@ -28,7 +28,11 @@ pub struct Hybrid<'a> {
 
 impl<'a> Hybrid<'a> {
     pub fn new(out: &'a mut Vec<u8>, width: u32) -> Self {
-        Self { out, value_bytes: width.div_ceil(8) as usize, pending: (0, 0) }
+        Self {
+            out,
+            value_bytes: width.div_ceil(8) as usize,
+            pending: (0, 0),
+        }
     }
 
     #[inline]
@@ -67,7 +71,11 @@ pub fn bitmap(runs: impl Iterator<Item = (bool, usize)>) -> Vec<u8> {
 pub enum Presence {
     All(usize),
     Runs(Vec<(bool, usize)>),
-    Bits { bitmap: Vec<u8>, len: usize, present: usize },
+    Bits {
+        bitmap: Vec<u8>,
+        len: usize,
+        present: usize,
+    },
 }
 
 /// How a list column's elements are shared out: each length, `None` for NULL, and its rows.
@@ -94,21 +102,34 @@ impl Presence {
             return Self::All(len);
         }
         let mut bitmap = vec![0; len.div_ceil(8)];
-        flags.enumerate().for_each(|(index, set)| bitmap[index / 8] |= u8::from(set) << (index % 8));
-        Self::Bits { bitmap, len, present }
+        flags
+            .enumerate()
+            .for_each(|(index, set)| bitmap[index / 8] |= u8::from(set) << (index % 8));
+        Self::Bits {
+            bitmap,
+            len,
+            present,
+        }
     }
 
     /// All values, and those present.
     fn counts(&self) -> (usize, usize) {
         match self {
             Self::All(len) => (*len, *len),
-            Self::Runs(runs) => runs.iter().fold((0, 0), |(len, present), &(set, n)| (len + n, present + n * usize::from(set))),
+            Self::Runs(runs) => runs.iter().fold((0, 0), |(len, present), &(set, n)| {
+                (len + n, present + n * usize::from(set))
+            }),
             Self::Bits { len, present, .. } => (*len, *present),
         }
     }
 
     /// Starts a page, and gives its number of levels and how many of them hold no value.
-    pub fn put_levels(&self, column: &ColumnDescriptor, lists: Option<&Lists>, page: &mut Vec<u8>) -> (usize, usize) {
+    pub fn put_levels(
+        &self,
+        column: &ColumnDescriptor,
+        lists: Option<&Lists>,
+        page: &mut Vec<u8>,
+    ) -> (usize, usize) {
         let (len, present) = self.counts();
         let Some(Lists(lists)) = lists else {
             if column.max_def_level() > 0 {
@@ -140,7 +161,10 @@ impl Presence {
                     None => definition.run(0, rows),
                     Some(0) => definition.run(empty, rows),
                     Some(elements) if len == present => definition.run(top, elements),
-                    Some(elements) => flags.by_ref().take(elements).for_each(|set| definition.run(top - u32::from(!set), 1)),
+                    Some(elements) => flags
+                        .by_ref()
+                        .take(elements)
+                        .for_each(|set| definition.run(top - u32::from(!set), 1)),
                 }
                 without_elements += if length.unwrap_or(0) == 0 { rows } else { 0 };
             }
@@ -152,8 +176,13 @@ impl Presence {
     fn flags(&self) -> Box<dyn Iterator<Item = bool> + '_> {
         match self {
             Self::All(len) => Box::new(std::iter::repeat_n(true, *len)),
-            Self::Runs(runs) => Box::new(runs.iter().flat_map(|&(set, length)| std::iter::repeat_n(set, length))),
-            Self::Bits { bitmap, len, .. } => Box::new((0..*len).map(|index| bitmap[index / 8] >> (index % 8) & 1 == 1)),
+            Self::Runs(runs) => Box::new(
+                runs.iter()
+                    .flat_map(|&(set, length)| std::iter::repeat_n(set, length)),
+            ),
+            Self::Bits { bitmap, len, .. } => {
+                Box::new((0..*len).map(|index| bitmap[index / 8] >> (index % 8) & 1 == 1))
+            }
         }
     }
 
@@ -161,7 +190,9 @@ impl Presence {
         let mut hybrid = Hybrid::new(page, 1);
         match self {
             Self::All(len) => hybrid.run(1, *len),
-            Self::Runs(runs) => runs.iter().for_each(|&(set, length)| hybrid.run(set.into(), length)),
+            Self::Runs(runs) => runs
+                .iter()
+                .for_each(|&(set, length)| hybrid.run(set.into(), length)),
             Self::Bits { bitmap, len, .. } => {
                 let (whole, mut start, mut packed_from) = (len / 8, 0, 0);
                 while let Some(window) = bitmap[..whole].get(start..start + SHORTEST_BYTE_RUN) {
@@ -171,7 +202,11 @@ impl Presence {
                     }
                     put_packed(&mut hybrid, &bitmap[packed_from..start]);
                     let windows = bitmap[start..whole].as_chunks::<SHORTEST_BYTE_RUN>().0;
-                    let bytes = SHORTEST_BYTE_RUN * windows.iter().take_while(|next| *next == &windows[0]).count();
+                    let bytes = SHORTEST_BYTE_RUN
+                        * windows
+                            .iter()
+                            .take_while(|next| *next == &windows[0])
+                            .count();
                     hybrid.run((window[0] & 1).into(), 8 * bytes);
                     start += bytes;
                     packed_from = start;

@@ -58,37 +58,78 @@ pub struct Columns<'g, 'a, T> {
 
 impl RowGroup {
     pub fn new(table: Table, rows: usize) -> Self {
-        Self { table, rows, chunks: (0..schema_of(table).num_columns()).map(|_| None).collect() }
+        Self {
+            table,
+            rows,
+            chunks: (0..schema_of(table).num_columns()).map(|_| None).collect(),
+        }
     }
 
-    pub fn columns<'g, 'a, T>(&'g mut self, items: &'a [T], shape: Shape<'a>) -> Columns<'g, 'a, T> {
-        Columns { group: self, items, shape, lists: None }
+    pub fn columns<'g, 'a, T>(
+        &'g mut self,
+        items: &'a [T],
+        shape: Shape<'a>,
+    ) -> Columns<'g, 'a, T> {
+        Columns {
+            group: self,
+            items,
+            shape,
+            lists: None,
+        }
     }
 
     /// The same for the fields of a list column, whose elements the items make up.
-    pub fn elements<'g, 'a, T>(&'g mut self, items: &'a [T], shape: Shape<'a>, lists: &'a Lists) -> Columns<'g, 'a, T> {
-        Columns { group: self, items, shape, lists: Some(lists) }
+    pub fn elements<'g, 'a, T>(
+        &'g mut self,
+        items: &'a [T],
+        shape: Shape<'a>,
+        lists: &'a Lists,
+    ) -> Columns<'g, 'a, T> {
+        Columns {
+            group: self,
+            items,
+            shape,
+            lists: Some(lists),
+        }
     }
 
-    pub fn put_constant<'a>(&mut self, name: &str, value: impl Cell<'a> + Copy) {
-        let rows = [self.rows as u32];
-        self.columns(&[()], Shape::Runs(&rows)).put(name, |()| value);
+    pub fn put_constant<'a>(&mut self, name: &str, value: impl Cell<'a>) {
+        self.put(
+            name,
+            &[value.value()],
+            Shape::Runs(&[self.rows as u32]),
+            None,
+        );
     }
 
     /// A column of integers that count up or stand still.
     pub fn put_ramps(&mut self, name: &str, ramps: &[Ramp]) {
         let (index, column) = self.column(name);
         let mut extremes = Extremes::default();
-        ramps.iter().flat_map(Ramp::ends).for_each(|end| extremes.add(Value::Int(end)));
-        let page = DataPage::new(&column, &Presence::All(self.rows), None, Encoding::DELTA_BINARY_PACKED, |page| {
-            delta::encode_ramps(ramps, self.rows, page);
-        });
+        ramps
+            .iter()
+            .flat_map(Ramp::ends)
+            .for_each(|end| extremes.add(Value::Int(end)));
+        let page = DataPage::new(
+            &column,
+            &Presence::All(self.rows),
+            None,
+            Encoding::DELTA_BINARY_PACKED,
+            |page| {
+                delta::encode_ramps(ramps, self.rows, page);
+            },
+        );
         self.chunks[index] = Some(Chunk::new(column, self.rows, None, &page, &extremes));
     }
 
     /// A column of runs whose values are stand-ins, to be overwritten in the finished file. They
     /// are stored uncompressed, and give no statistics.
-    pub fn put_stand_ins(&mut self, name: &str, stand_ins: impl Iterator<Item = u64>, lengths: &[u32]) {
+    pub fn put_stand_ins(
+        &mut self,
+        name: &str,
+        stand_ins: impl Iterator<Item = u64>,
+        lengths: &[u32],
+    ) {
         let (index, column) = self.column(name);
         let (dictionary, codes) = Dictionary::distinct(&column, stand_ins.map(Cell::value));
         let page = run_page(&column, &codes, lengths, dictionary.len, None);
@@ -96,16 +137,25 @@ impl RowGroup {
     }
 
     pub fn finish(self) -> Encoded {
-        let chunks = self.chunks.into_iter().map(|chunk| chunk.expect("every column is put"));
-        Encoded { table: self.table, chunks: chunks.collect() }
+        let chunks = self
+            .chunks
+            .into_iter()
+            .map(|chunk| chunk.expect("every column is put"));
+        Encoded {
+            table: self.table,
+            chunks: chunks.collect(),
+        }
     }
 
     /// The fields of a list are named `list.field`.
     fn column(&self, name: &str) -> (usize, ColumnDescPtr) {
         let (first, last) = name.split_once('.').unwrap_or((name, name));
         let columns = schema_of(self.table).columns();
-        let index = columns.iter().position(|column| column.name() == last && column.path().parts()[0] == first);
-        let index = index.unwrap_or_else(|| unreachable!("{} has no column {name}", self.table.name()));
+        let index = columns
+            .iter()
+            .position(|column| column.name() == last && column.path().parts()[0] == first);
+        let index =
+            index.unwrap_or_else(|| unreachable!("{} has no column {name}", self.table.name()));
         (index, columns[index].clone())
     }
 }
@@ -131,17 +181,36 @@ impl RowGroup {
             Shape::Picked(picks) => picks.len(),
         };
         let whole = [total as u32];
-        let (values, shape) = if constant { (&values[..values.len().min(1)], Shape::Runs(&whole[..values.len().min(1)])) } else { (values, shape) };
+        let (values, shape) = if constant {
+            (
+                &values[..values.len().min(1)],
+                Shape::Runs(&whole[..values.len().min(1)]),
+            )
+        } else {
+            (values, shape)
+        };
         let (dictionary, page) = if column.physical_type() == BOOLEAN {
             values.iter().for_each(|&value| extremes.add(value));
             (None, flag_page(&column, values, shape, total, lists))
         } else if let (Shape::Each, false) = (shape, is_text) {
             let present: Vec<i64> = values.iter().filter_map(Value::int).collect();
-            [present.iter().min(), present.iter().max()].into_iter().flatten().for_each(|&end| extremes.add(Value::Int(end)));
-            let presence = Presence::of(values.iter().map(|value| *value != Value::Null), present.len());
-            let page = DataPage::new(&column, &presence, lists, Encoding::DELTA_BINARY_PACKED, |page| {
-                delta::encode(&present, column.physical_type() == INT32, page);
-            });
+            [present.iter().min(), present.iter().max()]
+                .into_iter()
+                .flatten()
+                .for_each(|&end| extremes.add(Value::Int(end)));
+            let presence = Presence::of(
+                values.iter().map(|value| *value != Value::Null),
+                present.len(),
+            );
+            let page = DataPage::new(
+                &column,
+                &presence,
+                lists,
+                Encoding::DELTA_BINARY_PACKED,
+                |page| {
+                    delta::encode(&present, column.physical_type() == INT32, page);
+                },
+            );
             (None, page)
         } else {
             // Integer columns that keep one entry for each item can share a page. Some readers
@@ -153,18 +222,45 @@ impl RowGroup {
             let page = match shape {
                 Shape::Picked(picks) => picks.page(&column, codes, dictionary.len, lists),
                 Shape::Runs(lengths) => run_page(&column, &codes, lengths, dictionary.len, lists),
-                Shape::Each => Picks::new((0..total as u32).collect()).page(&column, codes, dictionary.len, lists),
+                Shape::Each => Picks::new((0..total as u32).collect()).page(
+                    &column,
+                    codes,
+                    dictionary.len,
+                    lists,
+                ),
             };
             extremes = dictionary.extremes;
-            (Some(dictionary).filter(|dictionary| dictionary.len > 0), page)
+            (
+                Some(dictionary).filter(|dictionary| dictionary.len > 0),
+                page,
+            )
         };
-        self.chunks[index] = Some(Chunk::new(column, self.rows, dictionary.as_ref(), &page, &extremes));
+        self.chunks[index] = Some(Chunk::new(
+            column,
+            self.rows,
+            dictionary.as_ref(),
+            &page,
+            &extremes,
+        ));
     }
 }
 
-fn run_page(column: &ColumnDescPtr, codes: &[u32], lengths: &[u32], entries: usize, lists: Option<&Lists>) -> DataPage {
-    let runs = codes.iter().copied().zip(lengths.iter().map(|&length| length as usize));
-    let presence = Presence::Runs(runs.clone().map(|(code, length)| (code != NULL, length)).collect());
+fn run_page(
+    column: &ColumnDescPtr,
+    codes: &[u32],
+    lengths: &[u32],
+    entries: usize,
+    lists: Option<&Lists>,
+) -> DataPage {
+    let runs = codes
+        .iter()
+        .copied()
+        .zip(lengths.iter().map(|&length| length as usize));
+    let presence = Presence::Runs(
+        runs.clone()
+            .map(|(code, length)| (code != NULL, length))
+            .collect(),
+    );
     if entries == 0 {
         return DataPage::new(column, &presence, lists, Encoding::PLAIN, |_| {});
     }
@@ -172,18 +268,36 @@ fn run_page(column: &ColumnDescPtr, codes: &[u32], lengths: &[u32], entries: usi
         let width = entries.max(2).next_power_of_two().ilog2();
         page.push(width as u8);
         let mut hybrid = Hybrid::new(page, width);
-        runs.filter(|(code, _)| *code != NULL).for_each(|(code, length)| hybrid.run(code, length));
+        runs.filter(|(code, _)| *code != NULL)
+            .for_each(|(code, length)| hybrid.run(code, length));
         hybrid.finish();
     })
 }
 
 /// No table has a boolean that can be NULL.
-fn flag_page(column: &ColumnDescPtr, values: &[Value<'_>], shape: Shape<'_>, total: usize, lists: Option<&Lists>) -> DataPage {
+fn flag_page(
+    column: &ColumnDescPtr,
+    values: &[Value<'_>],
+    shape: Shape<'_>,
+    total: usize,
+    lists: Option<&Lists>,
+) -> DataPage {
     let is_set = |item: usize| values[item] == Value::Int(1);
     let bits = match shape {
         Shape::Each => levels::bitmap((0..total).map(|item| (is_set(item), 1))),
-        Shape::Runs(lengths) => levels::bitmap(lengths.iter().enumerate().map(|(item, &rows)| (is_set(item), rows as usize))),
+        Shape::Runs(lengths) => levels::bitmap(
+            lengths
+                .iter()
+                .enumerate()
+                .map(|(item, &rows)| (is_set(item), rows as usize)),
+        ),
         Shape::Picked(picks) => levels::bitmap(picks.items().map(|item| (is_set(item), 1))),
     };
-    DataPage::new(column, &Presence::All(total), lists, Encoding::PLAIN, |page| page.extend_from_slice(&bits))
+    DataPage::new(
+        column,
+        &Presence::All(total),
+        lists,
+        Encoding::PLAIN,
+        |page| page.extend_from_slice(&bits),
+    )
 }

@@ -21,7 +21,10 @@ pub struct Picks {
 
 impl Picks {
     pub fn new(items: Vec<u32>) -> Self {
-        Self { items, pages: RefCell::default() }
+        Self {
+            items,
+            pages: RefCell::default(),
+        }
     }
 
     pub fn len(&self) -> usize {
@@ -33,10 +36,19 @@ impl Picks {
     }
 
     /// `codes` gives each item's place among that many dictionary `entries`.
-    pub(super) fn page(&self, column: &ColumnDescriptor, codes: Vec<u32>, entries: usize, lists: Option<&Lists>) -> DataPage {
+    pub(super) fn page(
+        &self,
+        column: &ColumnDescriptor,
+        codes: Vec<u32>,
+        entries: usize,
+        lists: Option<&Lists>,
+    ) -> DataPage {
         let optional = column.self_type().is_optional();
         let mut pages = self.pages.borrow_mut();
-        if let Some((.., page)) = pages.iter().find(|known| known.1 == optional && known.0 == codes) {
+        if let Some((.., page)) = pages
+            .iter()
+            .find(|known| known.1 == optional && known.0 == codes)
+        {
             return page.clone();
         }
         // The highest code of each width is kept for NULL.
@@ -49,12 +61,23 @@ impl Picks {
         page
     }
 
-    fn gather<const N: usize>(&self, column: &ColumnDescriptor, codes: &[u32], lists: Option<&Lists>) -> DataPage {
-        let table: Vec<[u8; N]> = codes.iter().map(|code| std::array::from_fn(|i| code.to_le_bytes()[i])).collect();
+    fn gather<const N: usize>(
+        &self,
+        column: &ColumnDescriptor,
+        codes: &[u32],
+        lists: Option<&Lists>,
+    ) -> DataPage {
+        let table: Vec<[u8; N]> = codes
+            .iter()
+            .map(|code| std::array::from_fn(|i| code.to_le_bytes()[i]))
+            .collect();
         let (mut values, presence) = if codes.contains(&NULL) {
             self.gather_present(&table)
         } else {
-            (self.items().map(|item| table[item]).collect(), Presence::All(self.len()))
+            (
+                self.items().map(|item| table[item]).collect(),
+                Presence::All(self.len()),
+            )
         };
         values.resize(values.len().next_multiple_of(8), [0; N]);
         DataPage::new(column, &presence, lists, Encoding::RLE_DICTIONARY, |page| {
@@ -72,7 +95,10 @@ impl Picks {
             values.extend(items.iter().map(|&item| table[item as usize]));
             let word = &mut values[start..];
             let mut bits = u64::MAX;
-            if word.iter().fold(false, |any, code| any | (*code == [0xff; N])) {
+            if word
+                .iter()
+                .fold(false, |any, code| any | (*code == [0xff; N]))
+            {
                 let mut kept = 0;
                 for index in 0..word.len() {
                     let present = word[index] != [0xff; N];
@@ -86,6 +112,13 @@ impl Picks {
         }
         bitmap.truncate(self.len().div_ceil(8));
         let present = values.len();
-        (values, Presence::Bits { bitmap, len: self.len(), present })
+        (
+            values,
+            Presence::Bits {
+                bitmap,
+                len: self.len(),
+                present,
+            },
+        )
     }
 }

@@ -1,0 +1,131 @@
+//! The options that several commands have.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use clap::Args;
+
+use crate::binary::SearchPaths;
+use crate::settings::{Filter, IdList, Itrace, Settings, TimeRanges};
+
+#[derive(Args)]
+#[command(next_help_heading = "Where code is found")]
+pub struct CodeOptions {
+    /// Look for binaries below this folder, at their recorded paths
+    #[arg(long, value_name = "DIR", value_parser = existing)]
+    symfs: Option<PathBuf>,
+    /// perf's build-ID cache [default: ~/.debug]
+    #[arg(long, value_name = "DIR", value_parser = existing)]
+    buildid_dir: Option<PathBuf>,
+    /// The kernel's image
+    #[arg(short = 'k', long, value_name = "FILE", value_parser = existing)]
+    vmlinux: Option<PathBuf>,
+    /// A copy of the recorded machine's /proc/kallsyms
+    #[arg(long, value_name = "FILE", value_parser = existing)]
+    kallsyms: Option<PathBuf>,
+    /// The image of the kernel that guests ran
+    #[arg(long, value_name = "FILE", value_parser = existing)]
+    guestvmlinux: Option<PathBuf>,
+    /// Carry on, as perf does, where the trace contradicts the binary
+    #[arg(long)]
+    trust_code: bool,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Which rows")]
+pub struct RowOptions {
+    /// As in perf: b branches, c/r only calls/returns, i1000i instruction samples, l64 last
+    /// branches, s100 skip, Z ignore timestamps, T trust them [default: bi10000i]
+    #[arg(long, value_name = "SPEC")]
+    itrace: Option<Itrace>,
+    /// Only these CPUs, such as 0,2-4
+    #[arg(short = 'C', long, value_name = "LIST")]
+    cpu: Option<IdList>,
+    /// Only these processes
+    #[arg(long, value_name = "LIST")]
+    pid: Option<IdList>,
+    /// Only these threads
+    #[arg(long, value_name = "LIST")]
+    tid: Option<IdList>,
+    /// Only this time: START,STOP in seconds, or shares such as 10%/2 or 0%-10%
+    #[arg(long, value_name = "RANGE")]
+    time: Option<TimeRanges>,
+}
+
+/// The options of both `convert` and `script`.
+#[derive(Args)]
+pub struct DecodeOptions {
+    /// Most busy threads [default: all cores]
+    #[arg(short, long, value_name = "N")]
+    pub jobs: Option<NonZeroUsize>,
+    /// Exit with status 3 if any trace could not be decoded
+    #[arg(long)]
+    pub strict: bool,
+    #[command(flatten)]
+    rows: RowOptions,
+    #[command(flatten)]
+    code: CodeOptions,
+}
+
+/// A mistyped path would otherwise show only as gaps.
+fn existing(path: &str) -> Result<PathBuf, String> {
+    // A shell leaves the tilde of `--symfs=~/board` alone.
+    let path = path
+        .strip_prefix("~/")
+        .zip(std::env::home_dir())
+        .map_or(path.into(), |(rest, home)| home.join(rest));
+    path.metadata()
+        .map(|_| path)
+        .map_err(|cause| cause.to_string())
+}
+
+impl CodeOptions {
+    pub fn settings(self) -> Settings {
+        let Self {
+            symfs,
+            buildid_dir,
+            vmlinux,
+            kallsyms,
+            guestvmlinux,
+            trust_code,
+        } = self;
+        let search = SearchPaths {
+            symfs,
+            buildid_dir,
+            vmlinux,
+            kallsyms,
+            guest_vmlinux: guestvmlinux,
+        };
+        Settings {
+            search,
+            trust_code,
+            ..Settings::default()
+        }
+    }
+}
+
+impl DecodeOptions {
+    pub fn settings(self) -> Settings {
+        let RowOptions {
+            itrace,
+            cpu,
+            pid,
+            tid,
+            time,
+        } = self.rows;
+        let itrace = itrace.unwrap_or_default();
+        if let Some(note) = itrace.note() {
+            eprintln!("note: {note}");
+        }
+        Settings {
+            itrace,
+            filter: Filter {
+                cpus: cpu,
+                pids: pid,
+                tids: tid,
+                times: time,
+            },
+            ..self.code.settings()
+        }
+    }
+}
