@@ -5,6 +5,7 @@ mod address;
 mod binary;
 mod cli;
 mod coresight;
+mod dataset;
 mod error;
 mod flow;
 mod gap;

@@ -1,0 +1,3 @@
+//! The dataset: a folder of Parquet files for each table.
+
+pub mod read;
