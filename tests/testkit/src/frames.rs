@@ -28,7 +28,7 @@ impl Formatter {
             self.select(id);
         }
         for &byte in bytes {
-            if self.filled % 2 == 0 {
+            if self.filled.is_multiple_of(2) {
                 // The lowest bit of an even byte says whether it is an ID.
                 self.frame[FLAGS] |= (byte & 1) << (self.filled / 2);
                 self.append(byte & !1);
@@ -72,7 +72,7 @@ impl Formatter {
         if self.id.replace(id) == Some(id) {
             return;
         }
-        if self.filled % 2 == 0 {
+        if self.filled.is_multiple_of(2) {
             return self.append(id << 1 | 1);
         }
         // Only an even byte can hold an ID. It changes places with the byte before it, and its

@@ -12,6 +12,7 @@ pub mod isa;
 pub mod packets;
 pub mod perfdata;
 pub mod random;
+pub mod scenario;
 pub mod tracer;
 pub mod truth;
 pub mod unit;
