@@ -1,0 +1,17 @@
+//! Code and trace in, rows out: small recordings from the test kit, converted by the command.
+//!
+//! Expected rows are worked out from the code, the architecture and the tables' definitions.
+
+mod code;
+mod containers;
+mod cpus;
+mod damage;
+mod errors;
+mod exceptions;
+mod exceptions_v7;
+mod kernel;
+mod options;
+mod protocols;
+mod round_trip;
+mod support;
+mod time;
