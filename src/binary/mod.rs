@@ -1,11 +1,38 @@
 //! Finds the binary behind a mapping, and gives its code, functions and source lines.
-#![allow(unused_variables)]
+
+mod apk;
+mod build_id;
+mod code;
+mod conditionals;
+mod debug_file;
+mod demangle;
+mod dwarf;
+mod elf;
+mod file;
+mod functions;
+mod inlined;
+mod kallsyms;
+mod kernel;
+mod lines;
+mod module;
+mod module_layout;
+mod plt;
+mod registry;
+mod search;
+mod unwind;
+mod user;
 
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use crate::address::{BinaryAddress, FileOffset};
+use code::Code;
+use elf::Elf;
+use file::Stamp;
+use functions::Functions;
+use kallsyms::Listing;
+pub use registry::Binaries;
 
 /// Where the user says that code is.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -46,32 +73,23 @@ pub enum Role {
     /// A library stored in an APK. Offsets are the APK's, and `offset` is one in the library.
     InArchive { offset: FileOffset },
     /// Offsets are run-time addresses. `anchor` is a symbol and where it was, which undoes KASLR.
-    Kernel { anchor: Option<(String, u64)>, release: Option<String> },
+    Kernel {
+        anchor: Option<(String, u64)>,
+        release: Option<String>,
+    },
     /// Offsets count from `start`, the module's run-time address.
     KernelModule { start: u64, release: Option<String> },
     /// Offsets are run-time addresses.
     GuestKernel,
     /// A snapshot's memory dump. Offsets are the file's, and byte `offset` lay at `address`.
-    Dump { file: PathBuf, offset: FileOffset, address: u64 },
+    Dump {
+        file: PathBuf,
+        offset: FileOffset,
+        address: u64,
+    },
 }
 
-/// Finds binaries and keeps them, for all the recordings of a batch.
-pub struct Binaries {
-    search: SearchPaths,
-}
-
-impl Binaries {
-    pub fn new(search: SearchPaths) -> Self {
-        Self { search }
-    }
-
-    /// Never fails: a binary that is not found has no code. Equal requests give the same `Arc`.
-    pub fn find(&self, wanted: &Wanted, companions: &Companions) -> Arc<Binary> {
-        todo!()
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Status {
     /// `verified` if the recording names a build ID and the file has it.
     Found { verified: bool },
@@ -88,8 +106,37 @@ pub struct Binary {
     pub status: Status,
     /// A kernel or a kernel module.
     pub is_kernel: bool,
+    content: Content,
+    functions: OnceLock<Functions>,
+    exports: OnceLock<kernel::Exports>,
 }
 
+/// All that a search turned up for one binary.
+#[derive(Default)]
+struct Content {
+    file: Option<PathBuf>,
+    verified: bool,
+    code: Code,
+    elf: Option<Elf>,
+    /// A separate debug file, or an unstripped copy.
+    debug: Option<Elf>,
+    /// The DWARF that `dwz` moved to a file shared by several binaries.
+    supplement: Option<Elf>,
+    /// Names for kernel code whose file has none.
+    listing: Option<Listing>,
+    /// A kernel's run-time addresses less its binary addresses, if the recording tells.
+    slide: Option<u64>,
+    /// One for each file that the above came from.
+    stamps: Vec<Stamp>,
+}
+
+impl Content {
+    fn elves(&self) -> impl Iterator<Item = &Elf> {
+        self.elf.iter().chain(&self.debug)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Segment {
     pub address: BinaryAddress,
     pub offset: FileOffset,
@@ -97,6 +144,7 @@ pub struct Segment {
     pub executable: bool,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Function {
     pub address: BinaryAddress,
     pub size: u64,
@@ -104,6 +152,7 @@ pub struct Function {
 }
 
 /// A row of `lines`, less its counts.
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct LineRange {
     pub addresses: Range<BinaryAddress>,
     pub file: Option<Arc<str>>,
@@ -113,6 +162,8 @@ pub struct LineRange {
     pub conditional_branches: Vec<BinaryAddress>,
 }
 
+/// An inlined function, and the place that called it.
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct InlinedCall {
     pub symbol: Option<Arc<str>>,
     pub file: Option<Arc<str>>,
@@ -120,51 +171,103 @@ pub struct InlinedCall {
 }
 
 impl Binary {
+    /// `outcome` is the content, or the status that says why there is none.
+    fn new(wanted: &Wanted, outcome: Result<Content, Status>) -> Self {
+        let (status, content) = match outcome {
+            Ok(content) => (
+                Status::Found {
+                    verified: content.verified,
+                },
+                content,
+            ),
+            Err(status) => (status, Content::default()),
+        };
+        let own_id = content.elves().find_map(|elf| elf.build_id.as_deref());
+        Self {
+            dso: wanted.path.clone(),
+            build_id: own_id
+                .or(build_id::recorded(wanted))
+                .map(|id| build_id::hex(id).into()),
+            status,
+            is_kernel: matches!(
+                wanted.role,
+                Role::Kernel { .. } | Role::KernelModule { .. } | Role::GuestKernel
+            ),
+            content,
+            functions: OnceLock::new(),
+            exports: OnceLock::new(),
+        }
+    }
+
     /// The file that holds the code.
     pub fn file(&self) -> Option<&Path> {
-        todo!()
+        self.content.file.as_deref()
     }
 
     /// The code from a mapping's `offset` to the end of its segment; empty if there is none.
     pub fn code(&self, offset: FileOffset) -> &[u8] {
-        todo!()
+        self.content.code.at(offset.0)
+    }
+
+    /// The cause and the remedy, for an `offset` at which `code` is empty.
+    pub fn why_no_code(&self, offset: FileOffset) -> &str {
+        match &self.status {
+            Status::Missing(text) | Status::Wrong(text) => text,
+            Status::Found { .. } if self.content.code.is_hole(offset.0) => {
+                "the module's file does not say where this branch leads. Give --vmlinux or \
+                 --kallsyms, or record with perf record --kcore"
+            }
+            Status::Found { .. } if self.is_kernel => {
+                "the file has no code for this address. Record with perf record --kcore"
+            }
+            Status::Found { .. } => {
+                "the file has no code for this address. Check that it is the one that ran"
+            }
+        }
     }
 
     /// Is `Some` wherever `code` is not empty.
     pub fn address(&self, offset: FileOffset) -> Option<BinaryAddress> {
-        todo!()
+        self.content.code.address(offset.0).map(BinaryAddress)
     }
 
     /// Where a program or its interpreter starts.
     pub fn entry(&self) -> Option<BinaryAddress> {
-        todo!()
+        let elf = self.content.elf.as_ref().filter(|elf| elf.entry != 0)?;
+        Some(BinaryAddress(elf.without_thumb_bit(elf.entry)))
     }
 
+    /// The file's load segments; for a file that has none, its executable sections.
     pub fn segments(&self) -> &[Segment] {
-        todo!()
+        self.content.elf.as_ref().map_or(&[], |elf| &elf.segments)
     }
 
     /// In order of address, none overlapping. Read on first use.
     pub fn functions(&self) -> &[Function] {
-        todo!()
+        self.function_table().all()
     }
 
     /// The index in `functions` of the one that holds `address`.
     pub fn function_at(&self, address: BinaryAddress) -> Option<u32> {
-        todo!()
+        self.function_table().at(address)
     }
 
     /// Demangled on first use.
     pub fn symbol(&self, function: u32) -> Option<&str> {
-        todo!()
+        self.function_table().symbol(function)
     }
 
     pub fn mangled(&self, function: u32) -> Option<&str> {
-        todo!()
+        self.function_table().mangled(function)
     }
 
     /// Visits the line table in order of address; no range crosses a function's end.
     pub fn lines(&self, visit: &mut dyn FnMut(&LineRange)) {
-        todo!()
+        lines::visit(self, visit);
+    }
+
+    fn function_table(&self) -> &Functions {
+        self.functions
+            .get_or_init(|| Functions::read(&self.content))
     }
 }

@@ -1,0 +1,108 @@
+//! Finds the separate files that hold a binary's symbols and DWARF.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use super::elf::{Elf, until_nul};
+use super::search::{Found, Search, below, by_build_id};
+use super::{build_id, dwarf, file};
+
+impl Search<'_> {
+    /// The first file of the same build that has DWARF, else the first that adds symbols.
+    pub fn debug_file(&self, binary: &Found) -> Option<Found> {
+        let has_symbols = |elf: &Elf| elf.section(".symtab").is_some();
+        if dwarf::is_in(&binary.elf) && has_symbols(&binary.elf) {
+            return None;
+        }
+        let link = debug_link(&binary.elf);
+        let is_same_build = |other: &Found| match (&binary.elf.build_id, link) {
+            (Some(id), _) => other.elf.build_id.as_ref() == Some(id),
+            (None, Some((_, checksum))) => crc32(&other.elf.data) == checksum,
+            (None, None) => false,
+        };
+        let places = self.debug_places(binary, link.map(|(name, _)| name));
+        let others = places.iter().filter(|&path| *path != binary.path);
+        let mut with_symbols = None;
+        for other in others.filter_map(|path| read(path)).filter(is_same_build) {
+            if dwarf::is_in(&other.elf) {
+                return Some(other);
+            }
+            if has_symbols(&other.elf) && !has_symbols(&binary.elf) {
+                with_symbols.get_or_insert(other);
+            }
+        }
+        with_symbols
+    }
+
+    /// The file that `.gnu_debugaltlink` names: a path, then a build ID.
+    pub fn supplement(&self, debug: &Found) -> Option<Found> {
+        let link = debug.elf.contents(debug.elf.section(".gnu_debugaltlink")?);
+        let name = until_nul(link);
+        let id = link.get(name.len() + 1..)?;
+        let name = Path::new(OsStr::from_bytes(name));
+        let mut places = self.debug_places_by_id(Some(id));
+        places.extend([below(self.root(), name), debug.path.with_file_name(name)]);
+        let mut files = places.iter().filter_map(|path| read(path));
+        files.find(|file| file.elf.build_id.as_deref() == Some(id))
+    }
+
+    fn debug_places(&self, binary: &Found, link: Option<&Path>) -> Vec<PathBuf> {
+        let mut places = self.debug_places_by_id(binary.elf.build_id.as_deref());
+        let recorded = Path::new(&*self.wanted.path);
+        let installed = below(self.root(), recorded);
+        let packaged = below(&self.root().join("usr/lib/debug"), recorded);
+        if let Some(name) = link {
+            let hidden = Path::new(".debug").join(name);
+            for beside in [&binary.path, &installed] {
+                places.extend([beside.with_file_name(name), beside.with_file_name(&hidden)]);
+            }
+            places.push(packaged.with_file_name(name));
+        }
+        places.extend([
+            with_debug_suffix(binary.path.clone()),
+            with_debug_suffix(packaged.clone()),
+        ]);
+        places.extend([packaged, installed]);
+        places
+    }
+
+    fn debug_places_by_id(&self, id: Option<&[u8]>) -> Vec<PathBuf> {
+        let mut places = self.in_caches(id, &["debug", "elf"]);
+        if let Some(hex) = id.filter(|id| !id.is_empty()).map(build_id::hex) {
+            let packaged = self.root().join("usr/lib/debug");
+            let folders = [
+                Some(&packaged),
+                self.paths.symfs.as_ref(),
+                self.paths.buildid_dir.as_ref(),
+            ];
+            let folders = folders.into_iter().flatten();
+            places.extend(folders.map(|folder| with_debug_suffix(by_build_id(folder, &hex))));
+        }
+        places
+    }
+}
+
+fn read(path: &Path) -> Option<Found> {
+    let (data, stamp) = file::map(path).ok()?;
+    Some(Found::new(path, Elf::parse(data).ok()?, stamp))
+}
+
+/// `.gnu_debuglink` is a file name, padding to four bytes, and that file's checksum.
+fn debug_link(elf: &Elf) -> Option<(&Path, u32)> {
+    let link = elf.contents(elf.section(".gnu_debuglink")?);
+    let name = until_nul(link);
+    let checksum = file::u32_at(link, (name.len() as u64 + 1).next_multiple_of(4))?;
+    Some((Path::new(OsStr::from_bytes(name)), checksum))
+}
+
+fn crc32(data: &[u8]) -> u32 {
+    let mut crc = flate2::Crc::new();
+    crc.update(data);
+    crc.sum()
+}
+
+fn with_debug_suffix(mut path: PathBuf) -> PathBuf {
+    path.as_mut_os_string().push(".debug");
+    path
+}

@@ -1,0 +1,47 @@
+//! Turns C++ and Rust symbols into the names that programmers wrote.
+
+use std::fmt;
+
+/// A short symbol can expand exponentially; past this it stays mangled.
+const MOST_BYTES: usize = 64 << 10;
+
+pub fn demangle(symbol: &str) -> String {
+    let (name, suffix) = symbol.split_at(symbol.find('@').unwrap_or(symbol.len()));
+    rust(name)
+        .or_else(|| cpp(name))
+        .map_or_else(|| symbol.to_owned(), |name| name + suffix)
+}
+
+fn rust(name: &str) -> Option<String> {
+    // The demangler also takes names without the underscore, which may be plain C.
+    let name = rustc_demangle::try_demangle(name)
+        .ok()
+        .filter(|_| name.starts_with('_'))?;
+    let mut text = Bounded::default();
+    fmt::write(&mut text, format_args!("{name:#}")).ok()?;
+    Some(text.0)
+}
+
+fn cpp(name: &str) -> Option<String> {
+    // Without the prefix, a C function called `f` would be read as the type `float`.
+    let symbol = cpp_demangle::Symbol::new(name.starts_with("_Z").then_some(name)?).ok()?;
+    let mut text = Bounded::default();
+    symbol
+        .structured_demangle(&mut text, &cpp_demangle::DemangleOptions::new())
+        .ok()?;
+    Some(text.0)
+}
+
+#[derive(Default)]
+struct Bounded(String);
+
+impl fmt::Write for Bounded {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        self.0.push_str(text);
+        if self.0.len() > MOST_BYTES {
+            Err(fmt::Error)
+        } else {
+            Ok(())
+        }
+    }
+}

@@ -1,0 +1,144 @@
+//! Loads DWARF sections, and reads a unit's file names.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use gimli::{DwarfSections, EndianSlice, LittleEndian, SectionId};
+use object::elf::{self, SHT_SYMTAB};
+
+use super::elf::{Elf, Section};
+use super::file::{self, MOST_UNPACKED_BYTES};
+
+pub type Reader<'a> = EndianSlice<'a, LittleEndian>;
+pub type Dwarf<'a> = gimli::Dwarf<Reader<'a>>;
+pub type Unit<'a> = gimli::Unit<Reader<'a>>;
+
+pub fn is_in(elf: &Elf) -> bool {
+    find(elf, ".debug_line").is_some() && find(elf, ".debug_info").is_some()
+}
+
+/// A section that cannot be read is empty.
+pub fn load(elf: &Elf) -> DwarfSections<Bytes> {
+    let read = |id: SectionId| {
+        // Variables' locations are a large part of the whole, and of no use here.
+        let is_needed = !matches!(
+            id,
+            SectionId::DebugLoc
+                | SectionId::DebugLocLists
+                | SectionId::DebugMacro
+                | SectionId::DebugMacinfo
+        );
+        let section = find(elf, id.name()).filter(|_| is_needed);
+        let data =
+            section.and_then(|section| Some(relocated(elf, section, unpacked(elf, section)?)));
+        Ok::<_, std::convert::Infallible>(data.unwrap_or_default())
+    };
+    let Ok(sections) = DwarfSections::load(read);
+    sections
+}
+
+fn find<'a>(elf: &'a Elf, name: &str) -> Option<&'a Section> {
+    elf.section(name)
+        .or_else(|| elf.section(&name.replacen('.', ".z", 1)))
+}
+
+fn unpacked(elf: &Elf, section: &Section) -> Option<Bytes> {
+    let data = elf.contents(section);
+    let (format, size, packed) = if section.is_compressed && elf.is_64 {
+        (
+            file::u32_at(data, 0)?,
+            u64::from_le_bytes(file::array(data, 8)?),
+            data.get(24..)?,
+        )
+    } else if section.is_compressed {
+        (
+            file::u32_at(data, 0)?,
+            file::u32_at(data, 4)?.into(),
+            data.get(12..)?,
+        )
+    } else if section.name.starts_with(b".zdebug") && data.starts_with(b"ZLIB") {
+        (
+            elf::ELFCOMPRESS_ZLIB.0,
+            u64::from_be_bytes(file::array(data, 4)?),
+            data.get(12..)?,
+        )
+    } else {
+        return Some(elf.data.slice_ref(data));
+    };
+    match elf::CompressionType(format) {
+        _ if size > MOST_UNPACKED_BYTES => None,
+        elf::ELFCOMPRESS_ZLIB => {
+            file::read_all(flate2::bufread::ZlibDecoder::new(packed), size).ok()
+        }
+        elf::ELFCOMPRESS_ZSTD => {
+            file::read_all(zstd::Decoder::with_buffer(packed).ok()?, size).ok()
+        }
+        _ => None,
+    }
+}
+
+/// In a module, addresses and offsets into other sections are left for a linker to fill in.
+fn relocated(elf: &Elf, section: &Section, data: Bytes) -> Bytes {
+    if !elf.is_relocatable {
+        return data;
+    }
+    let mut data = Vec::from(data);
+    let symbols = elf.symbols(SHT_SYMTAB);
+    let applies = |table: &&Section| {
+        elf.sections
+            .get(table.info)
+            .is_some_and(|s| s.name == section.name)
+    };
+    for relocation in elf
+        .sections
+        .iter()
+        .filter(applies)
+        .flat_map(|table| elf.relocations(table))
+    {
+        let width = match relocation.kind {
+            elf::R_AARCH64_ABS64 => 8,
+            elf::R_AARCH64_ABS32 | elf::R_ARM_ABS32 => 4,
+            _ => continue,
+        };
+        let addend = relocation
+            .addend
+            .or_else(|| file::u32_at(&data, relocation.offset).map(i64::from));
+        let place = data
+            .get_mut(relocation.offset as usize..)
+            .and_then(|rest| rest.get_mut(..width));
+        if let (Some(place), Some(symbol), Some(addend)) =
+            (place, symbols.get(relocation.symbol), addend)
+        {
+            place.copy_from_slice(&symbol.value.wrapping_add_signed(addend).to_le_bytes()[..width]);
+        }
+    }
+    data.into()
+}
+
+/// A unit's source files by their numbers, each joined to its folder and the compiler's.
+pub fn file_names<'a>(dwarf: &Dwarf<'a>, unit: &Unit<'a>) -> Vec<Option<Arc<str>>> {
+    let Some(program) = &unit.line_program else {
+        return Vec::new();
+    };
+    let header = program.header();
+    let text = |value| dwarf.attr_string(unit, value).ok();
+    let name = |number| {
+        let file = header.file(number)?;
+        // Folder 0 is the compiler's own.
+        let folder = file
+            .directory(header)
+            .filter(|_| file.directory_index() != 0)
+            .and_then(text);
+        let compiler_folder = unit.comp_dir.or_else(|| text(header.directory(0)?));
+        let mut path = std::path::PathBuf::new();
+        for part in [compiler_folder, folder, Some(text(file.path_name())?)]
+            .into_iter()
+            .flatten()
+        {
+            path.push(&*part.to_string_lossy());
+        }
+        Some(path.to_string_lossy().into())
+    };
+    // They count from 0 in DWARF 5, and from 1 before.
+    (0..=header.file_names().len() as u64).map(name).collect()
+}

@@ -1,0 +1,271 @@
+//! Merges symbols, PLT entries and unwind tables into one list of functions.
+
+use std::cmp::Reverse;
+use std::ops::Range;
+use std::sync::OnceLock;
+
+use bytes::Bytes;
+use object::elf::{self, SHT_DYNSYM, SHT_SYMTAB};
+
+use super::demangle::demangle;
+use super::elf::{Elf, Symbol};
+use super::{Content, Function, file, plt, unwind};
+use crate::address::BinaryAddress;
+
+pub struct Functions {
+    all: Vec<Function>,
+    names: Vec<Name>,
+}
+
+struct Name {
+    /// Empty if the function has no name.
+    mangled: Bytes,
+    demangled: OnceLock<Box<str>>,
+}
+
+/// A function as one source tells of it.
+pub struct Candidate {
+    pub address: u64,
+    /// 0 if it is not known.
+    pub size: u64,
+    pub name: Bytes,
+    pub binding: elf::SymbolBind,
+    pub is_plt: bool,
+    /// An indirect function, whose code only picks the real one.
+    pub is_resolver: bool,
+}
+
+impl Candidate {
+    pub fn named(address: u64, size: u64, name: Bytes, binding: elf::SymbolBind) -> Self {
+        Self {
+            address,
+            size,
+            name,
+            binding,
+            is_plt: false,
+            is_resolver: false,
+        }
+    }
+
+    pub fn unnamed(range: Range<u64>) -> Self {
+        Self::named(
+            range.start,
+            range.end.saturating_sub(range.start),
+            Bytes::new(),
+            elf::STB_LOCAL,
+        )
+    }
+
+    fn end(&self) -> u64 {
+        self.address.saturating_add(self.size)
+    }
+
+    /// Lowest for the alias that perf shows; then by name, so that the table's order is no matter.
+    pub fn preference(&self) -> impl Ord {
+        let underscores = self.name.iter().take_while(|&&byte| byte == b'_').count();
+        let binding = (
+            self.binding == elf::STB_WEAK,
+            self.binding != elf::STB_GLOBAL,
+        );
+        (
+            self.size == 0,
+            self.name.is_empty(),
+            binding,
+            underscores,
+            Reverse(self.name.len()),
+            &self.name[..],
+        )
+    }
+}
+
+impl Functions {
+    pub fn read(content: &Content) -> Self {
+        let mut named = Vec::new();
+        for elf in content
+            .elves()
+            .chain(&content.elf.as_ref().and_then(mini_debug_info))
+        {
+            for table in [SHT_SYMTAB, SHT_DYNSYM] {
+                named.extend(
+                    elf.symbols(table)
+                        .iter()
+                        .filter_map(|symbol| function(elf, symbol)),
+                );
+            }
+        }
+        if let Some(listing) = content.listing.as_ref().filter(|_| named.is_empty()) {
+            named = listing.functions(&content.code);
+        }
+        let mut frames = Vec::new();
+        if let Some(elf) = &content.elf {
+            named.extend(plt::entries(elf, &named));
+            frames = unwind::function_ranges(elf);
+        }
+        named.sort_unstable_by(|a, b| {
+            a.address
+                .cmp(&b.address)
+                .then_with(|| a.preference().cmp(&b.preference()))
+        });
+        named.dedup_by_key(|candidate| candidate.address);
+        let named = separate(named, |address| {
+            let section_end = content.elves().find_map(|elf| elf.end_of_code(address));
+            unsized_end(address, &frames).min(section_end.unwrap_or(address))
+        });
+        let (all, names) = with_unnamed(named, &frames)
+            .into_iter()
+            .map(
+                |Candidate {
+                     address,
+                     size,
+                     name,
+                     is_plt,
+                     ..
+                 }| {
+                    let name = Name {
+                        mangled: name,
+                        demangled: OnceLock::new(),
+                    };
+                    (
+                        Function {
+                            address: BinaryAddress(address),
+                            size,
+                            is_plt,
+                        },
+                        name,
+                    )
+                },
+            )
+            .unzip();
+        Self { all, names }
+    }
+
+    pub fn all(&self) -> &[Function] {
+        &self.all
+    }
+
+    pub fn at(&self, address: BinaryAddress) -> Option<u32> {
+        let index = self
+            .all
+            .partition_point(|function| function.address <= address)
+            .checked_sub(1)?;
+        let function = &self.all[index];
+        u32::try_from(index)
+            .ok()
+            .filter(|_| address.0 - function.address.0 < function.size)
+    }
+
+    pub fn symbol(&self, function: u32) -> Option<&str> {
+        let name = self.name(function)?;
+        Some(
+            name.demangled
+                .get_or_init(|| demangle(&String::from_utf8_lossy(&name.mangled)).into()),
+        )
+    }
+
+    pub fn mangled(&self, function: u32) -> Option<&str> {
+        str::from_utf8(&self.name(function)?.mangled)
+            .ok()
+            .or_else(|| self.symbol(function))
+    }
+
+    fn name(&self, function: u32) -> Option<&Name> {
+        self.names
+            .get(function as usize)
+            .filter(|name| !name.mangled.is_empty())
+    }
+}
+
+/// `.gnu_debugdata` is a compressed ELF file with the symbols that `.dynsym` lacks.
+fn mini_debug_info(elf: &Elf) -> Option<Elf> {
+    let packed = elf
+        .data
+        .slice_ref(elf.contents(elf.section(".gnu_debugdata")?));
+    Elf::parse(file::unpack(packed).ok()?).ok()
+}
+
+fn function(elf: &Elf, symbol: &Symbol<'_>) -> Option<Candidate> {
+    let is_resolver = symbol.kind == elf::STT_GNU_IFUNC;
+    // The kernel's entry code has sizes but no type. A label has neither.
+    let is_sized_code = symbol.kind == elf::STT_NOTYPE && symbol.size > 0;
+    if !(symbol.kind == elf::STT_FUNC || is_resolver || is_sized_code)
+        || !elf.sections[symbol.section?].is_executable
+    {
+        return None;
+    }
+    // `.symtab` spells out the version, as in `memcpy@@GLIBC_2.17`; `.dynsym` does not.
+    let name = symbol.name();
+    let name = &name[..memchr::memchr(b'@', name).unwrap_or(name.len())];
+    if matches!(
+        name,
+        [] | [b'$', b'a' | b'd' | b't' | b'x'] | [b'$', _, b'.', ..]
+    ) {
+        return None;
+    }
+    let address = elf.without_thumb_bit(symbol.value);
+    let candidate = Candidate::named(
+        address,
+        symbol.size,
+        elf.data.slice_ref(name),
+        symbol.binding,
+    );
+    Some(Candidate {
+        is_resolver,
+        ..candidate
+    })
+}
+
+/// The end of the unwind entry that holds `address`, else the start of the next one.
+fn unsized_end(address: u64, frames: &[Range<u64>]) -> u64 {
+    let (before, after) = frames.split_at(frames.partition_point(|frame| frame.start <= address));
+    let holder = before
+        .last()
+        .map(|frame| frame.end)
+        .filter(|&end| address < end);
+    holder
+        .or(after.first().map(|frame| frame.start))
+        .unwrap_or(u64::MAX)
+}
+
+/// Gives every symbol a size, and ends each where the next begins.
+fn separate(sorted: Vec<Candidate>, unsized_end: impl Fn(u64) -> u64) -> Vec<Candidate> {
+    let mut separate: Vec<Candidate> = Vec::with_capacity(sorted.len());
+    let mut stated_end = 0;
+    for mut next in sorted {
+        // A symbol inside a function would leave the rest of that function with no name.
+        if next.end() < stated_end {
+            continue;
+        }
+        stated_end = next.end();
+        if next.size == 0 {
+            next.size = unsized_end(next.address) - next.address;
+        }
+        if let Some(last) = separate.last_mut() {
+            last.size = last.size.min(next.address - last.address);
+        }
+        next.size = next.end() - next.address;
+        separate.extend((next.size > 0).then_some(next));
+    }
+    separate
+}
+
+/// Adds the unwind entries that begin outside every symbol.
+fn with_unnamed(named: Vec<Candidate>, frames: &[Range<u64>]) -> Vec<Candidate> {
+    let mut all = Vec::with_capacity(named.len().max(frames.len()));
+    let mut named = named.into_iter().peekable();
+    for frame in frames {
+        all.extend(std::iter::from_fn(|| {
+            named.next_if(|next| next.address <= frame.start)
+        }));
+        if all
+            .last()
+            .is_none_or(|last: &Candidate| last.end() <= frame.start)
+        {
+            let end = named
+                .peek()
+                .map_or(frame.end, |next| next.address.min(frame.end));
+            all.push(Candidate::unnamed(frame.start..end));
+        }
+    }
+    all.extend(named);
+    all
+}

@@ -1,0 +1,280 @@
+//! Loads a kernel module from `kcore`, or from its file with the branches relocated.
+
+use std::collections::HashMap;
+
+use bytes::Bytes;
+use object::elf::{self, SHT_SYMTAB};
+
+use super::code::{Code, Region};
+use super::elf::{Elf, Relocation, Symbol};
+use super::file::{self, Stamp};
+use super::kallsyms::{Kallsyms, Listing};
+use super::module_layout::{self, Layout};
+use super::search::{Found, Search, base_name};
+use super::{Binary, Content, Role, Status, kernel};
+
+const REMEDY: &str = "Give the traced machine's modules with --symfs or --buildid-dir, or record \
+                      with perf record --kcore";
+const LAYOUT_REMEDY: &str = "Give the traced machine's /proc/kallsyms, of the same boot, with \
+                             --kallsyms, or record with perf record --kcore";
+const COMPRESSIONS: [&str; 4] = ["", ".xz", ".gz", ".zst"];
+const A64_NOP: u32 = 0xd503_201f;
+
+pub fn load(
+    mut search: Search<'_>,
+    start: u64,
+    kernel: Option<&Binary>,
+) -> Result<Content, Status> {
+    let (path, name) = path_and_name(&search.wanted.path);
+    let mut places = search.places(&search.wanted.path, search.id.is_some());
+    for compression in COMPRESSIONS {
+        let path = format!("{path}{compression}");
+        places.extend(search.in_symfs(&path));
+        if search.paths.symfs.is_none() && search.id.is_some() && path.starts_with('/') {
+            places.push(path.into());
+        }
+    }
+    let found = search.first(&places);
+    let kallsyms = search.kallsyms_of_this_boot();
+    let memory = search
+        .kcore()
+        .and_then(|kcore| Some((memory_from(&kcore.elf, start)?, kcore)));
+
+    let mut content = found.map(|found| search.content(found)).unwrap_or_default();
+    content
+        .stamps
+        .extend(kallsyms.iter().map(|kallsyms| kallsyms.stamp.clone()));
+    if let Some(module) = &content.elf {
+        let symbols = module.symbols(SHT_SYMTAB);
+        let entries = kallsyms
+            .as_ref()
+            .map_or(&[][..], |kallsyms| kallsyms.of_module(&name));
+        let listed = module_layout::listed(module, &symbols, entries, start);
+        // A list that misplaces this module is of another boot, and misplaces its callees too.
+        let kallsyms = kallsyms.as_deref().filter(|_| !listed.is_empty());
+        let mut layout = module_layout::computed(module, &symbols, release(&search));
+        layout.extend(listed);
+        content.code = match &memory {
+            Some((memory, _)) => from_memory(module, &layout, memory, start),
+            None => {
+                let outside = outside_symbols(&symbols, kallsyms, kernel);
+                Linker {
+                    module,
+                    symbols: &symbols,
+                    layout: &layout,
+                    start,
+                    outside,
+                }
+                .link()
+            }
+        };
+    } else if let Some((memory, _)) = &memory {
+        content.code = Code::new([Region {
+            offset: 0,
+            address: 0,
+            bytes: memory.clone(),
+        }]);
+        content.listing = kallsyms.map(|kallsyms| Listing {
+            kallsyms,
+            module: name,
+            bias: start,
+        });
+    }
+
+    if let Some((_, Found { path, stamp, .. })) = memory {
+        content.file = Some(path);
+        content.stamps.push(stamp);
+    } else if let Some(kernel) = kernel {
+        content.stamps.extend(kernel.content.stamps.iter().cloned());
+        content.stamps.push(Stamp::Position(kernel.content.slide));
+    }
+    match &content.file {
+        None => Err(search.failure(REMEDY)),
+        Some(file) if content.code.regions().is_empty() => Err(Status::Missing(format!(
+            "{} does not say where the kernel put its code. {LAYOUT_REMEDY}",
+            file.display()
+        ))),
+        Some(_) => Ok(content),
+    }
+}
+
+fn release<'a>(search: &Search<'a>) -> Option<&'a str> {
+    match &search.wanted.role {
+        Role::KernelModule { release, .. } => release.as_deref(),
+        _ => None,
+    }
+}
+
+/// The path of the uncompressed file, and the module's name in `kallsyms`.
+/// perf records `[name]` for a module whose file it did not find.
+fn path_and_name(recorded: &str) -> (String, String) {
+    let plain = COMPRESSIONS[1..]
+        .iter()
+        .find_map(|suffix| recorded.strip_suffix(suffix));
+    let path = match recorded
+        .strip_prefix('[')
+        .and_then(|rest| rest.strip_suffix(']'))
+    {
+        Some(name) => format!("{name}.ko"),
+        None => plain.unwrap_or(recorded).to_owned(),
+    };
+    let name = base_name(&path).trim_end_matches(".ko").replace('-', "_");
+    (path, name)
+}
+
+fn memory_from(kcore: &Elf, start: u64) -> Option<Bytes> {
+    let memory = Code::new(kernel::memory(kcore));
+    let (region, distance) = memory.locate(start)?;
+    Some(file::part(&region.bytes, distance, u64::MAX))
+}
+
+/// The running kernel's bytes under the file's addresses. What lies between the sections, such as
+/// veneers, is not in the file and keeps its run-time address.
+fn from_memory(module: &Elf, layout: &Layout, memory: &Bytes, start: u64) -> Code {
+    let region = |offset, size, address| Region {
+        offset,
+        address,
+        bytes: file::part(memory, offset, size),
+    };
+    let between =
+        |from: u64, to: u64| region(from, to.saturating_sub(from), start.wrapping_add(from));
+    let mut placed: Vec<_> = layout
+        .iter()
+        .map(|(&index, &offset)| (offset, &module.sections[index]))
+        .collect();
+    placed.sort_by_key(|&(offset, _)| offset);
+    let mut regions = Vec::new();
+    let mut next = 0;
+    for (offset, section) in placed {
+        regions.extend([
+            between(next, offset),
+            region(offset, section.size, section.address),
+        ]);
+        next = offset.saturating_add(section.size).max(next);
+    }
+    regions.push(between(next, u64::MAX));
+    Code::new(regions)
+}
+
+/// The run-time addresses of those of the module's undefined symbols that are known.
+fn outside_symbols<'a>(
+    symbols: &[Symbol<'a>],
+    kallsyms: Option<&Kallsyms>,
+    kernel: Option<&Binary>,
+) -> HashMap<&'a [u8], Option<u64>> {
+    let undefined = symbols.iter().filter(|symbol| symbol.section.is_none());
+    let exported = |name: &[u8]| kernel?.exports().get(name).copied();
+    let mut addresses: HashMap<_, _> = undefined.map(|s| (s.name(), exported(s.name()))).collect();
+    let listed = kallsyms.into_iter().flat_map(Kallsyms::all);
+    for entry in listed.filter(|entry| entry.binding() != elf::STB_LOCAL) {
+        if let Some(address) = addresses.get_mut(&entry.name[..]) {
+            *address = Some(entry.address);
+        }
+    }
+    addresses
+}
+
+/// Does to the branches what the kernel's loader does.
+struct Linker<'a> {
+    module: &'a Elf,
+    symbols: &'a [Symbol<'a>],
+    layout: &'a Layout,
+    start: u64,
+    outside: HashMap<&'a [u8], Option<u64>>,
+}
+
+/// Where a branch keeps its displacement, which counts words.
+#[derive(Clone, Copy)]
+struct Field {
+    low_bit: u32,
+    width: u32,
+}
+
+impl Linker<'_> {
+    fn link(&self) -> Code {
+        let sections = &self.module.sections;
+        let copy = |&index: &usize| (index, self.module.contents(&sections[index]).to_vec());
+        let mut copies: HashMap<_, _> = self.layout.keys().map(copy).collect();
+        let mut holes = Vec::new();
+        for table in sections {
+            let Some(code) = copies.get_mut(&table.info) else {
+                continue;
+            };
+            for relocation in self
+                .module
+                .relocations(table)
+                .iter()
+                .filter(|r| is_branch(r.kind))
+            {
+                let Some(opcode) = file::u32_at(code, relocation.offset) else {
+                    continue;
+                };
+                let offset = self.layout[&table.info].saturating_add(relocation.offset);
+                match self.relocate(opcode, relocation, self.start.wrapping_add(offset)) {
+                    Some(opcode) => code[relocation.offset as usize..][..4]
+                        .copy_from_slice(&opcode.to_le_bytes()),
+                    None => holes.push(offset),
+                }
+            }
+        }
+        let regions = self.layout.iter().map(|(index, &offset)| Region {
+            offset,
+            address: sections[*index].address,
+            bytes: copies.remove(index).unwrap_or_default().into(),
+        });
+        Code::new(regions).with_holes(holes)
+    }
+
+    /// `None` if the target is unknown, or so far that the loader sent the branch to a veneer.
+    fn relocate(&self, opcode: u32, relocation: &Relocation, place: u64) -> Option<u32> {
+        let symbol = self.symbols.get(relocation.symbol)?;
+        if symbol.name() == b"_mcount" && self.module.section("__mcount_loc").is_some() {
+            // ftrace turns these calls off as it loads the module.
+            return Some(A64_NOP);
+        }
+        let Field { low_bit, width } = field(relocation.kind)?;
+        let mask = ((1 << width) - 1) << low_bit;
+        let in_place = || i64::from((opcode << (32 - width - low_bit)) as i32 >> (32 - width)) * 4;
+        let target = self
+            .address_of(symbol)?
+            .wrapping_add_signed(relocation.addend.unwrap_or_else(in_place));
+        let bytes = target.wrapping_sub(place) as i64;
+        let reach = 1i64 << (width + 1);
+        let fits = bytes % 4 == 0 && (-reach..reach).contains(&bytes);
+        fits.then_some((opcode & !mask) | (((bytes >> 2) as u32) << low_bit & mask))
+    }
+
+    fn address_of(&self, symbol: &Symbol<'_>) -> Option<u64> {
+        let Some(index) = symbol.section else {
+            return *self.outside.get(symbol.name())?;
+        };
+        let within = symbol
+            .value
+            .wrapping_sub(self.module.sections[index].address);
+        Some(
+            self.start
+                .wrapping_add(*self.layout.get(&index)?)
+                .wrapping_add(within),
+        )
+    }
+}
+
+fn field(kind: elf::RelocationType) -> Option<Field> {
+    let (low_bit, width) = match kind {
+        elf::R_AARCH64_JUMP26 | elf::R_AARCH64_CALL26 => (0, 26),
+        elf::R_AARCH64_CONDBR19 => (5, 19),
+        elf::R_AARCH64_TSTBR14 => (5, 14),
+        elf::R_ARM_PC24 | elf::R_ARM_CALL | elf::R_ARM_JUMP24 => (0, 24),
+        _ => return None,
+    };
+    Some(Field { low_bit, width })
+}
+
+fn is_branch(kind: elf::RelocationType) -> bool {
+    let thumb = [
+        elf::R_ARM_THM_PC22,
+        elf::R_ARM_THM_JUMP24,
+        elf::R_ARM_THM_JUMP19,
+    ];
+    field(kind).is_some() || thumb.contains(&kind)
+}

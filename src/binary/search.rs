@@ -1,0 +1,225 @@
+//! The places where a binary may be, and the check of what is found there.
+
+use std::ffi::OsStr;
+use std::io::{self, ErrorKind};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use bytes::Bytes;
+
+use super::elf::Elf;
+use super::file::{self, Stamp};
+use super::kallsyms::KallsymsFiles;
+use super::{Companions, Content, SearchPaths, Status, Wanted, build_id};
+
+const MOST_LINK_BYTES: u64 = 4096;
+
+/// One search for one binary. It remembers why files were passed over.
+pub struct Search<'a> {
+    pub paths: &'a SearchPaths,
+    pub companions: &'a Companions,
+    pub wanted: &'a Wanted,
+    pub kallsyms: &'a KallsymsFiles,
+    pub id: Option<&'a [u8]>,
+    wrong: Option<String>,
+    unusable: Option<String>,
+}
+
+/// An ELF file that passed the check.
+pub struct Found {
+    pub path: PathBuf,
+    pub elf: Elf,
+    pub stamp: Stamp,
+}
+
+impl Found {
+    pub fn new(path: &Path, elf: Elf, inode: Stamp) -> Self {
+        let build = |id: &Vec<u8>| Stamp::Build {
+            id: id.clone(),
+            length: elf.data.len(),
+        };
+        Self {
+            path: path.into(),
+            stamp: elf.build_id.as_ref().map_or(inode, build),
+            elf,
+        }
+    }
+}
+
+impl<'a> Search<'a> {
+    pub fn new(
+        paths: &'a SearchPaths,
+        companions: &'a Companions,
+        wanted: &'a Wanted,
+        kallsyms: &'a KallsymsFiles,
+    ) -> Self {
+        let id = build_id::recorded(wanted);
+        Self {
+            paths,
+            companions,
+            wanted,
+            kallsyms,
+            id,
+            wrong: None,
+            unusable: None,
+        }
+    }
+
+    /// Where the file that the traced machine had at `recorded` may be, best first.
+    /// This machine's own file is among them only if `here`.
+    pub fn places(&self, recorded: &str, here: bool) -> Vec<PathBuf> {
+        let mut places = self.in_symfs(recorded);
+        places.extend(self.in_caches(self.id, &["elf", "vdso"]));
+        if here && self.paths.symfs.is_none() && recorded.starts_with('/') {
+            places.push(recorded.into());
+        }
+        places
+    }
+
+    pub fn in_symfs(&self, recorded: &str) -> Vec<PathBuf> {
+        let Some(symfs) = &self.paths.symfs else {
+            return Vec::new();
+        };
+        let mut places = vec![below(symfs, recorded), symfs.join(base_name(recorded))];
+        places.dedup();
+        places.push(below(&symfs.join("usr/lib/debug"), recorded));
+        places
+    }
+
+    /// The root of the traced machine's files.
+    pub fn root(&self) -> &'a Path {
+        self.paths.symfs.as_deref().unwrap_or(Path::new("/"))
+    }
+
+    /// The files called one of `names` that the build-ID caches hold for `id`.
+    pub fn in_caches(&self, id: Option<&[u8]>, names: &[&str]) -> Vec<PathBuf> {
+        let below_symfs = self.paths.symfs.iter().map(|symfs| symfs.join(".debug"));
+        let caches = below_symfs
+            .chain(self.paths.buildid_dir.clone())
+            .chain(self.companions.buildid_dirs.iter().cloned());
+        let spellings = id.map(build_id::spellings).unwrap_or_default();
+        let mut places = Vec::new();
+        for cache in caches.filter(|cache| cache.is_dir()) {
+            for hex in &spellings {
+                let link = by_build_id(&cache, hex);
+                // The link's usual target, for when the link is lost or points to another machine.
+                let target = below(&cache, &*self.wanted.path).join(hex);
+                for entry in [link_saved_as_text(&link).unwrap_or(link), target] {
+                    if entry.is_dir() {
+                        places.extend(names.iter().map(|name| entry.join(name)));
+                    } else if entry.is_file() {
+                        places.push(entry);
+                    }
+                }
+            }
+        }
+        places
+    }
+
+    /// The first of `places` that holds the wanted code.
+    pub fn first(&mut self, places: &[PathBuf]) -> Option<Found> {
+        places.iter().find_map(|path| {
+            let (data, stamp) = self.map(path)?;
+            self.check(path, data, stamp)
+        })
+    }
+
+    /// As `first`, for a file that the user named, whose absence is worth telling.
+    pub fn named(&mut self, path: Option<&Path>) -> Option<Found> {
+        let path = path?;
+        let (data, stamp) = self.note(path, file::map(path))?;
+        self.check(path, data, stamp)
+    }
+
+    pub fn map(&mut self, path: &Path) -> Option<(Bytes, Stamp)> {
+        match file::map(path) {
+            Err(e) if matches!(e.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => None,
+            result => self.note(path, result),
+        }
+    }
+
+    pub fn check(&mut self, path: &Path, data: Bytes, stamp: Stamp) -> Option<Found> {
+        let data = self.note(path, file::unpack(data))?;
+        let elf = Elf::parse(data)
+            .map_err(|what| self.pass_over(path, what))
+            .ok()?;
+        match (self.id, &elf.build_id) {
+            (Some(id), own) if !own.as_ref().is_some_and(|own| build_id::matches(id, own)) => {
+                let own = own.as_deref().map_or("none".into(), build_id::hex);
+                let (path, id) = (path.display(), build_id::hex(id));
+                self.wrong.get_or_insert(format!(
+                    "{path} is another build: its build ID is {own}, and the recording's is {id}"
+                ));
+            }
+            (None, _) if !elf.is_arm => self.pass_over(path, "not Arm code"),
+            _ if !elf.has_code() => self.pass_over(path, "a file of symbols, without the code"),
+            _ => return Some(Found::new(path, elf, stamp)),
+        }
+        None
+    }
+
+    /// Keeps a failure to read `path` for the message.
+    pub fn note<T>(&mut self, path: &Path, result: io::Result<T>) -> Option<T> {
+        result
+            .map_err(|error| self.pass_over(path, &format!("unreadable: {error}")))
+            .ok()
+    }
+
+    pub fn pass_over(&mut self, path: &Path, what_it_is: &str) {
+        self.unusable
+            .get_or_insert_with(|| format!("{} is {what_it_is}", path.display()));
+    }
+
+    /// The content of `found` with its debug files, but as yet no code.
+    pub fn content(&self, found: Found) -> Content {
+        let debug = self.debug_file(&found);
+        let supplement = self.supplement(debug.as_ref().unwrap_or(&found));
+        let files = [Some(&found), debug.as_ref(), supplement.as_ref()];
+        Content {
+            stamps: files
+                .into_iter()
+                .flatten()
+                .map(|file| file.stamp.clone())
+                .collect(),
+            file: Some(found.path),
+            verified: self.id.is_some(),
+            elf: Some(found.elf),
+            debug: debug.map(|debug| debug.elf),
+            supplement: supplement.map(|supplement| supplement.elf),
+            ..Content::default()
+        }
+    }
+
+    /// Why nothing was found.
+    pub fn failure(&self, remedy: &str) -> Status {
+        match (&self.wrong, &self.unusable) {
+            (Some(cause), _) => Status::Wrong(format!("{cause}. {remedy}")),
+            (_, Some(cause)) => Status::Missing(format!("{cause}. {remedy}")),
+            _ => Status::Missing(format!("{} was not found. {remedy}", self.wanted.path)),
+        }
+    }
+}
+
+/// `path`, taken as if `root` were the root.
+pub fn below(root: &Path, path: impl AsRef<Path>) -> PathBuf {
+    let path = path.as_ref();
+    root.join(path.strip_prefix("/").unwrap_or(path))
+}
+
+pub fn base_name(path: &str) -> &str {
+    path.rsplit_once('/').map_or(path, |(_, name)| name)
+}
+
+pub fn by_build_id(folder: &Path, hex: &str) -> PathBuf {
+    let (first, rest) = hex.split_at(2);
+    folder.join(".build-id").join(first).join(rest)
+}
+
+/// Zip files, object stores and Git on Windows turn a link into a file that holds its target.
+fn link_saved_as_text(link: &Path) -> Option<PathBuf> {
+    let text = file::read_all(file::open(link).ok()?.0, MOST_LINK_BYTES).ok()?;
+    let target = Path::new(OsStr::from_bytes(text.trim_ascii_end()));
+    target
+        .starts_with("..")
+        .then(|| link.with_file_name(target))
+}
