@@ -1,1 +1,73 @@
+//! From pieces in order to the text of `script`.
 
+use std::collections::VecDeque;
+use std::ops::{ControlFlow, Range};
+use std::sync::Arc;
+
+use crossbeam_channel::Receiver;
+
+use super::engine::{Engine, Spares};
+use super::pool::Pool;
+use super::timings::Stage;
+use crate::error::Result;
+use crate::recording::Recording;
+use crate::synth::{Ledger, Samples};
+use crate::text::{Fields, Printer};
+
+/// A task prints about this many lines.
+const TASK_LINES: u64 = 1 << 15;
+
+impl Engine {
+    /// Hands `write` the text on this thread until it breaks, and gives the number of gaps met.
+    pub fn script(&self, recording: &Recording, fields: Fields, mut write: impl FnMut(&[u8]) -> ControlFlow<()>) -> Result<u64> {
+        let (period, ring) = (self.settings.period(), self.settings.itrace.last_branches);
+        self.with_recording(recording, |shared, memory| {
+            let (code, printers, buffers) = (shared.code(), &Spares::default(), &Spares::<Vec<u8>>::default());
+            std::thread::scope(|scope| {
+                let pool = Pool::new(scope, &self.permits, self.jobs);
+                let (mut ledger, mut samples_to_skip) = (Ledger::default(), self.settings.itrace.skip);
+                let mut tasks: VecDeque<Receiver<Vec<u8>>> = VecDeque::new();
+                let mut write_until = |tasks: &mut VecDeque<Receiver<Vec<u8>>>, left: usize| {
+                    let mut texts = tasks.drain(..tasks.len().saturating_sub(left)).flatten();
+                    texts.try_for_each(|text| {
+                        write(&text)?;
+                        buffers.give(text);
+                        ControlFlow::Continue(())
+                    })
+                };
+                let decoded = self.decode(shared, memory, false, &|_| true, |analysis| {
+                    let (piece, index) = ledger.enter(analysis, shared);
+                    ledger.keep_only_totals();
+                    let (piece, index) = (Arc::new(piece), Arc::new(index));
+                    // A branch takes a few instructions.
+                    for legs in index.parts(TASK_LINES * period.map_or(4, |period| period.min(4))) {
+                        let (piece, index, skip) = (piece.clone(), index.clone(), samples_to_skip);
+                        let extract = move |piece: &_, legs: Range<usize>| {
+                            period.map(|period| Samples::extract(piece, &index, legs, code, period, ring)).unwrap_or_default()
+                        };
+                        if skip > 0 {
+                            extract(&piece, legs.clone()).skip(&mut samples_to_skip);
+                        }
+                        tasks.push_back(pool.start(move |outlet| {
+                            let print = |printer: &mut Printer<'_>| {
+                                let (mut samples, mut text) = (extract(&piece, legs.clone()), buffers.take().unwrap_or_default());
+                                samples.skip(&mut { skip });
+                                text.clear();
+                                printer.print(&piece, legs, &samples, &mut text, &mut |text| {
+                                    outlet.send(std::mem::replace(text, buffers.take().unwrap_or_default()))?;
+                                    text.clear();
+                                    ControlFlow::Continue(())
+                                })
+                            };
+                            _ = self.timings.measure(Stage::Encode, || printers.lend(|| Printer::new(shared, fields), print));
+                        }));
+                        write_until(&mut tasks, self.jobs)?;
+                    }
+                    ControlFlow::Continue(())
+                })?;
+                _ = decoded.is_continue().then(|| write_until(&mut tasks, 0));
+                Ok(ledger.total(|stream| stream.gaps))
+            })
+        })
+    }
+}
