@@ -51,14 +51,20 @@ pub struct BinaryInfo {
 impl Info {
     pub fn new(recording: &Recording, id: String, finder: &Binaries) -> Self {
         let mut binaries = BTreeMap::new();
-        for wanted in recording.binaries.iter().filter(|wanted| wanted.role != Role::GuestKernel) {
+        for wanted in recording
+            .binaries
+            .iter()
+            .filter(|wanted| wanted.role != Role::GuestKernel)
+        {
             let binary = finder.find(wanted, &recording.companions);
             let info = BinaryInfo {
                 dso: binary.dso.to_string(),
                 build_id: binary.build_id.as_deref().map(str::to_owned),
                 found: matches!(binary.status, Status::Found { .. }),
                 verified: binary.status == Status::Found { verified: true },
-                path: binary.file().map(|path| path.to_string_lossy().into_owned()),
+                path: binary
+                    .file()
+                    .map(|path| path.to_string_lossy().into_owned()),
                 problem: match &binary.status {
                     Status::Found { .. } => None,
                     Status::Missing(why) | Status::Wrong(why) => Some(why.clone()),
@@ -75,10 +81,17 @@ impl Info {
             kernel: recording.kernel_release.clone(),
             command_line: recording.command_line.clone(),
             per_thread: !recording.thread_streams.is_empty(),
-            file_bytes: recording.content().iter().map(|file| file.end - file.start).sum(),
+            file_bytes: recording
+                .content()
+                .iter()
+                .map(|file| file.end - file.start)
+                .sum(),
             trace_bytes: fragments.iter().map(|fragment| fragment.bytes()).sum(),
             fragments: fragments.len(),
-            fragments_with_loss: fragments.iter().filter(|f| f.lost_before.is_some() || f.lost_after.is_some()).count(),
+            fragments_with_loss: fragments
+                .iter()
+                .filter(|f| f.lost_before.is_some() || f.lost_after.is_some())
+                .count(),
             units: recording.units.iter().map(UnitInfo::new).collect(),
             binaries: binaries.into_values().collect(),
             warnings: recording.warnings.clone(),
@@ -87,7 +100,14 @@ impl Info {
 }
 
 impl UnitInfo {
-    fn new(TraceUnit { cpu, name, trace_id, config }: &TraceUnit) -> Self {
+    fn new(
+        TraceUnit {
+            cpu,
+            name,
+            trace_id,
+            config,
+        }: &TraceUnit,
+    ) -> Self {
         let options = [
             (config.context_ids(), "context_id"),
             (config.vmid_is_thread_id(), "vmid"),
@@ -102,7 +122,10 @@ impl UnitInfo {
             trace_id: *trace_id,
             protocol: config.protocol(),
             configuration: config.control_register(),
-            options: options.into_iter().filter_map(|(on, name)| on.then_some(name)).collect(),
+            options: options
+                .into_iter()
+                .filter_map(|(on, name)| on.then_some(name))
+                .collect(),
         }
     }
 }

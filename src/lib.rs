@@ -9,6 +9,7 @@ mod dataset;
 mod error;
 mod flow;
 mod gap;
+mod info;
 mod isa;
 mod perfdata;
 mod pipeline;
@@ -17,6 +18,7 @@ mod schema;
 mod settings;
 mod synth;
 mod table;
+mod text;
 
 pub use cli::run_command;
 pub use error::{Error, ErrorKind, Result};

@@ -28,7 +28,9 @@ pub struct InfoArguments {
 
 /// Print a recording's samples as text, in the manner of perf script
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  etm2parquet script perf.data --itrace=b -F tid,cpu,flags,ip,addr,sym | less")]
+#[command(
+    after_help = "Example:\n  etm2parquet script perf.data --itrace=b -F tid,cpu,flags,ip,addr,sym | less"
+)]
 pub struct ScriptArguments {
     /// A recording, or - for standard input
     input: PathBuf,
@@ -58,7 +60,9 @@ struct Staged {
 }
 
 fn stage(engine: &Engine, input: &Path) -> Result<Staged> {
-    let staged = Staged { recording: engine.open(input, input)? };
+    let staged = Staged {
+        recording: engine.open(input, input)?,
+    };
     for warning in &staged.recording.warnings {
         eprintln!("warning: {}: {}", input.display(), printable(warning));
     }
@@ -68,14 +72,19 @@ fn stage(engine: &Engine, input: &Path) -> Result<Staged> {
 /// A reader that has seen enough is no failure.
 pub(super) fn printed(outcome: io::Result<()>) -> Result<()> {
     match outcome {
-        Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe => Err(Error::output("standard output", cause)),
+        Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe => {
+            Err(Error::output("standard output", cause))
+        }
         _ => Ok(()),
     }
 }
 
 fn warn_of_gaps(input: &Path, gaps: u64) {
     if gaps > 0 {
-        eprintln!("warning: {}: {gaps} stretches of trace were not decoded; `convert` lists them in `gaps`", input.display());
+        eprintln!(
+            "warning: {}: {gaps} stretches of trace were not decoded; `convert` lists them in `gaps`",
+            input.display()
+        );
     }
 }
 
@@ -86,7 +95,9 @@ impl InfoArguments {
         let info = Info::new(recording, engine.fingerprint(recording), &engine.binaries);
         let out = &mut io::stdout().lock();
         printed(match self.json {
-            true => serde_json::to_writer_pretty(&mut *out, &info).map_err(io::Error::from).and_then(|()| writeln!(out)),
+            true => serde_json::to_writer_pretty(&mut *out, &info)
+                .map_err(io::Error::from)
+                .and_then(|()| writeln!(out)),
             false => print_info(&info, out),
         })?;
         Ok(Status::Done)
@@ -94,30 +105,79 @@ impl InfoArguments {
 }
 
 fn print_info(info: &Info, out: &mut dyn Write) -> io::Result<()> {
-    let mode = if info.per_thread { "per thread" } else { "per CPU" };
-    let Info { fragments, fragments_with_loss, .. } = info;
+    let mode = if info.per_thread {
+        "per thread"
+    } else {
+        "per CPU"
+    };
+    let Info {
+        fragments,
+        fragments_with_loss,
+        ..
+    } = info;
     let facts = [
-        ("input", Some(format!("{} ({}, {})", info.path, info.format, HumanBytes(info.file_bytes)))),
+        (
+            "input",
+            Some(format!(
+                "{} ({}, {})",
+                info.path,
+                info.format,
+                HumanBytes(info.file_bytes)
+            )),
+        ),
         ("recording", Some(info.recording.clone())),
         ("host", info.host.clone()),
         ("kernel", info.kernel.clone()),
         ("command", info.command_line.clone()),
-        ("trace", Some(format!("{} {mode}, in {fragments} fragments, {fragments_with_loss} with loss", HumanBytes(info.trace_bytes)))),
+        (
+            "trace",
+            Some(format!(
+                "{} {mode}, in {fragments} fragments, {fragments_with_loss} with loss",
+                HumanBytes(info.trace_bytes)
+            )),
+        ),
     ];
     for (name, fact) in facts {
-        fact.iter().try_for_each(|fact| writeln!(out, "{name:10} {}", printable(fact)))?;
+        fact.iter()
+            .try_for_each(|fact| writeln!(out, "{name:10} {}", printable(fact)))?;
     }
     writeln!(out, "\nTrace units")?;
     for unit in &info.units {
-        let name = unit.source.clone().or(unit.cpu.map(|cpu| format!("CPU {cpu}"))).unwrap_or_default();
-        let id = unit.trace_id.map_or("no ID".to_owned(), |id| format!("ID {id:#04x}"));
-        writeln!(out, "  {:10} {:6} {id:8} {}", printable(&name), unit.protocol, unit.options.join(", "))?;
+        let name = unit
+            .source
+            .clone()
+            .or(unit.cpu.map(|cpu| format!("CPU {cpu}")))
+            .unwrap_or_default();
+        let id = unit
+            .trace_id
+            .map_or("no ID".to_owned(), |id| format!("ID {id:#04x}"));
+        writeln!(
+            out,
+            "  {:10} {:6} {id:8} {}",
+            printable(&name),
+            unit.protocol,
+            unit.options.join(", ")
+        )?;
     }
     writeln!(out, "\nBinaries")?;
     for binary in &info.binaries {
-        let state = if binary.verified { "found" } else if binary.found { "unverified" } else { "missing" };
-        writeln!(out, "  {state:10} {}  {}", printable(&binary.dso), binary.build_id.as_deref().unwrap_or("(no build ID)"))?;
-        binary.problem.iter().try_for_each(|problem| writeln!(out, "{:13}{}", "", printable(problem)))?;
+        let state = if binary.verified {
+            "found"
+        } else if binary.found {
+            "unverified"
+        } else {
+            "missing"
+        };
+        writeln!(
+            out,
+            "  {state:10} {}  {}",
+            printable(&binary.dso),
+            binary.build_id.as_deref().unwrap_or("(no build ID)")
+        )?;
+        binary
+            .problem
+            .iter()
+            .try_for_each(|problem| writeln!(out, "{:13}{}", "", printable(problem)))?;
     }
     Ok(())
 }
@@ -130,11 +190,19 @@ impl ScriptArguments {
         let (mut out, mut outcome) = (io::stdout().lock(), Ok(()));
         let gaps = engine.script(recording, self.fields.unwrap_or_default(), |text| {
             outcome = out.write_all(text);
-            if outcome.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+            if outcome.is_ok() {
+                ControlFlow::Continue(())
+            } else {
+                ControlFlow::Break(())
+            }
         })?;
         warn_of_gaps(&self.input, if outcome.is_ok() { gaps } else { 0 });
         printed(outcome)?;
-        Ok(if strict && gaps > 0 { Status::Gaps } else { Status::Done })
+        Ok(if strict && gaps > 0 {
+            Status::Gaps
+        } else {
+            Status::Done
+        })
     }
 }
 
@@ -143,9 +211,21 @@ impl DumpArguments {
         let engine = Engine::new(self.code.settings(), None);
         let recording = &stage(&engine, &self.input)?.recording;
         let (out, mut gaps) = (&mut BufWriter::new(io::stdout().lock()), 0);
-        let mut outcome = if self.ranges { writeln!(out, "{}", RangeLines::HEADER) } else { dump_packets(recording, out) };
+        let mut outcome = if self.ranges {
+            writeln!(out, "{}", RangeLines::HEADER)
+        } else {
+            dump_packets(recording, out)
+        };
         if self.ranges {
-            engine.walk(recording, RangeLines { recording, out, outcome: &mut outcome, gaps: &mut gaps });
+            engine.walk(
+                recording,
+                RangeLines {
+                    recording,
+                    out,
+                    outcome: &mut outcome,
+                    gaps: &mut gaps,
+                },
+            );
         }
         let outcome = outcome.and_then(|()| out.flush());
         warn_of_gaps(&self.input, if outcome.is_ok() { gaps } else { 0 });

@@ -12,7 +12,9 @@ use crate::error::Result;
 
 /// Print a shell's completion script
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  etm2parquet completions bash > ~/.local/share/bash-completion/completions/etm2parquet")]
+#[command(
+    after_help = "Example:\n  etm2parquet completions bash > ~/.local/share/bash-completion/completions/etm2parquet"
+)]
 pub struct CompletionsArguments {
     shell: Shell,
 }
@@ -25,7 +27,12 @@ pub struct ManArguments {}
 impl CompletionsArguments {
     pub(super) fn run(self) -> Result<Status> {
         let mut script = Vec::new();
-        clap_complete::generate(self.shell, &mut super::Arguments::command(), "etm2parquet", &mut script);
+        clap_complete::generate(
+            self.shell,
+            &mut super::Arguments::command(),
+            "etm2parquet",
+            &mut script,
+        );
         printed(io::stdout().write_all(&script)).map(|()| Status::Done)
     }
 }
@@ -52,7 +59,11 @@ fn write_page(out: &mut dyn Write) -> io::Result<()> {
         page.render_options_section(&mut text)?;
         page.render_extra_section(&mut text)?;
         writeln!(out, ".SH \"{}\"", subcommand.get_name().to_uppercase())?;
-        out.write_all(String::from_utf8_lossy(&text).replace("\n.SH ", "\n.SS ").as_bytes())?;
+        out.write_all(
+            String::from_utf8_lossy(&text)
+                .replace("\n.SH ", "\n.SS ")
+                .as_bytes(),
+        )?;
     }
     Ok(())
 }

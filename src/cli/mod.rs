@@ -1,6 +1,8 @@
 //! The command line. No other module prints.
 
 mod convert;
+mod inspect;
+mod manual;
 mod options;
 
 use std::ffi::OsString;
@@ -10,7 +12,13 @@ use clap::{Parser, Subcommand};
 
 use crate::error::ErrorKind;
 
-/// The exit statuses of the contract.
+const EXAMPLES: &str = "Examples:
+  etm2parquet convert perf.data -o out
+  etm2parquet report out --html profile.html
+  etm2parquet export out --format bolt --binary myprogram -o myprogram.profile
+
+Exit status: 0 done, 1 an input failed, 2 wrong usage, 3 some trace was not decoded (--strict).";
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Status {
     Done = 0,
@@ -21,7 +29,7 @@ enum Status {
 
 /// Converts Arm CoreSight instruction traces in perf.data files to Parquet tables
 #[derive(Parser)]
-#[command(name = "etm2parquet", version)]
+#[command(name = "etm2parquet", version, after_help = EXAMPLES)]
 struct Arguments {
     #[command(subcommand)]
     command: Command,
@@ -30,6 +38,11 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     Convert(convert::Arguments),
+    Info(inspect::InfoArguments),
+    Script(inspect::ScriptArguments),
+    Dump(inspect::DumpArguments),
+    Completions(manual::CompletionsArguments),
+    Man(manual::ManArguments),
 }
 
 /// Runs the `etm2parquet` command. The first argument is the program's name.
@@ -47,6 +60,11 @@ pub fn run_command(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
     };
     let outcome = match arguments.command {
         Command::Convert(arguments) => arguments.run(),
+        Command::Info(arguments) => arguments.run(),
+        Command::Script(arguments) => arguments.run(),
+        Command::Dump(arguments) => arguments.run(),
+        Command::Completions(arguments) => arguments.run(),
+        Command::Man(arguments) => arguments.run(),
     };
     let status = outcome.unwrap_or_else(|error| {
         eprintln!("error: {error}");

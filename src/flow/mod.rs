@@ -11,10 +11,10 @@ mod track;
 mod walker;
 
 pub use cache::Cache;
-pub use code::{BinaryId, Block, Code, Kind, Leg, LegFacts, LegId, Numbered, Place, Spot, flags};
+pub use code::{BinaryId, Block, Code, Kind, LegFacts, LegId, Numbered, Place, Spot, flags};
 pub use decode::{Decoding, Output, unit_of};
 pub use layout::{Layouts, SpaceId};
-pub use reader::{Reader, Step};
+pub use reader::Reader;
 pub use situation::{Scene, TimeSource, Timestamps, Who};
 pub use track::{Comm, Event, Gap, Mark, Stint, Track};
 pub use walker::ExecutedRange;

@@ -9,7 +9,7 @@ use super::pool::{Outlet, Pool};
 use super::timings::Stage;
 use crate::error::{Error, Result};
 use crate::flow::{Cache, Decoding, Output, Track};
-use crate::recording::Fragment;
+use crate::recording::{Fragment, Recording};
 use crate::synth::{Analysis, Analyst, Shared};
 
 /// Trace for one job: enough to outweigh what each piece costs, and little enough to share out.
@@ -46,12 +46,7 @@ fn jobs(fragments: &[Fragment]) -> impl Iterator<Item = Range<usize>> {
     std::iter::from_fn(move || {
         let (start, mut bytes) = (next, 0);
         while let Some(fragment) = fragments.get(next).filter(|_| bytes < JOB_BYTES) {
-            bytes += FRAGMENT_BYTES
-                + fragment
-                    .extents
-                    .iter()
-                    .map(|extent| extent.end - extent.start)
-                    .sum::<u64>();
+            bytes += FRAGMENT_BYTES + fragment.bytes();
             next += 1;
         }
         (start < next).then_some(start..next)
@@ -59,6 +54,16 @@ fn jobs(fragments: &[Fragment]) -> impl Iterator<Item = Range<usize>> {
 }
 
 impl Engine {
+    /// Decodes the whole recording on this thread.
+    pub fn walk(&self, recording: &Recording, output: impl Output) {
+        self.with_recording(recording, |shared, memory| {
+            let fragments = 0..recording.fragments.len();
+            _ = memory.caches.lend(Cache::new, |cache| {
+                Decoding::run(&shared.scene, cache, fragments, output)
+            });
+        });
+    }
+
     /// Hands `sequencer` every piece on this thread, until it breaks. `summarise` keeps what the
     /// summary tables need.
     pub(super) fn decode(

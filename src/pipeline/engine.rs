@@ -48,12 +48,21 @@ impl<T> Default for Spares<T> {
 }
 
 impl<T> Spares<T> {
+    pub fn take(&self) -> Option<T> {
+        self.0.lock().expect("no thread panics with the lock").pop()
+    }
+
+    pub fn give(&self, thing: T) {
+        self.0
+            .lock()
+            .expect("no thread panics with the lock")
+            .push(thing);
+    }
+
     pub fn lend<R>(&self, new: impl FnOnce() -> T, borrower: impl FnOnce(&mut T) -> R) -> R {
-        let spares = || self.0.lock().expect("no thread panics with the lock");
-        let spare = spares().pop();
-        let mut thing = spare.unwrap_or_else(new);
+        let mut thing = self.take().unwrap_or_else(new);
         let result = borrower(&mut thing);
-        spares().push(thing);
+        self.give(thing);
         result
     }
 }

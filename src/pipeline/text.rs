@@ -19,13 +19,23 @@ const TASK_LINES: u64 = 1 << 15;
 
 impl Engine {
     /// Hands `write` the text on this thread until it breaks, and gives the number of gaps met.
-    pub fn script(&self, recording: &Recording, fields: Fields, mut write: impl FnMut(&[u8]) -> ControlFlow<()>) -> Result<u64> {
+    pub fn script(
+        &self,
+        recording: &Recording,
+        fields: Fields,
+        mut write: impl FnMut(&[u8]) -> ControlFlow<()>,
+    ) -> Result<u64> {
         let (period, ring) = (self.settings.period(), self.settings.itrace.last_branches);
         self.with_recording(recording, |shared, memory| {
-            let (code, printers, buffers) = (shared.code(), &Spares::default(), &Spares::<Vec<u8>>::default());
+            let (code, printers, buffers) = (
+                shared.code(),
+                &Spares::default(),
+                &Spares::<Vec<u8>>::default(),
+            );
             std::thread::scope(|scope| {
                 let pool = Pool::new(scope, &self.permits, self.jobs);
-                let (mut ledger, mut samples_to_skip) = (Ledger::default(), self.settings.itrace.skip);
+                let (mut ledger, mut samples_to_skip) =
+                    (Ledger::default(), self.settings.itrace.skip);
                 let mut tasks: VecDeque<Receiver<Vec<u8>>> = VecDeque::new();
                 let mut write_until = |tasks: &mut VecDeque<Receiver<Vec<u8>>>, left: usize| {
                     let mut texts = tasks.drain(..tasks.len().saturating_sub(left)).flatten();
@@ -43,23 +53,35 @@ impl Engine {
                     for legs in index.parts(TASK_LINES * period.map_or(4, |period| period.min(4))) {
                         let (piece, index, skip) = (piece.clone(), index.clone(), samples_to_skip);
                         let extract = move |piece: &_, legs: Range<usize>| {
-                            period.map(|period| Samples::extract(piece, &index, legs, code, period, ring)).unwrap_or_default()
+                            period
+                                .map(|period| {
+                                    Samples::extract(piece, &index, legs, code, period, ring)
+                                })
+                                .unwrap_or_default()
                         };
                         if skip > 0 {
                             extract(&piece, legs.clone()).skip(&mut samples_to_skip);
                         }
                         tasks.push_back(pool.start(move |outlet| {
                             let print = |printer: &mut Printer<'_>| {
-                                let (mut samples, mut text) = (extract(&piece, legs.clone()), buffers.take().unwrap_or_default());
+                                let (mut samples, mut text) = (
+                                    extract(&piece, legs.clone()),
+                                    buffers.take().unwrap_or_default(),
+                                );
                                 samples.skip(&mut { skip });
                                 text.clear();
                                 printer.print(&piece, legs, &samples, &mut text, &mut |text| {
-                                    outlet.send(std::mem::replace(text, buffers.take().unwrap_or_default()))?;
+                                    outlet.send(std::mem::replace(
+                                        text,
+                                        buffers.take().unwrap_or_default(),
+                                    ))?;
                                     text.clear();
                                     ControlFlow::Continue(())
                                 })
                             };
-                            _ = self.timings.measure(Stage::Encode, || printers.lend(|| Printer::new(shared, fields), print));
+                            _ = self.timings.measure(Stage::Encode, || {
+                                printers.lend(|| Printer::new(shared, fields), print)
+                            });
                         }));
                         write_until(&mut tasks, self.jobs)?;
                     }

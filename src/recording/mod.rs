@@ -47,6 +47,16 @@ pub enum Format {
     Snapshot,
 }
 
+impl Format {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Perf => "perf",
+            Self::Simpleperf => "simpleperf",
+            Self::Snapshot => "snapshot",
+        }
+    }
+}
+
 pub struct Recording {
     /// The input as the user named it.
     pub name: PathBuf,
@@ -141,6 +151,12 @@ impl TraceUnit {
             "{unit} has {kind} enabled, which is not supported. Record again with plain \
              instruction trace"
         ))
+    }
+}
+
+impl Fragment {
+    pub fn bytes(&self) -> u64 {
+        self.extents.iter().map(|extent| extent.end - extent.start).sum()
     }
 }
 

@@ -138,7 +138,7 @@ impl Analyst {
         {
             *range = start + range.start..start + range.end;
         }
-        self.index.instructions = self.instructions;
+        (self.index.instructions, self.index.legs) = (self.instructions, piece.track.legs.len());
         Ok(Analysis {
             piece,
             stints,

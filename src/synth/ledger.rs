@@ -171,6 +171,13 @@ impl Ledger {
         (piece, index)
     }
 
+    /// For a caller that writes no tables.
+    pub fn keep_only_totals(&mut self) {
+        self.stints.clear();
+        self.gaps.clear();
+        self.events.clear();
+    }
+
     pub fn total(&self, field: impl Fn(&StreamTotals) -> u64) -> u64 {
         self.streams
             .values()

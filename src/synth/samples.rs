@@ -13,6 +13,7 @@ pub struct SampleIndex {
     /// The piece's instructions before every `CHECKPOINT_LEGS`th leg.
     pub checkpoints: Vec<u64>,
     pub instructions: u64,
+    pub legs: usize,
     /// Each leg's relative calling context.
     pub nodes: Vec<u32>,
     /// Set once the pieces are in order: the number of node 0 in the recording, and the
@@ -95,7 +96,7 @@ impl SampleIndex {
                 self.checkpoints.get(next)?.saturating_add(instructions),
             );
             next = self.checkpoints.partition_point(|&before| before <= limit);
-            Some(start * CHECKPOINT_LEGS..self.nodes.len().min(next * CHECKPOINT_LEGS))
+            Some(start * CHECKPOINT_LEGS..self.legs.min(next * CHECKPOINT_LEGS))
         })
     }
 }

@@ -3,7 +3,7 @@
 use super::Source;
 use super::pages::{Columns, Encoded, Shape};
 use crate::flow::{Event, Gap, Mark};
-use crate::recording::{Format, Mapping, Moment, Space};
+use crate::recording::{Mapping, Moment, Space};
 use crate::schema::Table;
 use crate::synth::{Ledger, Located, Slice, StreamTotals, ThreadTotals};
 
@@ -153,12 +153,7 @@ pub fn recording(source: Source<'_>, options: &str, ledger: &Ledger) -> Encoded 
     let undecoded = ledger.total(|stream| stream.undecoded_bytes);
     let mut group = source.row_group(Table::Recordings, 1);
     group.put_constant("path", &*recording.name.to_string_lossy());
-    let format = match recording.format {
-        Format::Perf => "perf",
-        Format::Simpleperf => "simpleperf",
-        Format::Snapshot => "snapshot",
-    };
-    group.put_constant("format", format);
+    group.put_constant("format", recording.format.name());
     group.put_constant("host", recording.host.as_deref());
     group.put_constant("kernel", recording.kernel_release.as_deref());
     group.put_constant("command_line", recording.command_line.as_deref());

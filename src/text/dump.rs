@@ -14,7 +14,10 @@ const MOST_SHOWN: usize = 12;
 
 fn source_name(recording: &Recording, unit: u32) -> String {
     let unit = &recording.units[unit as usize];
-    let name = unit.name.as_deref().map(|name| printable(name).replace(' ', "_"));
+    let name = unit
+        .name
+        .as_deref()
+        .map(|name| printable(name).replace(' ', "_"));
     name.unwrap_or_else(|| format!("cpu{}", unit.cpu.unwrap_or(-1)))
 }
 
@@ -22,44 +25,75 @@ fn source_name(recording: &Recording, unit: u32) -> String {
 pub fn dump_packets(recording: &Recording, out: &mut dyn Write) -> io::Result<()> {
     let mut deformatter = Deformatter::default();
     for (index, fragment) in recording.fragments.iter().enumerate() {
-        let bytes: u64 = fragment.extents.iter().map(|extent| extent.end - extent.start).sum();
-        writeln!(out, "# fragment {index}: {bytes} bytes")?;
-        fragment.lost_before.iter().try_for_each(|loss| writeln!(out, "# {}: {}", loss.reason.name(), loss.detail))?;
+        writeln!(out, "# fragment {index}: {} bytes", fragment.bytes())?;
+        fragment
+            .lost_before
+            .iter()
+            .try_for_each(|loss| writeln!(out, "# {}: {}", loss.reason.name(), loss.detail))?;
         dump_fragment(recording, fragment, &mut deformatter, out)?;
-        fragment.lost_after.iter().try_for_each(|loss| writeln!(out, "# {}: {}", loss.reason.name(), loss.detail))?;
+        fragment
+            .lost_after
+            .iter()
+            .try_for_each(|loss| writeln!(out, "# {}: {}", loss.reason.name(), loss.detail))?;
     }
     Ok(())
 }
 
-fn dump_fragment(recording: &Recording, fragment: &Fragment, deformatter: &mut Deformatter, out: &mut dyn Write) -> io::Result<()> {
+fn dump_fragment(
+    recording: &Recording,
+    fragment: &Fragment,
+    deformatter: &mut Deformatter,
+    out: &mut dyn Write,
+) -> io::Result<()> {
     let mut reader = Reader::new(recording, fragment, deformatter);
     let mut decoders = std::collections::HashMap::new();
     let mut lines = Vec::new();
     while let Some(step) = reader.step(deformatter) {
         for lane in deformatter.lanes() {
             let (mut used, mut packets) = (lane.unread().len(), Vec::new());
-            let unit = unit_of(recording, fragment, lane.id).filter(|&unit| (unit as usize) < recording.units.len());
+            let unit = unit_of(recording, fragment, lane.id)
+                .filter(|&unit| (unit as usize) < recording.units.len());
             if let Some(unit) = unit {
-                let decoder = decoders.entry(lane.id).or_insert_with(|| Decoder::new(&recording.units[unit as usize].config));
-                let described = decoder.describe(lane.unread(), lane.position(), &mut |packet| packets.push(packet));
+                let decoder = decoders
+                    .entry(lane.id)
+                    .or_insert_with(|| Decoder::new(&recording.units[unit as usize].config));
+                let described = decoder.describe(lane.unread(), lane.position(), &mut |packet| {
+                    packets.push(packet)
+                });
                 used = if step.barrier { used } else { described };
             } else if used > 0 {
-                packets.push(PacketLine { at: lane.position(), len: used, text: "(of no instruction trace unit)".to_owned() });
+                packets.push(PacketLine {
+                    at: lane.position(),
+                    len: used,
+                    text: "(of no instruction trace unit)".to_owned(),
+                });
             }
             let source = unit.map_or_else(|| "-".to_owned(), |unit| source_name(recording, unit));
             for PacketLine { at, len, text } in packets {
-                let bytes = lane.unread().iter().skip(at.saturating_sub(lane.position()) as usize).take(len.min(MOST_SHOWN));
-                let bytes: String = bytes.map(|byte| format!("{byte:02x}")).chain((len > MOST_SHOWN).then(|| format!("..({len})"))).collect();
+                let bytes = lane
+                    .unread()
+                    .iter()
+                    .skip(at.saturating_sub(lane.position()) as usize)
+                    .take(len.min(MOST_SHOWN));
+                let bytes: String = bytes
+                    .map(|byte| format!("{byte:02x}"))
+                    .chain((len > MOST_SHOWN).then(|| format!("..({len})")))
+                    .collect();
                 lines.push((lane.origin(at), format!("{source:8} {bytes:24} {text}")));
             }
             lane.consume(used);
         }
         if step.barrier {
             decoders.clear();
-            lines.push((step.extent.end.saturating_sub(FRAME_BYTES as u64), "(barrier: trace was lost)".to_owned()));
+            lines.push((
+                step.extent.end.saturating_sub(FRAME_BYTES as u64),
+                "(barrier: trace was lost)".to_owned(),
+            ));
         }
         lines.sort_by_key(|(origin, _)| *origin);
-        lines.drain(..).try_for_each(|(origin, line)| writeln!(out, "{:10} {line}", recording.file_offset(origin).0))?;
+        lines.drain(..).try_for_each(|(origin, line)| {
+            writeln!(out, "{:10} {line}", recording.file_offset(origin).0)
+        })?;
     }
     Ok(())
 }
@@ -80,15 +114,32 @@ impl Output for RangeLines<'_> {
     const RANGES: bool = true;
 
     fn tracks(&mut self, tracks: Vec<Track>, _: u64) -> ControlFlow<()> {
-        *self.gaps += tracks.iter().map(|track| track.gaps.len() as u64).sum::<u64>();
-        if self.outcome.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        *self.gaps += tracks
+            .iter()
+            .map(|track| track.gaps.len() as u64)
+            .sum::<u64>();
+        if self.outcome.is_ok() {
+            ControlFlow::Continue(())
+        } else {
+            ControlFlow::Break(())
+        }
     }
 
     fn ranges(&mut self, unit: u32, ranges: &[ExecutedRange]) {
         let source = source_name(self.recording, unit);
-        let print = |&ExecutedRange { start, end, instructions, isa, last_taken, last_class }| {
+        let print = |&ExecutedRange {
+                         start,
+                         end,
+                         instructions,
+                         isa,
+                         last_taken,
+                         last_class,
+                     }| {
             let (isa, taken, kind) = (isa.name(), u8::from(last_taken), class_name(last_class));
-            writeln!(self.out, "{source} {start:#x} {end:#x} {instructions} {isa} {taken} {kind}")
+            writeln!(
+                self.out,
+                "{source} {start:#x} {end:#x} {instructions} {isa} {taken} {kind}"
+            )
         };
         if self.outcome.is_ok() {
             *self.outcome = ranges.iter().try_for_each(print);

@@ -26,7 +26,8 @@ pub enum Field {
 }
 
 const NAMES: [&str; 16] = [
-    "comm", "pid", "tid", "cpu", "time", "period", "event", "flags", "ip", "sym", "symoff", "dso", "addr", "brstack", "insnlen", "insn",
+    "comm", "pid", "tid", "cpu", "time", "period", "event", "flags", "ip", "sym", "symoff", "dso",
+    "addr", "brstack", "insnlen", "insn",
 ];
 
 #[derive(Clone, Copy)]
@@ -41,7 +42,14 @@ impl Fields {
 impl Default for Fields {
     fn default() -> Self {
         use Field::*;
-        Self([Comm, Tid, Cpu, Time, Period, Event, Ip, Sym, Symoff, Dso, Addr].into_iter().map(|field| 1 << field as u16).sum())
+        Self(
+            [
+                Comm, Tid, Cpu, Time, Period, Event, Ip, Sym, Symoff, Dso, Addr,
+            ]
+            .into_iter()
+            .map(|field| 1 << field as u16)
+            .sum(),
+        )
     }
 }
 
@@ -50,12 +58,32 @@ impl FromStr for Fields {
 
     /// A list of names, or of changes to the default such as `+flags,-time`.
     fn from_str(list: &str) -> Result<Self, Error> {
-        let mut fields = if list.trim().starts_with(['+', '-']) { Self::default().0 } else { 0 };
-        for item in list.split(',').map(str::trim).filter(|item| !item.is_empty()) {
+        let mut fields = if list.trim().starts_with(['+', '-']) {
+            Self::default().0
+        } else {
+            0
+        };
+        for item in list
+            .split(',')
+            .map(str::trim)
+            .filter(|item| !item.is_empty())
+        {
             let name = item.trim_start_matches(['+', '-']);
-            let index = NAMES.iter().position(|known| known.eq_ignore_ascii_case(name));
-            let bit = 1 << index.ok_or_else(|| Error::usage(format!("there is no field '{name}'; choose from {}", NAMES.join(", "))))?;
-            fields = if item.starts_with('-') { fields & !bit } else { fields | bit };
+            let index = NAMES
+                .iter()
+                .position(|known| known.eq_ignore_ascii_case(name));
+            let bit = 1
+                << index.ok_or_else(|| {
+                    Error::usage(format!(
+                        "there is no field '{name}'; choose from {}",
+                        NAMES.join(", ")
+                    ))
+                })?;
+            fields = if item.starts_with('-') {
+                fields & !bit
+            } else {
+                fields | bit
+            };
         }
         Ok(Self(fields))
     }

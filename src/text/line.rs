@@ -9,8 +9,18 @@ use crate::isa::Isa;
 
 /// A name from a trace, with nothing in it that a terminal obeys or that ends a line.
 pub fn printable(name: &str) -> Cow<'_, str> {
-    let escaped = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.to_string() };
-    if name.contains(char::is_control) { name.chars().map(escaped).collect() } else { name.into() }
+    let escaped = |c: char| {
+        if c.is_control() {
+            c.escape_default().to_string()
+        } else {
+            c.to_string()
+        }
+    };
+    if name.contains(char::is_control) {
+        name.chars().map(escaped).collect()
+    } else {
+        name.into()
+    }
 }
 
 /// Writing to a `String` cannot fail, so its results are dropped.
@@ -25,7 +35,13 @@ impl Line<'_> {
         let (text, fields) = (&mut *self.text, self.fields);
         let (pid, tid) = (who.pid.unwrap_or(-1), who.tid.unwrap_or(-1));
         if fields.has(Field::Comm) {
-            _ = write!(text, "{:>16} ", who.comm.as_deref().map_or_else(|| format!(":{tid}").into(), printable));
+            _ = write!(
+                text,
+                "{:>16} ",
+                who.comm
+                    .as_deref()
+                    .map_or_else(|| format!(":{tid}").into(), printable)
+            );
         }
         _ = match (fields.has(Field::Pid), fields.has(Field::Tid)) {
             (true, true) => write!(text, "{pid:7}/{tid:<7} "),
@@ -38,7 +54,12 @@ impl Line<'_> {
         }
         if fields.has(Field::Time) {
             let time = time.unwrap_or(0);
-            _ = write!(text, "{:5}.{:09}: ", time / 1_000_000_000, time % 1_000_000_000);
+            _ = write!(
+                text,
+                "{:5}.{:09}: ",
+                time / 1_000_000_000,
+                time % 1_000_000_000
+            );
         }
         if fields.has(Field::Period) {
             _ = write!(text, "{period:10} ");
@@ -92,12 +113,18 @@ impl Line<'_> {
             let symbol = self.code.symbol(place);
             _ = write!(self.text, " {}", printable(symbol.unwrap_or(UNKNOWN)));
             let within = place.address.zip(self.code.function_start(place));
-            if let Some((address, start)) = within.filter(|_| symbol.is_some() && self.fields.has(Field::Symoff)) {
+            if let Some((address, start)) =
+                within.filter(|_| symbol.is_some() && self.fields.has(Field::Symoff))
+            {
                 _ = write!(self.text, "+{:#x}", address.0 - start.0);
             }
         }
         if self.fields.has(Field::Dso) {
-            _ = write!(self.text, " ({})", printable(place.binary.map_or(UNKNOWN, |id| &self.code.binary(id).dso)));
+            _ = write!(
+                self.text,
+                " ({})",
+                printable(place.binary.map_or(UNKNOWN, |id| &self.code.binary(id).dso))
+            );
         }
     }
 
@@ -107,7 +134,11 @@ impl Line<'_> {
             _ = write!(self.text, " ilen: {size}");
         }
         if self.fields.has(Field::Insn) && size > 0 {
-            let in_memory = if isa == Isa::T32 && size == 4 { opcode.rotate_left(16) } else { opcode };
+            let in_memory = if isa == Isa::T32 && size == 4 {
+                opcode.rotate_left(16)
+            } else {
+                opcode
+            };
             self.text.push_str(" insn:");
             for byte in &in_memory.to_le_bytes()[..size.into()] {
                 _ = write!(self.text, " {byte:02x}");

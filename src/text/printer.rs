@@ -34,24 +34,60 @@ pub struct Printer<'a> {
 impl<'a> Printer<'a> {
     pub fn new(shared: &'a Shared<'a>, fields: Fields) -> Self {
         let (remembered, ends, branch_start, sample_start) = Default::default();
-        Self { shared, fields, remembered, ends, branch_start, sample_start }
+        Self {
+            shared,
+            fields,
+            remembered,
+            ends,
+            branch_start,
+            sample_start,
+        }
     }
 
-    pub fn print(&mut self, piece: &Piece, legs: Range<usize>, samples: &Samples, out: &mut Vec<u8>, flush: Flush<'_>) -> ControlFlow<()> {
+    pub fn print(
+        &mut self,
+        piece: &Piece,
+        legs: Range<usize>,
+        samples: &Samples,
+        out: &mut Vec<u8>,
+        flush: Flush<'_>,
+    ) -> ControlFlow<()> {
         if self.remembered.len() > MOST_REMEMBERED_BYTES {
             *self = Self::new(self.shared, self.fields);
         }
         self.sample_start.1 = None;
-        let hits = samples.stretches.iter().flat_map(|stretch| samples.hits[stretch.hits.clone()].iter().map(move |hit| (stretch, hit)));
-        let spaces = samples.ring_spaces.iter().flat_map(|&(space, count)| std::iter::repeat_n(space, count));
+        let hits = samples.stretches.iter().flat_map(|stretch| {
+            samples.hits[stretch.hits.clone()]
+                .iter()
+                .map(move |hit| (stretch, hit))
+        });
+        let spaces = samples
+            .ring_spaces
+            .iter()
+            .flat_map(|&(space, count)| std::iter::repeat_n(space, count));
         let (mut hits, mut rings) = (hits.peekable(), spaces.zip(samples.rings.iter().copied()));
-        let selection = &piece.selection[piece.selection.partition_point(|(_, selected)| selected.end <= legs.start)..];
-        for (run, selected) in selection.iter().take_while(|(_, selected)| selected.start < legs.end) {
-            let (run, selected) = (&piece.runs[*run], selected.start.max(legs.start)..selected.end.min(legs.end));
+        let selection = &piece.selection[piece
+            .selection
+            .partition_point(|(_, selected)| selected.end <= legs.start)..];
+        for (run, selected) in selection
+            .iter()
+            .take_while(|(_, selected)| selected.start < legs.end)
+        {
+            let (run, selected) = (
+                &piece.runs[*run],
+                selected.start.max(legs.start)..selected.end.min(legs.end),
+            );
             let who = piece.who(run);
             self.branch_start.clear();
-            Line { text: &mut self.branch_start, fields: self.fields, code: self.shared.code() }.start(who, run.time, 1, "branches");
-            for (seq, &leg) in (piece.first_seq + run.row_of(selected.start)..).zip(piece.legs(&selected)) {
+            Line {
+                text: &mut self.branch_start,
+                fields: self.fields,
+                code: self.shared.code(),
+            }
+            .start(who, run.time, 1, "branches");
+            for (seq, &leg) in
+                (piece.first_seq + run.row_of(selected.start)..).zip(piece.legs(&selected))
+            {
                 while let Some((stretch, hit)) = hits.next_if(|(_, hit)| hit.seq <= seq) {
                     self.print_hit(stretch, hit, &mut rings, out, flush)?;
                 }
@@ -79,15 +115,31 @@ impl<'a> Printer<'a> {
         let (text, made_for) = &mut self.sample_start;
         if made_for.replace((stretch.hits.start, hit.period)) != *made_for {
             text.clear();
-            Line { text, fields, code }.start(&stretch.who, stretch.time, hit.period, "instructions");
+            Line { text, fields, code }.start(
+                &stretch.who,
+                stretch.time,
+                hit.period,
+                "instructions",
+            );
         }
         for sample in 0..hit.count {
-            let [start, middle, stop] = self.end(stretch.who.space, hit.leg, hit.offset + sample * hit.period as u32);
+            let [start, middle, stop] = self.end(
+                stretch.who.space,
+                hit.leg,
+                hit.offset + sample * hit.period as u32,
+            );
             out.extend_from_slice(self.sample_start.0.as_bytes());
             out.extend_from_slice(&self.remembered.as_bytes()[start..middle]);
-            for (space, leg) in rings.take(if fields.has(Field::Brstack) { hit.ring as usize } else { 0 }) {
+            for (space, leg) in rings.take(if fields.has(Field::Brstack) {
+                hit.ring as usize
+            } else {
+                0
+            }) {
                 let leg = code.leg(leg);
-                let (from, to) = (layouts.ip(space, leg.source()), leg.to.map_or(0, |to| layouts.ip(space, to)));
+                let (from, to) = (
+                    layouts.ip(space, leg.source()),
+                    leg.to.map_or(0, |to| layouts.ip(space, to)),
+                );
                 _ = write!(out, " {from:#x}/{to:#x}/P/-/-/0//- ");
             }
             out.extend_from_slice(&self.remembered.as_bytes()[middle..stop]);
@@ -101,7 +153,9 @@ impl<'a> Printer<'a> {
     #[inline]
     fn end(&mut self, space: SpaceId, leg: LegId, index: u32) -> [usize; 3] {
         let known = self.ends.get(&(space, leg, index)).copied();
-        known.unwrap_or_else(|| self.format_end(space, leg, index)).map(|offset| offset as usize)
+        known
+            .unwrap_or_else(|| self.format_end(space, leg, index))
+            .map(|offset| offset as usize)
     }
 
     #[cold]
@@ -109,8 +163,15 @@ impl<'a> Printer<'a> {
         let (layouts, code) = (&self.shared.scene.layouts, self.shared.code());
         let LegFacts { leg, from, to } = code.facts(id);
         let start = self.remembered.len();
-        let mut line = Line { text: &mut self.remembered, fields: self.fields, code };
-        let (opcode, size) = match Some(index).filter(|&index| index != BRANCH).and_then(|index| code.nth_instruction(leg, index)) {
+        let mut line = Line {
+            text: &mut self.remembered,
+            fields: self.fields,
+            code,
+        };
+        let (opcode, size) = match Some(index)
+            .filter(|&index| index != BRANCH)
+            .and_then(|index| code.nth_instruction(leg, index))
+        {
             Some((spot, instruction)) => {
                 line.flags(0);
                 line.source(layouts.ip(space, spot), &code.place(spot));
@@ -118,7 +179,14 @@ impl<'a> Printer<'a> {
             }
             None => {
                 line.flags(leg.flags);
-                line.source(if leg.kind == Kind::TraceBegin { 0 } else { layouts.ip(space, leg.source()) }, from);
+                line.source(
+                    if leg.kind == Kind::TraceBegin {
+                        0
+                    } else {
+                        layouts.ip(space, leg.source())
+                    },
+                    from,
+                );
                 line.target(leg.to.map_or(0, |to| layouts.ip(space, to)), to);
                 (leg.opcode.unwrap_or(0), leg.last_size)
             }

@@ -11,7 +11,7 @@ mod rules;
 mod step;
 mod stitch;
 
-pub use function::{Function, FunctionId, Functions};
+pub use function::{FunctionId, Functions};
 pub use ids::StackIds;
 pub use relative::{Deferred, Position, RelativeStack};
 pub use step::{Move, Step};
