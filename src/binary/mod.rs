@@ -19,6 +19,8 @@ mod module_layout;
 mod plt;
 mod registry;
 mod search;
+#[cfg(test)]
+mod tests;
 mod unwind;
 mod user;
 
