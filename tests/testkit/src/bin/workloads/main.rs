@@ -105,8 +105,9 @@ fn huge(folder: &Path, mebibytes: usize) -> Result<()> {
 }
 
 fn blocks(folder: &Path, count: usize) -> Result<()> {
-    const PASSES: usize = 12;
-    let functions = count.div_ceil(BLOCKS_PER_FUNCTION);
+    const PASSES: usize = 6;
+    // A few blocks in a hundred are skipped on every pass.
+    let functions = (count + count / 20).div_ceil(BLOCKS_PER_FUNCTION);
     let libraries = [Library::new(0, functions)];
     let mut machine = Machine::new(folder, raw_units(1), &libraries)?;
     let mut process = machine.spawn(0, &libraries)?;
