@@ -174,6 +174,43 @@ fn a_separate_debug_file_names_a_stripped_binarys_functions() {
 }
 
 #[test]
+fn compressed_symbols_name_a_stripped_binarys_functions() {
+    let symbols = liblzma::encode_all(&library("f", 2).to_bytes()[..], 1).unwrap();
+    let elf = Elf::aarch64(Kind::Shared)
+        .code(0x1000, [NOP, RET])
+        .debug_data(symbols);
+    let output = run_library(Scenario::new().library("/lib/a.so", &elf, BIAS)).convert();
+    assert_eq!(output.branches("from_symbol")[1], "f");
+}
+
+#[test]
+fn a_library_is_read_from_inside_an_apk() {
+    let apk = etm2parquet_testkit::apk::with_library(
+        "lib/arm64-v8a/liba.so",
+        &library("f", 2).to_bytes(),
+    );
+    let path = "/data/app/base.apk".into();
+    let mapping = Mapping {
+        start: BIAS + 0x1000,
+        size: 0x1000,
+        file_offset: 0x2000,
+        path,
+    };
+    let scenario = Scenario::new()
+        .file("symfs/data/app/base.apk", apk)
+        .record(Record::Map {
+            mapping,
+            build_id: None,
+        });
+    assert_eq!(
+        run_library(scenario)
+            .convert()
+            .branches("from_address from_symbol")[1],
+        "0x1004 f"
+    );
+}
+
+#[test]
 fn a_child_inherits_its_parents_mappings() {
     let child = Thread::main(200);
     let output = loop_program()

@@ -74,7 +74,8 @@ fn a_ptm_system_call_goes_to_its_handler_and_back() {
 #[test]
 fn each_number_has_its_name_and_flags() {
     let cases = [
-        (exception::DEBUG_HALT, NOP, "debug_halt 0x63"),
+        // A halted core has no handler, so trace ends.
+        (exception::DEBUG_HALT, NOP, "debug_halt 0x263"),
         (exception::SMC, SMC, "smc 0x43"),
         (exception::HYP, HVC, "hvc 0x43"),
         (exception::HYP, NOP, "hyp 0x43"),

@@ -10,10 +10,6 @@ fn speculating() -> Scenario {
     .trace_on(0x1000)
 }
 
-fn cycles(output: &Output) -> String {
-    output.branches("cycles").join(" ")
-}
-
 #[test]
 fn each_branch_has_its_true_kind_and_perfs_flags() {
     let cases = [
@@ -109,7 +105,7 @@ fn branch_broadcast_changes_no_row() {
 }
 
 #[test]
-fn a_broadcast_target_overrules_the_binarys() {
+fn no_row_has_a_target_that_branch_broadcast_contradicts() {
     let scenario = loop_on([Unit {
         branch_broadcast: true,
         ..etm4_unit(0)
@@ -280,8 +276,8 @@ fn cycle_counts_of_every_format_add_up_to_the_next_row() {
     assert_eq!(output.flow(), LOOP);
     assert_eq!(output.branches("cycles")[2], "1017");
     assert_eq!(
-        cycles(&loop_program().run_loop().convert()),
-        "NULL NULL NULL"
+        loop_program().run_loop().convert().branches("cycles"),
+        ["NULL"; 3]
     );
 }
 
@@ -303,7 +299,12 @@ fn ptm_counts_cycles_with_each_atom() {
     })
     .convert();
     assert_eq!(output.flow(), LOOP);
-    assert_eq!(output.branches("cycles")[1..], ["3", "507"]);
+    assert_eq!(
+        output.branches("cycles")[1..],
+        ["3", "507"],
+        "{:?}",
+        output.branches("cycles")
+    );
 }
 
 #[test]

@@ -23,6 +23,7 @@ pub struct Elf {
     is_64: bool,
     segments: Vec<Segment>,
     symbols: Vec<Symbol>,
+    debug_data: Option<Vec<u8>>,
 }
 
 #[derive(Clone, Debug, Hash)]
@@ -66,6 +67,7 @@ impl Elf {
             is_64: true,
             segments: Vec::new(),
             symbols: Vec::new(),
+            debug_data: None,
         }
     }
 
@@ -103,6 +105,12 @@ impl Elf {
             address,
             size,
         });
+        self
+    }
+
+    /// A `.gnu_debugdata` section: another ELF file, of symbols, compressed with xz.
+    pub fn debug_data(mut self, compressed: Vec<u8>) -> Self {
+        self.debug_data = Some(compressed);
         self
     }
 
@@ -198,6 +206,9 @@ impl Elf {
         };
         add(&mut file, symtab, &symbols);
         add(&mut file, section(".strtab", STRTAB), &names);
+        if let Some(compressed) = &self.debug_data {
+            add(&mut file, section(".gnu_debugdata", 1), compressed);
+        }
         add(
             &mut file,
             section(".shstrtab", STRTAB),
@@ -347,4 +358,5 @@ impl Elf {
     }
 }
 
-const SECTION_NAMES: &str = "\0.text\0.note.gnu.build-id\0.symtab\0.strtab\0.shstrtab\0";
+const SECTION_NAMES: &str =
+    "\0.text\0.note.gnu.build-id\0.symtab\0.strtab\0.shstrtab\0.gnu_debugdata\0";

@@ -5,6 +5,7 @@
 //!
 //! Wherever an address says where execution goes on, bit 0 marks T32 code, as it does for `BX`.
 
+pub mod apk;
 mod bytes;
 pub mod elf;
 pub mod frames;

@@ -16,6 +16,8 @@ pub(super) struct Event {
 }
 
 pub(super) fn events(setup: &Setup) -> [Event; 2] {
+    // As for `perf record -- COMMAND`, which follows the command and its children.
+    const DISABLED_INHERIT_ENABLE_ON_EXEC: u64 = 1 | 1 << 1 | 1 << 12;
     const SAMPLE_ID_ALL: u64 = 1 << 18;
     const MMAP_COMM_TASK_MMAP2_EXEC: u64 = 1 << 8 | 1 << 9 | 1 << 13 | 1 << 23 | 1 << 24;
     const IP_TID_CPU_IDENTIFIER: u64 = 1 | 1 << 1 | 1 << 7 | 1 << 16;
@@ -28,7 +30,7 @@ pub(super) fn events(setup: &Setup) -> [Event; 2] {
             .u64(IP_TID_CPU_IDENTIFIER | u64::from(setup.timed) << 2)
             .u64(READ_ID);
         attribute
-            .u64(SAMPLE_ID_ALL | flags)
+            .u64(DISABLED_INHERIT_ENABLE_ON_EXEC | SAMPLE_ID_ALL | flags)
             .align(ATTRIBUTE_SIZE as usize);
         Event {
             name,
