@@ -204,8 +204,10 @@ impl Elf {
             entry_size,
             ..section(".symtab", SYMTAB)
         };
-        add(&mut file, symtab, &symbols);
-        add(&mut file, section(".strtab", STRTAB), &names);
+        if !self.symbols.is_empty() {
+            add(&mut file, symtab, &symbols);
+            add(&mut file, section(".strtab", STRTAB), &names);
+        }
         if let Some(compressed) = &self.debug_data {
             add(&mut file, section(".gnu_debugdata", 1), compressed);
         }

@@ -58,6 +58,7 @@ pub struct Writer {
     position: u64,
     data_start: u64,
     areas: BTreeMap<u32, Area>,
+    first_thread: Option<u32>,
     auxtrace_offsets: Vec<u64>,
     build_ids: Vec<BuildId>,
     compressor: Option<zstd::Encoder<'static, Vec<u8>>>,
@@ -72,6 +73,7 @@ impl Writer {
             position: 0,
             data_start: 0,
             areas: BTreeMap::new(),
+            first_thread: None,
             auxtrace_offsets: Vec::new(),
             build_ids: Vec::new(),
             compressor: compressor.transpose()?,
@@ -223,7 +225,11 @@ impl Writer {
         let (tid, cpu) = if self.setup.per_thread {
             (stamp.thread.tid, ANY)
         } else {
-            (ANY, stamp.cpu)
+            // perf names the first traced thread in every CPU's buffer.
+            (
+                *self.first_thread.get_or_insert(stamp.thread.pid),
+                stamp.cpu,
+            )
         };
         let mut body = Vec::new();
         body.u64(size)
