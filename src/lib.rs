@@ -7,6 +7,7 @@ mod cli;
 mod coresight;
 mod dataset;
 mod error;
+mod export;
 mod flow;
 mod gap;
 mod info;

@@ -1,6 +1,7 @@
 //! The command line. No other module prints.
 
 mod convert;
+mod export;
 mod inspect;
 mod manual;
 mod options;
@@ -38,6 +39,7 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     Convert(convert::Arguments),
+    Export(export::Arguments),
     Info(inspect::InfoArguments),
     Script(inspect::ScriptArguments),
     Dump(inspect::DumpArguments),
@@ -60,6 +62,7 @@ pub fn run_command(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
     };
     let outcome = match arguments.command {
         Command::Convert(arguments) => arguments.run(),
+        Command::Export(arguments) => arguments.run(),
         Command::Info(arguments) => arguments.run(),
         Command::Script(arguments) => arguments.run(),
         Command::Dump(arguments) => arguments.run(),
