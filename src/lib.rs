@@ -2,6 +2,7 @@
 #![allow(dead_code)]
 
 mod address;
+mod batch;
 mod binary;
 mod cli;
 mod coresight;
@@ -11,11 +12,13 @@ mod export;
 mod flow;
 mod gap;
 mod info;
+mod input;
 mod isa;
 mod perfdata;
 mod pipeline;
 mod recording;
 mod schema;
+mod scratch;
 mod settings;
 mod synth;
 mod table;

@@ -1,0 +1,369 @@
+//! The work on one candidate: recognise it, decide whether the dataset needs it, and convert it.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::Path;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Mutex, PoisonError};
+
+use crossbeam_channel::{Receiver, Sender, bounded};
+
+use super::binaries::{Lack, lacks};
+use super::claims::{Claim, Claims, Turn};
+use super::note::{Note, Noted};
+use super::{Observer, Outcome, Report};
+use crate::binary::Companions;
+use crate::dataset::{Entry, Writer, is_url};
+use crate::error::{Error, Result};
+use crate::input::{Candidate, Member, Unpacker};
+use crate::pipeline::{Converted, Engine};
+use crate::recording::Recording;
+
+/// A recording with this much trace keeps many cores busy by itself.
+const LARGE_TRACE_BYTES: u64 = 8 << 20;
+/// A second one fills the cores while the first is in a serial stage. More would only take memory.
+const MOST_LARGE: usize = 2;
+
+pub struct Batch<'a> {
+    engine: &'a Engine,
+    writer: &'a Writer,
+    force: bool,
+    observer: &'a dyn Observer,
+    options: String,
+    unpacker: Unpacker,
+    claims: Claims,
+    /// Holds one message for each large conversion.
+    large: (Sender<()>, Receiver<()>),
+    /// They wait for the end, since a batch with no recording must not make a dataset.
+    empty_files: Mutex<Vec<Note>>,
+}
+
+/// A recording whose fingerprint is known.
+struct Identified {
+    member: Member,
+    id: String,
+    claim: Claim,
+    /// An archive's recordings are indexed again in turn, so that only one is in memory.
+    recording: Option<Recording>,
+}
+
+/// The bytes of a candidate that the observer has not been told of.
+struct Progress<'a>(AtomicU64, &'a dyn Observer);
+
+impl Progress<'_> {
+    fn advance(&self, bytes: u64) {
+        let bytes = bytes.min(self.0.load(Ordering::Relaxed));
+        self.0.fetch_sub(bytes, Ordering::Relaxed);
+        self.1.advanced(bytes);
+    }
+}
+
+/// One recording's panic must not end the batch.
+fn guarded<T>(path: &Path, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
+        let text = panic.downcast_ref::<String>().map(String::as_str);
+        let cause = text.or(panic.downcast_ref().copied()).unwrap_or("a panic");
+        let message = format!("internal error: {cause}. Please report it, with this file");
+        Err(Error::input(path, message))
+    })
+}
+
+impl<'a> Batch<'a> {
+    pub fn new(
+        engine: &'a Engine,
+        writer: &'a Writer,
+        force: bool,
+        observer: &'a dyn Observer,
+    ) -> Self {
+        Self {
+            engine,
+            writer,
+            force,
+            observer,
+            options: engine.settings.spelled(),
+            unpacker: Unpacker::default(),
+            claims: Claims::default(),
+            large: bounded(MOST_LARGE),
+            empty_files: Mutex::default(),
+        }
+    }
+
+    /// Must be called once for each index from 0. A file that holds no recording has no report.
+    pub fn process(&self, index: usize, candidate: &Result<Candidate>) -> Vec<Report> {
+        let turn = self.claims.turn(index);
+        let mut reports = Vec::new();
+        let mut report = |report: Report| {
+            // What an interruption broke off has not failed.
+            if self.observer.keep_going() || !matches!(report.outcome, Outcome::Failed(_)) {
+                self.observer.finished(&report);
+                reports.push(report);
+            }
+        };
+        match candidate {
+            Ok(candidate) => {
+                let path = &candidate.source.path;
+                let progress = Progress(candidate.source.size.into(), self.observer);
+                guarded(path, || {
+                    self.add(candidate, turn, &progress, &mut report);
+                    Ok(())
+                })
+                .unwrap_or_else(|error| report(Report::failed(path, error)));
+                progress.advance(u64::MAX);
+            }
+            Err(error) => report(Report::failed(
+                error.path().unwrap_or(Path::new("")),
+                error.clone(),
+            )),
+        }
+        reports
+    }
+
+    fn add(
+        &self,
+        candidate: &Candidate,
+        turn: Turn<'_>,
+        progress: &Progress<'_>,
+        report: &mut dyn FnMut(Report),
+    ) {
+        let input = &candidate.source.path;
+        let mut note = Note::of(candidate);
+        let earlier = note.as_ref().and_then(|note| note.earlier(self.writer));
+        if let Some(earlier) = earlier
+            .as_ref()
+            .filter(|note| self.still_holds(note, candidate))
+        {
+            return self.skip(earlier, input, turn, report);
+        }
+
+        let members = self
+            .unpacker
+            .members(candidate, &|| self.observer.keep_going());
+        let count = members.len();
+        let mut identified = Vec::new();
+        for member in members {
+            match member {
+                Ok(member) => {
+                    let name = member.name.clone();
+                    match guarded(&name, || self.identify(member, &turn, count == 1)) {
+                        Ok(one) => identified.push(one),
+                        Err(error) => report(Report::failed(&name, error)),
+                    }
+                }
+                Err(error) => {
+                    let within = error.path().filter(|path| path.starts_with(input));
+                    report(Report::failed(within.unwrap_or(input), error.clone()));
+                }
+            }
+        }
+        drop(turn);
+
+        let share = candidate.source.size / count.max(1) as u64;
+        for one in identified {
+            let (done, noted) = self.settle(one, input, share, progress);
+            note.iter_mut()
+                .for_each(|note| note.recordings.extend(noted.clone()));
+            report(done);
+        }
+        match note.filter(|note| note.recordings.len() == count && Some(note) != earlier.as_ref()) {
+            Some(note) if count > 0 => note.write(self.writer),
+            Some(note) if is_url(input) || crate::input::is_packed(input) => {
+                self.empty_files
+                    .lock()
+                    .unwrap_or_else(PoisonError::into_inner)
+                    .push(note);
+            }
+            _ => {}
+        }
+    }
+
+    pub fn write_notes_of_empty_files(self) {
+        let notes = self
+            .empty_files
+            .into_inner()
+            .unwrap_or_else(PoisonError::into_inner);
+        notes.iter().for_each(|note| note.write(self.writer));
+    }
+
+    fn still_holds(&self, note: &Note, candidate: &Candidate) -> bool {
+        // The input's own binaries were searched when the note was made, and have not changed.
+        let mended =
+            |lack: &Lack| lack.is_mended(&self.engine.binaries, &Companions::default(), true);
+        let holds = |Noted {
+                         id, entry, lacks, ..
+                     }: &Noted| {
+            entry.options == self.options
+                && self
+                    .writer
+                    .checksum(id)
+                    .is_ok_and(|sum| sum == Some(entry.checksum))
+                && !lacks.iter().any(mended)
+        };
+        !self.force
+            && !(candidate.named && note.recordings.is_empty())
+            && note.recordings.iter().all(holds)
+    }
+
+    fn skip(&self, note: &Note, input: &Path, turn: Turn<'_>, report: &mut dyn FnMut(Report)) {
+        let claims: Vec<_> = note
+            .recordings
+            .iter()
+            .map(|noted| turn.claim(&noted.id))
+            .collect();
+        drop(turn);
+        for (noted, claim) in note.recordings.iter().zip(claims) {
+            let name = noted.name(input);
+            let outcome = match claim.original() {
+                Some(of) => Outcome::Duplicate { of },
+                None => Outcome::Skipped(noted.entry.totals),
+            };
+            let warnings = noted.warnings.clone();
+            report(Report {
+                warnings,
+                ..Report::new(&name, Some(&noted.id), outcome)
+            });
+            claim.succeed(name);
+        }
+    }
+
+    fn identify(&self, member: Member, turn: &Turn<'_>, keep: bool) -> Result<Identified> {
+        let recording = member.open(self.engine)?;
+        let id = self.engine.fingerprint(&recording);
+        let claim = turn.claim(&id);
+        Ok(Identified {
+            member,
+            id,
+            claim,
+            recording: keep.then_some(recording),
+        })
+    }
+
+    /// Brings the dataset up to date for one recording, which stands for `share` bytes of `input`.
+    fn settle(
+        &self,
+        one: Identified,
+        input: &Path,
+        share: u64,
+        progress: &Progress<'_>,
+    ) -> (Report, Option<Noted>) {
+        let Identified {
+            member,
+            id,
+            claim,
+            recording,
+        } = one;
+        let mut warnings = Vec::new();
+        let settled = guarded(&member.name, || {
+            let recording = recording.map_or_else(|| member.open(self.engine), Ok)?;
+            warnings.clone_from(&recording.warnings);
+            let original = claim.original();
+            let is_copy = original.is_some();
+            let unchanged = |state: (Entry, Vec<Lack>)| {
+                let skipped = Outcome::Skipped(state.0.totals);
+                (
+                    original.map_or(skipped, |of| Outcome::Duplicate { of }),
+                    Some(state),
+                )
+            };
+            if let Some(state) = self.up_to_date(&recording, &id, is_copy)? {
+                return Ok(unchanged(state));
+            }
+            let draft = self.writer.begin(&id)?;
+            // Another process may have converted it while this one waited.
+            if let Some(state) = self.up_to_date(&recording, &id, is_copy)? {
+                return Ok(unchanged(state));
+            }
+            let replaced = self.writer.checksum(&id)?.is_some();
+            let converted = self.convert(
+                &recording,
+                &id,
+                &|table, part| draft.path(table, part),
+                share,
+                progress,
+            )?;
+            draft.commit(&converted.parts)?;
+            let state = self.state(&recording, &id).unwrap_or_default();
+            Ok((
+                Outcome::Converted {
+                    converted,
+                    replaced,
+                },
+                state,
+            ))
+        });
+        if settled.is_ok() {
+            claim.succeed(member.name.clone());
+        }
+        let (outcome, state) = settled.unwrap_or_else(|error| (Outcome::Failed(error), None));
+        let noted = state.map(|(entry, lacks)| Noted {
+            member: member
+                .name
+                .strip_prefix(input)
+                .unwrap_or(Path::new(""))
+                .to_owned(),
+            id: id.clone(),
+            entry,
+            lacks,
+            warnings: warnings.clone(),
+        });
+        (
+            Report {
+                warnings,
+                ..Report::new(&member.name, Some(&id), outcome)
+            },
+            noted,
+        )
+    }
+
+    /// What the dataset has of a recording.
+    fn state(&self, recording: &Recording, id: &str) -> Result<Option<(Entry, Vec<Lack>)>> {
+        let Some(entry) = self.writer.entry(id)? else {
+            return Ok(None);
+        };
+        let lacks = self
+            .writer
+            .binaries(id)?
+            .map(|rows| lacks(recording, &entry, &rows));
+        Ok(lacks.map(|lacks| (entry, lacks)))
+    }
+
+    /// The recording's state, unless converting it would change the dataset.
+    fn up_to_date(
+        &self,
+        recording: &Recording,
+        id: &str,
+        is_copy: bool,
+    ) -> Result<Option<(Entry, Vec<Lack>)>> {
+        // Copies that differ only in which doubtful file they bring would replace each other for ever.
+        let mended =
+            |lack: &Lack| lack.is_mended(&self.engine.binaries, &recording.companions, !is_copy);
+        Ok(self.state(recording, id)?.filter(|(entry, lacks)| {
+            (is_copy || !self.force) && entry.options == self.options && !lacks.iter().any(mended)
+        }))
+    }
+
+    fn convert(
+        &self,
+        recording: &Recording,
+        id: &str,
+        destination: crate::table::Destination<'_>,
+        share: u64,
+        progress: &Progress<'_>,
+    ) -> Result<Converted> {
+        let extents = recording
+            .fragments
+            .iter()
+            .flat_map(|fragment| fragment.extents.iter());
+        let trace: u64 = extents.map(|extent| extent.end - extent.start).sum();
+        let watcher = |bytes: u64| {
+            progress.advance((bytes as f64 / trace.max(1) as f64 * share as f64) as u64);
+            self.observer.keep_going()
+        };
+        let is_large = trace >= LARGE_TRACE_BYTES && self.large.0.send(()).is_ok();
+        let converted = guarded(&recording.name, || {
+            self.engine.convert(recording, id, destination, &watcher)
+        });
+        if is_large {
+            _ = self.large.1.recv();
+        }
+        converted
+    }
+}

@@ -1,0 +1,164 @@
+//! `convert`.
+
+mod interrupt;
+mod json;
+mod progress;
+mod summary;
+
+use std::io::{self, ErrorKind, Write};
+use std::path::PathBuf;
+use std::time::Instant;
+
+use self::progress::Progress;
+use super::Status;
+use super::options::DecodeOptions;
+use crate::batch::{self, Outcome, Summary};
+use crate::error::{Error, Result};
+use crate::pipeline::Engine;
+use crate::settings::Settings;
+
+const EXAMPLES: &str = "Examples:
+  etm2parquet convert perf.data -o out --symfs rootfs
+  etm2parquet convert recordings/ -o out --summary-only --json
+  ssh board perf record -e cs_etm//u -o - -- ls | etm2parquet convert - -o out";
+
+/// Add recordings to a dataset of Parquet tables
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Arguments {
+    /// A recording (compressed or not), a tar archive, a folder to search, an s3:// URL, or - for
+    /// standard input
+    #[arg(required = true, value_name = "INPUT")]
+    inputs: Vec<PathBuf>,
+    /// The dataset's folder or s3:// URL
+    #[arg(short, long, value_name = "DIR")]
+    output: PathBuf,
+    /// Leave `branches` and `instructions` empty; every other table is whole
+    #[arg(long)]
+    summary_only: bool,
+    /// Fill `calls` with one row for each call
+    #[arg(long)]
+    calls: bool,
+    /// Convert even the recordings that the dataset already has
+    #[arg(short, long)]
+    force: bool,
+    /// Print the outcome of each recording as one JSON object
+    #[arg(long)]
+    json: bool,
+    /// Report each stage's share of processor time
+    #[arg(long)]
+    timings: bool,
+    #[command(flatten)]
+    decode: DecodeOptions,
+}
+
+impl Arguments {
+    pub(super) fn run(self) -> Result<Status> {
+        if self
+            .inputs
+            .iter()
+            .filter(|input| input.as_os_str() == "-")
+            .count()
+            > 1
+        {
+            return Err(Error::usage(
+                "standard input can be read only once. Name - once",
+            ));
+        }
+        if self.output.as_os_str() == "-" {
+            return Err(Error::usage(
+                "a dataset is a folder, so it cannot go to standard output. Name one with -o",
+            ));
+        }
+        let (jobs, strict) = (self.decode.jobs, self.decode.strict);
+        let settings = Settings {
+            summary_only: self.summary_only,
+            calls: self.calls,
+            ..self.decode.settings()
+        };
+        let engine = Engine::new(settings, jobs);
+
+        let start = Instant::now();
+        interrupt::catch();
+        let summary = batch::convert(
+            &engine,
+            &self.inputs,
+            &self.output,
+            self.force,
+            &Progress::new(),
+        )?;
+        let run = Run {
+            summary: &summary,
+            engine: &engine,
+            dataset: &self.output,
+            seconds: start.elapsed().as_secs_f64(),
+            timings: self.timings,
+        };
+        let text = if self.json {
+            json::render(&run)
+        } else {
+            summary::render(&run)
+        };
+        let printed = io::stdout().write_all(text.as_bytes());
+        if summary.interrupted {
+            eprintln!(
+                "interrupted: the dataset holds only whole recordings. Run the same command to go on"
+            );
+            interrupt::resume();
+        }
+        match printed {
+            Err(cause) if cause.kind() != ErrorKind::BrokenPipe => {
+                Err(Error::output("standard output", cause))
+            }
+            _ => Ok(status(&summary, strict)),
+        }
+    }
+}
+
+/// All that the text and the JSON are made from.
+struct Run<'a> {
+    summary: &'a Summary,
+    engine: &'a Engine,
+    dataset: &'a std::path::Path,
+    seconds: f64,
+    timings: bool,
+}
+
+/// How many recordings had each outcome.
+#[derive(Default, serde::Serialize)]
+struct Counts {
+    converted: usize,
+    skipped: usize,
+    duplicate: usize,
+    failed: usize,
+}
+
+impl Counts {
+    fn of(summary: &Summary) -> Self {
+        let mut counts = Self::default();
+        for report in &summary.reports {
+            *match report.outcome {
+                Outcome::Converted { .. } => &mut counts.converted,
+                Outcome::Skipped(_) => &mut counts.skipped,
+                Outcome::Duplicate { .. } => &mut counts.duplicate,
+                Outcome::Failed(_) => &mut counts.failed,
+            } += 1;
+        }
+        counts
+    }
+}
+
+/// A skipped recording's gaps count too, so that running a command again does not change its status.
+fn status(summary: &Summary, strict: bool) -> Status {
+    let mut totals = summary
+        .reports
+        .iter()
+        .filter_map(|report| report.outcome.totals());
+    if summary.interrupted || Counts::of(summary).failed > 0 {
+        Status::Failed
+    } else if strict && totals.any(|totals| totals.gaps > 0) {
+        Status::Gaps
+    } else {
+        Status::Done
+    }
+}

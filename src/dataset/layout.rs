@@ -1,0 +1,48 @@
+//! The names of a dataset's files, relative to its folder.
+
+use crate::schema::Table;
+
+pub const VIEWS: &str = "_views.sql";
+/// Holds the newest format version that has been written to the dataset.
+pub const FORMAT: &str = "_format_version";
+/// The folder of notes that let a later run skip an input without reading it.
+pub const NOTES: &str = "_inputs";
+/// The folder of locks, and of files that are being written.
+pub const UNFINISHED: &str = "_unfinished";
+pub const UNFINISHED_SUFFIX: &str = ".unfinished";
+
+pub fn part(table: Table, id: &str, part: usize) -> String {
+    format!("{}/{id}-{part:05}.parquet", table.name())
+}
+
+/// The file that marks a recording as complete.
+pub fn marker(id: &str) -> String {
+    part(Table::Recordings, id, 0)
+}
+
+/// The name that a part has until it is committed.
+pub fn unfinished_part(table: Table, id: &str, part: usize) -> String {
+    format!(".{id}-{}-{part:05}{UNFINISHED_SUFFIX}", table.name())
+}
+
+/// Whether `text` has the form of the `recording` column.
+pub fn is_id(text: &str) -> bool {
+    let is_digit = |byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f');
+    (text.strip_prefix('r')).is_some_and(|hex| hex.len() == 32 && hex.bytes().all(is_digit))
+}
+
+/// The recording and the number of the part that has this file name.
+pub fn parse_part(file_name: &str) -> Option<(&str, usize)> {
+    let (id, part) = file_name.strip_suffix(".parquet")?.split_once('-')?;
+    let number: usize = part.parse().ok()?;
+    (is_id(id) && format!("{number:05}") == part).then_some((id, number))
+}
+
+/// Every folder that the tool makes in a dataset.
+pub fn folders() -> impl Iterator<Item = &'static str> {
+    (Table::ALL.iter().map(|table| table.name())).chain([NOTES, UNFINISHED])
+}
+
+pub fn note(key: u128) -> String {
+    format!("{NOTES}/_{key:032x}.json")
+}

@@ -1,0 +1,139 @@
+//! Files in an S3 bucket, named by paths of the form `s3://BUCKET/KEY`.
+
+#[cfg(feature = "s3")]
+mod client;
+mod store;
+
+use std::fs::File;
+use std::io;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+#[cfg(feature = "s3")]
+use self::client::connect;
+pub use self::store::Prefix;
+use crate::error::{Error, Result};
+
+const SCHEME: &str = "s3://";
+
+pub struct Object {
+    pub key: String,
+    pub size: u64,
+    /// Changes whenever the content does.
+    pub version: String,
+}
+
+/// The requests that the tool makes. An absent object is `ErrorKind::NotFound`.
+pub trait Client: Send + Sync {
+    fn head(&self, key: &str) -> io::Result<Object>;
+    /// Up to `most` of the objects at any depth below `folder`.
+    fn list(&self, folder: &str, most: usize) -> io::Result<Vec<Object>>;
+    fn get(&self, key: &str, range: Option<Range<u64>>) -> io::Result<Bytes>;
+    /// Hands over the content in pieces.
+    fn download(&self, key: &str, take: &mut dyn FnMut(&[u8]) -> io::Result<()>) -> io::Result<()>;
+    fn put(&self, key: &str, content: &[u8]) -> io::Result<()>;
+    fn upload(&self, files: &[(String, PathBuf)]) -> io::Result<()>;
+    fn delete(&self, key: &str) -> io::Result<()>;
+}
+
+/// A place in a bucket.
+pub struct Bucket {
+    pub client: Arc<dyn Client>,
+    name: String,
+    /// Without a slash at either end.
+    pub key: String,
+}
+
+pub fn is_url(path: &Path) -> bool {
+    (path.as_os_str().as_encoded_bytes()).starts_with(SCHEME.as_bytes())
+}
+
+#[cfg(not(feature = "s3"))]
+fn connect(_bucket: &str) -> Result<Arc<dyn Client>, String> {
+    Err(
+        "this etm2parquet was built without the cargo feature \"s3\". Install it again with \
+         --features s3"
+            .into(),
+    )
+}
+
+impl Bucket {
+    /// `None` for a local path.
+    pub fn of(path: &Path) -> Result<Option<Self>> {
+        if !is_url(path) {
+            return Ok(None);
+        }
+        let rest = path.to_str().map_or("", |url| &url[SCHEME.len()..]);
+        let (name, key) = rest.split_once('/').unwrap_or((rest, ""));
+        if name.is_empty() {
+            return Err(Error::input(path, "is not of the form s3://BUCKET/KEY"));
+        }
+        let client = connect(name).map_err(|cause| Error::input(path, cause))?;
+        let key = key.trim_matches('/').to_owned();
+        Ok(Some(Self {
+            client,
+            name: name.to_owned(),
+            key,
+        }))
+    }
+
+    pub fn url(&self, key: &str) -> String {
+        format!("{SCHEME}{}/{key}", self.name)
+    }
+
+    /// The key of a name relative to this place.
+    pub fn below(&self, name: &str) -> String {
+        match &*self.key {
+            "" => name.to_owned(),
+            key => format!("{key}/{name}"),
+        }
+    }
+
+    pub fn read_error(&self, key: &str, cause: io::Error) -> Error {
+        Error::input(self.url(key), format!("cannot be read: {cause}. {REMEDY}"))
+    }
+
+    fn write_error(&self, key: &str, cause: io::Error) -> Error {
+        Error::output(self.url(key), format!("cannot write: {cause}. {REMEDY}"))
+    }
+
+    /// The names of up to `most` objects directly below this place.
+    pub fn names(&self, most: usize) -> Result<Vec<String>> {
+        let objects = (self.client.list(&self.key, most))
+            .map_err(|cause| self.read_error(&self.key, cause))?;
+        let prefix = self.below("");
+        let names = objects
+            .iter()
+            .filter_map(|object| object.key.strip_prefix(&prefix));
+        Ok(names
+            .filter(|name| !name.contains('/'))
+            .map(str::to_owned)
+            .collect())
+    }
+
+    /// Copies an object into `file`, for as long as `keep_going` says so.
+    pub fn download(
+        &self,
+        key: &str,
+        mut file: &File,
+        keep_going: &dyn Fn() -> bool,
+    ) -> Result<()> {
+        let mut unwritten = None;
+        let downloaded = self.client.download(key, &mut |piece| {
+            unwritten = io::Write::write_all(&mut file, piece).err();
+            if unwritten.is_some() || !keep_going() {
+                return Err(io::Error::other("interrupted"));
+            }
+            Ok(())
+        });
+        match unwritten {
+            Some(cause) => Err(crate::scratch::Scratch::error(cause)),
+            None => downloaded.map_err(|cause| self.read_error(key, cause)),
+        }
+    }
+}
+
+const REMEDY: &str = "Check the name, and AWS_ENDPOINT_URL, AWS_REGION and the credentials";
