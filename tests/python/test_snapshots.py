@@ -1,0 +1,58 @@
+"""Executed ranges of Arm's trace snapshots, against those of OpenCSD 1.8."""
+
+import os
+from pathlib import Path
+
+import pytest
+from rows import assert_same_lists, by_key, query, read_csv
+
+REFUSED = {"a55-test-tpiu": "DSTREAM", "armv8_1m_branches": "Cortex-M"}
+CODE_DID_NOT_RUN = {"juno_r1_1", "infrastructure"}
+EXPECTED = Path(os.environ.get("ETM2PARQUET_CORPUS", "")) / "snapshots" / "expected"
+NAMES = sorted(path.stem for path in EXPECTED.glob("*.csv") if path.stem not in REFUSED)
+# In A32 and T32, OpenCSD takes these for plain indirect jumps.
+AARCH32_KINDS = {"return": "indirect_jump", "eret": "indirect_jump"}
+
+
+def trust(name):
+    return ["--trust-code"] * (name in CODE_DID_NOT_RUN)
+
+
+def comparable(start, end, instructions, isa, taken, kind):
+    return start, end, instructions, isa, taken, kind if isa == "A64" else AARCH32_KINDS.get(kind, kind)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_ranges_equal_opencsds(run, corpus, name):
+    lines = run("dump", "--ranges", corpus / "snapshots" / name, *trust(name)).stdout.splitlines()[1:]
+    found = by_key((source, comparable(*rest)) for source, *rest in map(str.split, lines))
+    expected = by_key(
+        (r["source"], comparable(r["start"], r["end"], r["instructions"], r["isa"], r["last_taken"], r["last_kind"] or "-"))
+        for r in read_csv(EXPECTED / f"{name}.csv")
+        if r["element"] == "range"
+    )
+    assert_same_lists(found, expected)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_tables_hold_opencsds_instructions_events_and_unknown_paths(convert, corpus, name):
+    dataset = convert(corpus / "snapshots" / name, *trust(name))
+    expected = by_key((row["element"], row) for row in read_csv(EXPECTED / f"{name}.csv"))
+    instructions = by_key((row["source"], int(row["instructions"])) for row in expected.get("range", []))
+    totals = {source: sum(counts) for source, counts in instructions.items()}
+    for table, count in [("branches", "insn_count")]:
+        sql = f"select source, sum({count}) from {{{table}}} join {{streams}} using (stream) group by all"
+        assert dict(query(dataset, sql)) == totals
+    for table, count in [("blocks", "insn_count * executions"), ("stacks", "instructions"), ("threads", "instructions")]:
+        assert query(dataset, f"select coalesce(sum({count}), 0) from {{{table}}}") == [(sum(totals.values()),)], table
+    events = dict(query(dataset, "select split_part(kind, '_', 1), count(*) from {events} group by all"))
+    assert events == {kind: len(expected[kind]) for kind in ("transaction", "instrumentation", "event") if kind in expected}
+    unknown = query(dataset, "select printf('%#x', ip) from {gaps} where reason = 'unknown_path' order by stream, seq, file_offset")
+    assert [start for (start,) in unknown] == [row["start"] for row in expected.get("unknown_path", [])]
+
+
+@pytest.mark.parametrize("name", REFUSED)
+def test_what_linux_never_produces_is_refused_by_name(run, corpus, name):
+    done = run("dump", corpus / "snapshots" / name, check=False)
+    assert done.returncode == 1
+    assert REFUSED[name] in done.stderr
