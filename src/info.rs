@@ -56,7 +56,7 @@ impl Info {
             .iter()
             .filter(|wanted| wanted.role != Role::GuestKernel)
         {
-            let binary = finder.find(wanted, &recording.companions);
+            let binary = recording.find(wanted, finder);
             let info = BinaryInfo {
                 dso: binary.dso.to_string(),
                 build_id: binary.build_id.as_deref().map(str::to_owned),

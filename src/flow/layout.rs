@@ -55,7 +55,7 @@ impl<'a> Layouts<'a> {
         *self.binaries[index as usize].get_or_init(|| {
             let wanted = &self.recording.binaries[index as usize];
             self.code
-                .binary_id(self.finder.find(wanted, &self.recording.companions))
+                .binary_id(self.recording.find(wanted, self.finder))
         })
     }
 

@@ -186,8 +186,13 @@ impl<'a> Situation<'a> {
         }
     }
 
+    /// A snapshot has one memory for all that a core runs, and nothing of Linux's habits.
+    pub fn is_linux(&self) -> bool {
+        self.recording().format != Format::Snapshot
+    }
+
     fn tid_is_vmid(&self) -> bool {
-        self.config.vmid_is_thread_id() && self.recording().format != Format::Snapshot
+        self.config.vmid_is_thread_id() && self.is_linux()
     }
 
     fn tid_in(&self, context: Context) -> Option<i32> {
@@ -345,7 +350,7 @@ impl<'a> Situation<'a> {
         self.has_run |= found != Located::Unmapped;
         let in_kernel = self.kernel.filter(|_| found == Located::Unmapped);
         let found = in_kernel.map_or(found, |space| self.locate_in(space, ip, position));
-        if let (Located::At(spot), true) = (found, self.recording().format != Format::Snapshot) {
+        if let (Located::At(spot), true) = (found, self.is_linux()) {
             let module = self.scene.layouts.code.module(spot.module);
             if self.who.el.is_none() && self.who.kernel != in_kernel.is_some() {
                 self.who.kernel = in_kernel.is_some();

@@ -103,6 +103,7 @@ impl Engine {
             let (legs, binaries) = memory.code.size();
             if legs > MOST_SHARED_LEGS || binaries > MOST_SHARED_BINARIES {
                 *memory = Arc::default();
+                self.binaries.forget_unused();
             }
             memory.clone()
         };

@@ -99,10 +99,7 @@ impl<'scope> Encoders<'scope, '_> {
             std::mem::take(&mut ledger.threads).into_values().collect(),
             table::threads,
         )?;
-        let streams = ledger
-            .streams
-            .iter()
-            .filter(|(_, totals)| totals.bytes > 0 || totals.gaps > 0);
+        let streams = ledger.streams.iter().filter(|(_, totals)| totals.bytes > 0);
         self.encode(
             streams
                 .filter_map(|(stream, totals)| Some(((*stream)?, *totals)))
@@ -220,21 +217,7 @@ fn add_lines(
                 address: Some(start),
                 function: binary.function_at(start),
             },
-            range: crate::binary::LineRange {
-                addresses: start..end,
-                file: range.file.clone(),
-                line: range.line,
-                inlined: range
-                    .inlined
-                    .iter()
-                    .map(|c| crate::binary::InlinedCall {
-                        symbol: c.symbol.clone(),
-                        file: c.file.clone(),
-                        line: c.line,
-                    })
-                    .collect(),
-                conditional_branches: range.conditional_branches.clone(),
-            },
+            range: range.clone(),
             executions: within.clone().max().unwrap_or(0),
             instructions: within.sum(),
         });

@@ -12,6 +12,7 @@ mod threads;
 
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
@@ -22,7 +23,7 @@ use self::storage::Storage;
 pub use self::threads::ThreadState;
 use self::threads::Threads;
 use crate::address::FileOffset;
-use crate::binary::{Companions, Wanted};
+use crate::binary::{Binaries, Binary, Companions, Role, Wanted};
 use crate::coresight::Config;
 use crate::error::{Error, Result};
 use crate::gap::Loss;
@@ -218,6 +219,13 @@ impl Recording {
     /// The `file_offset` column for a byte of an extent.
     pub fn file_offset(&self, extent_byte: u64) -> FileOffset {
         self.storage.file_offset(extent_byte)
+    }
+
+    /// The file of one of `binaries`. The kernel's resolves a module's calls into it.
+    pub fn find(&self, wanted: &Wanted, finder: &Binaries) -> Arc<Binary> {
+        let candidates = if matches!(wanted.role, Role::KernelModule { .. }) { &self.binaries[..] } else { &[] };
+        let kernel = candidates.iter().find(|other| matches!(other.role, Role::Kernel { .. }));
+        finder.find_with_kernel(wanted, &self.companions, kernel)
     }
 
     pub fn process(&self, pid: i32) -> Option<&Space> {

@@ -134,6 +134,7 @@ impl Output for RangeLines<'_> {
                          isa,
                          last_taken,
                          last_class,
+                         ..
                      }| {
             let (isa, taken, kind) = (isa.name(), u8::from(last_taken), class_name(last_class));
             writeln!(

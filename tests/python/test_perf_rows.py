@@ -27,7 +27,7 @@ def rows_as_perf(dataset):
         source, target = hex(unsigned(source)), hex(0 if flags & TRACE_END else unsigned(target))
         if kind in EXCEPTIONS and count == 0:
             source = rows.pop()[0][1]
-        rows.append(((-1 if tid is None else tid, source, target, flags), (stream, seq + 1) in gaps, (stream, seq) in gaps))
+        rows.append(((-1 if tid is None else tid, source, target, flags), (stream, seq + 1) in gaps))
     return cpus
 
 
@@ -79,7 +79,11 @@ def test_simpleperf_branches_equal_perfs(convert, corpus, name, instructions):
     folder = corpus / "simpleperf"
     dataset = convert(folder / f"{name}.data", "--symfs", folder / "symfs")
     expected = by_key((cpu, row) for cpu, row, _ in expected_rows(folder / "expected" / f"{name}.branches.csv"))
-    assert_same_lists(without_closing_rows(rows_as_perf(dataset)), expected)
+    found = without_closing_rows(rows_as_perf(dataset))
+    if value(dataset, "select any_value(protocol) from {streams}") == "ETE":
+        # perf gives an ETE exception no flags of its own.
+        found = {cpu: [(*row[:3], 0x201 if row[3] & 0x242 == 0x242 else row[3]) for row in rows] for cpu, rows in found.items()}
+    assert_same_lists(found, expected)
     assert value(dataset, "select sum(insn_count) from {branches}") == instructions
 
 
@@ -97,6 +101,16 @@ def test_simpleperfs_lost_trace_is_all_gaps(convert, corpus):
     assert query(dataset, "select reason, sum(bytes) from {gaps} group by all") == [("lost_records", aux_record_bytes)]
 
 
+def joined_across_gaps(rows):
+    """Makes one item of a gap's two sides, whether one row joins them or each has its own."""
+    joined, rows = [], iter(rows)
+    for (tid, source, target, flags), has_gap in rows:
+        if has_gap and target == "0x0":
+            target = next(rows, ((None, None, "the end"), None))[0][2]
+        joined.append(("gap", source, target) if has_gap else (tid, source, target, flags))
+    return joined
+
+
 @pytest.mark.parametrize("name", ["juno_r1_1", "TC2", "Snowball", "tc2-ptm-rstk-t32", "bugfix-exact-match"])
 def test_wrapped_snapshots_give_perfs_rows_and_a_gap_where_it_invents_one(convert, corpus, name):
     folder = corpus / "wrapped" / name
@@ -105,16 +119,9 @@ def test_wrapped_snapshots_give_perfs_rows_and_a_gap_where_it_invents_one(conver
     totals = {int(row["cpu"]): int(row["instructions"]) for row in read_csv(folder / "totals.csv")}
     assert dict(query(dataset, "select cpu, sum(insn_count) from {branches} group by all")) == {c: n for c, n in totals.items() if n}
 
-    def across_gap(source):
-        return ("gap", source)
-
-    expected = by_key((cpu, across_gap(row[1]) if gap else row) for cpu, row, gap in expected_rows(folder / "branches.csv"))
-    found = {}
-    for cpu, rows in rows_as_perf(dataset).items():
-        found[cpu] = []
-        for index, (row, gap_after, gap_before) in enumerate(rows):
-            if gap_after and index < len(rows) - 1:
-                found[cpu].append(across_gap(row[1]))
-            elif index < len(rows) - 1 and not (gap_before and index > 0):
-                found[cpu].append(row)
-    assert_same_lists(found, expected)
+    expected = by_key((cpu, (row, gap)) for cpu, row, gap in expected_rows(folder / "branches.csv"))
+    found = rows_as_perf(dataset)
+    assert_same_lists(
+        {cpu: joined_across_gaps(rows) for cpu, rows in found.items()},
+        {cpu: joined_across_gaps(rows + found[cpu][-1:] * (not rows[-1][1])) for cpu, rows in expected.items()},
+    )

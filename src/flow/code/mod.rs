@@ -71,7 +71,7 @@ impl Module {
         self.binary.as_ref()?.address(self.file_offset(offset)?)
     }
 
-    fn file_offset(&self, offset: u64) -> Option<FileOffset> {
+    pub fn file_offset(&self, offset: u64) -> Option<FileOffset> {
         self.shape.file_offset.0.checked_add(offset).map(FileOffset)
     }
 }

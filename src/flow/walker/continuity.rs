@@ -10,7 +10,7 @@ use crate::flow::code::{Kind, Leg, ModuleId, Spot, Walk, flags};
 use crate::flow::situation::Located;
 use crate::flow::track::Gap;
 use crate::gap::{GapReason, Loss};
-use crate::isa::{self, Isa, SystemCall};
+use crate::isa::{self, Class, Isa, SystemCall};
 
 impl Walker<'_> {
     #[inline(never)]
@@ -26,6 +26,15 @@ impl Walker<'_> {
                     module: walk.module,
                     offset: walk.next,
                 };
+                if let Some(branch) = self
+                    .last_leg()
+                    .filter(|leg| walk.instructions == 0 && leg.kind.is_branch())
+                {
+                    self.replace_last(Leg {
+                        to: None,
+                        ..*branch
+                    });
+                }
                 self.contradict(
                     expected,
                     "the trace goes on at an address that the code does not lead to",
@@ -70,6 +79,15 @@ impl Walker<'_> {
     /// Called when an instruction runs and the cursor is no node: says whether it is one now.
     pub(super) fn find_code(&mut self, at: u64) -> bool {
         self.take_implied_target(at);
+        if let Some(leg) = self
+            .last_leg()
+            .filter(|leg| self.cursor < PENDING && leg.kind.is_exception())
+            && let Some(address) = self.return_address
+        {
+            // The handler was not traced, and has returned.
+            self.disconnect();
+            self.address(address, leg.isa, at);
+        }
         match self.cursor {
             FIRST_NODE.. => {}
             PENDING => {
@@ -109,6 +127,8 @@ impl Walker<'_> {
             .last_leg()
             .filter(|leg| leg.kind.is_branch() && !self.situation.config.return_stack())
         {
+            // perf takes the next address for the target.
+            Some(_) if self.situation.scene.trust_code => {}
             Some(branch) => self.contradict(
                 branch.source(),
                 "the trace has no target for an indirect branch",
@@ -161,6 +181,15 @@ impl Walker<'_> {
         } else {
             self.end_gap(self.pending_at);
             self.open_stint();
+            // No instruction runs in this row, so its cycles are the next one's.
+            if let Some((leg, _)) = self
+                .track
+                .cycles
+                .last_mut()
+                .filter(|(leg, _)| *leg == self.track.legs.len())
+            {
+                *leg += 1;
+            }
             let begin = Walk::new(spot, isa, self.rules).leg(Kind::TraceBegin);
             self.push(Leg {
                 flags: flags::BRANCH | flags::TRACE_BEGIN,
@@ -207,23 +236,20 @@ impl Walker<'_> {
 
     fn miss_code(&mut self, located: Located) {
         let spot = self.spot(located);
-        let status = self
-            .code
-            .module(spot.module)
-            .binary
-            .as_ref()
-            .map(|binary| &binary.status);
+        let module = self.code.module(spot.module);
+        let status = module.binary.as_ref().map(|binary| {
+            (
+                &binary.status,
+                binary.why_no_code(module.file_offset(spot.offset).unwrap_or_default()),
+            )
+        });
         let (reason, detail) = match (located, status) {
             (Located::Ambiguous, _) => (
                 GapReason::AmbiguousMapping,
                 "the code at this address was replaced, and no timestamp tells which one ran",
             ),
-            (_, Some(Status::Missing(why))) => (GapReason::MissingBinary, why.as_str()),
-            (_, Some(Status::Wrong(why))) => (GapReason::WrongBinary, why.as_str()),
-            (_, Some(Status::Found { .. })) => (
-                GapReason::MissingBinary,
-                "the file has no code at this address",
-            ),
+            (_, Some((Status::Wrong(_), why))) => (GapReason::WrongBinary, why),
+            (_, Some((_, why))) => (GapReason::MissingBinary, why),
             (_, None) if self.situation.who.guest => {
                 (GapReason::Unmapped, "a guest's user code is not recorded")
             }
@@ -232,7 +258,7 @@ impl Walker<'_> {
                 "the recording has no mapping at this address",
             ),
         };
-        let binary = self.code.module(spot.module).shape.binary;
+        let binary = module.shape.binary;
         let same = |gap: &Gap| {
             (gap.reason, gap.binary, gap.mark.tid) == (reason, binary, self.situation.who.tid)
         };
@@ -270,6 +296,15 @@ impl Walker<'_> {
                 at,
             );
         } else {
+            self.log(before, after, true, Class::Plain);
+            if let Some(range) = self
+                .ranges
+                .as_mut()
+                .and_then(|ranges| ranges.last_mut())
+                .filter(|_| after.next > before.next)
+            {
+                range.unfinished = true;
+            }
             self.pause_after(after, at);
         }
     }

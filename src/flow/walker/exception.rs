@@ -16,19 +16,29 @@ impl Walker<'_> {
         self.take_implied_target(at);
         let awaits_handler = self.last_leg().is_some_and(|leg| leg.kind.is_exception());
         match (self.cursor, return_address) {
-            // One exception struck before the first instruction of another's handler.
-            (AWAITING_SLOWLY, Some(address)) if awaits_handler => {
+            // It struck before the first instruction of another's handler; or the code is trusted
+            // though the trace gave a branch no target.
+            (..PENDING, Some(address)) if awaits_handler || self.situation.scene.trust_code => {
                 (self.cursor, self.pending.0) = (PENDING, address);
             }
-            (..PENDING, _) => self.miss_address(at),
+            (..PENDING, _) if !awaits_handler => self.miss_address(at),
             _ => {}
         }
+        // With no address, nothing tells where this one struck.
+        if self.cursor < PENDING {
+            return;
+        }
+        self.return_address = return_address;
         let walk = match return_address {
             Some(address) => self.run_until(address, at),
             None => (self.cursor >= FIRST_NODE).then(|| self.cache.walk(self.cursor)),
         };
         let who = &self.situation.who;
-        if exception == Exception::Call && who.el == Some(1) && !who.guest {
+        if exception == Exception::Call
+            && who.el == Some(1)
+            && !who.guest
+            && self.situation.is_linux()
+        {
             let calls_hypervisor = walk
                 .is_some_and(|walk| refine(exception, &walk.leg(Kind::Silent)) == Exception::Hvc);
             self.situation.host_resumes_at = return_address.filter(|_| calls_hypervisor);
@@ -120,7 +130,6 @@ impl Walker<'_> {
                     return None;
                 }
                 None => {
-                    self.log(&before, &walk, true, isa::Class::Plain);
                     self.leave_code(&before, &walk, at);
                 }
             }

@@ -35,6 +35,8 @@ pub struct ExecutedRange {
     pub isa: Isa,
     pub last_taken: bool,
     pub last_class: Class,
+    /// It stops where its mapping does.
+    unfinished: bool,
 }
 
 pub struct Walker<'a> {
@@ -52,6 +54,8 @@ pub struct Walker<'a> {
     pending: (u64, Isa),
     /// The position of the packet that gave `pending`.
     pending_at: u64,
+    /// Where the last exception returns to, while its handler's address is yet to come.
+    return_address: Option<u64>,
     /// The last leg leads to the next instruction: no `trace_begin` is due.
     connected: bool,
     /// Newest last. A trace unit's own stack is never deeper than this one, so this one need
@@ -81,6 +85,7 @@ impl<'a> Walker<'a> {
             fragment,
             pending: (0, Isa::A64),
             pending_at: 0,
+            return_address: None,
             connected: false,
             returns: VecDeque::new(),
             open_gap: None,

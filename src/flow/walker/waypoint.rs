@@ -1,6 +1,6 @@
 //! Atoms and their kin, where the cache does not know the way yet.
 
-use super::{AWAITING, AWAITING_SLOWLY, ExecutedRange, OFF, Walker};
+use super::{AWAITING, AWAITING_SLOWLY, ExecutedRange, OFF, PENDING, Walker};
 use crate::coresight::Sink;
 use crate::flow::cache::{FIRST_NODE, Link};
 use crate::flow::code::{Kind, Leg, Met, Spot, Walk, flags};
@@ -29,7 +29,6 @@ impl Walker<'_> {
                 let before = self.cache.walk(self.cursor);
                 let mut walk = before;
                 let Some(met) = walk.advance_to_atom(self.code.module(walk.module)) else {
-                    self.log(&before, &walk, true, Class::Plain);
                     self.leave_code(&before, &walk, at);
                     continue;
                 };
@@ -124,13 +123,20 @@ impl Walker<'_> {
     pub(super) fn log(&mut self, before: &Walk, after: &Walk, last_taken: bool, last_class: Class) {
         if let Some(ranges) = self.ranges.as_mut().filter(|_| after.next > before.next) {
             let start = self.situation.ip(before.module, before.next);
+            let begun = ranges.pop_if(|last| last.unfinished && last.end == start);
             ranges.push(ExecutedRange {
-                start,
+                start: begun.map_or(start, |begun| begun.start),
                 end: start.wrapping_add(after.next - before.next),
-                instructions: after.instructions - before.instructions,
+                instructions: after.instructions - before.instructions
+                    + begun.map_or(0, |begun| begun.instructions),
                 isa: after.isa,
                 last_taken,
-                last_class,
+                last_class: if self.rules.is_waypoint(last_class) {
+                    last_class
+                } else {
+                    Class::Plain
+                },
+                unfinished: false,
             });
         }
     }
@@ -183,7 +189,10 @@ impl Walker<'_> {
         (next, isa): (u64, Isa),
         at: u64,
     ) {
-        if self.cursor >= FIRST_NODE || self.find_code(at) {
+        self.take_implied_target(at);
+        if self.cursor < PENDING {
+            self.lose_path(instructions, None, at);
+        } else if self.cursor >= FIRST_NODE || self.find_code(at) {
             let before = self.cache.walk(self.cursor);
             let mut walk = before;
             let goal = instructions.and_then(|count| before.instructions.checked_add(count));
@@ -202,21 +211,25 @@ impl Walker<'_> {
                     self.push(self.branch(&walk, kind));
                     self.cursor = AWAITING_SLOWLY;
                 }
-                _ => {
-                    let count =
-                        instructions.map_or("an unknown number of".to_owned(), |n| n.to_string());
-                    let start = Spot {
+                _ => self.lose_path(
+                    instructions,
+                    Some(Spot {
                         module: before.module,
                         offset: before.next,
-                    };
-                    let detail = format!("{count} instructions ran by a path that was not traced");
-                    self.begin_gap(GapReason::UnknownPath, Some(start), detail.into(), at);
-                    // The element is a packet that was understood.
-                    self.end_gap(at);
-                }
+                    }),
+                    at,
+                ),
             }
         }
         self.address(next, isa, at);
+    }
+
+    fn lose_path(&mut self, instructions: Option<u32>, start: Option<Spot>, at: u64) {
+        let count = instructions.map_or("an unknown number of".to_owned(), |n| n.to_string());
+        let detail = format!("{count} instructions ran by a path that was not traced");
+        self.begin_gap(GapReason::UnknownPath, start, detail.into(), at);
+        // The element is a packet that was understood.
+        self.end_gap(at);
     }
 }
 
