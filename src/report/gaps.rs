@@ -1,0 +1,81 @@
+//! The trace that was not decoded, and what would mend it.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use super::names::{Binary, Names};
+use super::section::{Cell, Format, Section, add};
+use crate::dataset::read::Dataset;
+use crate::error::Result;
+use crate::schema::Table;
+
+#[derive(Default)]
+struct Loss {
+    gaps: u64,
+    /// `None` if no gap's size is known.
+    bytes: Option<u64>,
+}
+
+pub fn by_cause(dataset: &Dataset, names: &mut Names, top: usize) -> Result<Section> {
+    let mut losses = BTreeMap::<_, Loss>::new();
+    let columns = ["dso", "build_id", "reason", "bytes"];
+    dataset.scan(Table::Gaps, &columns, |row| {
+        let reason = row.text("reason").unwrap_or_default();
+        let binary = match reason {
+            "missing_binary" | "wrong_binary" => names.binary(row, 0),
+            _ => Binary::default(),
+        };
+        let loss = losses.entry((names.intern(reason), binary)).or_default();
+        loss.gaps += 1;
+        if let Some(bytes) = row.uint("bytes") {
+            add(loss.bytes.get_or_insert(0), bytes);
+        }
+        Ok(())
+    })?;
+    let mut losses = Vec::from_iter(losses);
+    losses.sort_by_key(|(_, loss)| Reverse((loss.bytes, loss.gaps)));
+    let rows = losses.iter().take(top).map(|((reason, binary), loss)| {
+        let reason = names.text(*reason);
+        vec![
+            loss.bytes.map_or(Cell::Empty, Cell::from),
+            loss.gaps.into(),
+            reason.into(),
+            Cell::Text(remedy(reason, *binary, names)),
+        ]
+    });
+    Ok(Section {
+        id: "gaps",
+        title: "Trace not decoded",
+        note: "The other tables lack whatever ran in these gaps.".into(),
+        columns: &[
+            ("bytes", Format::Count),
+            ("gaps", Format::Count),
+            ("reason", Format::Text),
+            ("remedy", Format::Text),
+        ],
+        rows: rows.collect(),
+        left_out: losses.len().saturating_sub(top),
+    })
+}
+
+fn remedy(reason: &str, binary: Binary, names: &Names) -> String {
+    let dso = binary.dso.map_or("the binary", |dso| names.text(dso));
+    let build = binary.build_id.map(|id| names.text(id));
+    let build = build.map_or(String::new(), |id| format!(" (build ID {id})"));
+    let kernel = dso.starts_with("[kernel") || dso.starts_with("[guest.kernel");
+    let fixed = match reason {
+        "missing_binary" | "wrong_binary" if kernel => {
+            return format!("record with --kcore, or convert with --vmlinux for {dso}{build}");
+        }
+        "missing_binary" => return format!("convert with {dso}{build} in --symfs or --buildid-dir"),
+        "wrong_binary" => return format!("convert with the very {dso}{build} that ran"),
+        "unmapped" => "none: the recording maps no file there, as with generated code",
+        "ambiguous_mapping" => "record with timestamps, which tell the mappings apart",
+        "overflow" => "trace less: user space only, or an address filter",
+        "truncated" => "record with a larger AUX buffer (perf record -m,SIZE)",
+        "lost_records" => "record with a larger data buffer (perf record -m SIZE)",
+        "no_sync" => "none: decoding can begin only at a synchronisation packet",
+        _ => "see the detail column of the gaps table",
+    };
+    fixed.to_owned()
+}

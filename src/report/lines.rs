@@ -1,0 +1,50 @@
+//! The source line of each instruction that ran.
+
+use std::collections::BTreeMap;
+
+use super::names::{Binary, Names, Place, Text, file_name};
+use crate::dataset::read::Dataset;
+use crate::error::Result;
+use crate::schema::Table;
+
+/// Address ranges, by their binary and first address.
+pub struct Lines(BTreeMap<(Binary, u64), Range>);
+
+struct Range {
+    end: u64,
+    file: Text,
+    line: i64,
+}
+
+impl Lines {
+    pub fn read(dataset: &Dataset, names: &mut Names) -> Result<Self> {
+        let columns = [
+            "dso",
+            "build_id",
+            "executions",
+            "address",
+            "end_address",
+            "file",
+            "line",
+        ];
+        let mut ranges = BTreeMap::new();
+        dataset.scan(Table::Lines, &columns, |row| {
+            if let Some(1..) = row.uint("executions")
+                && let (Some(start), Some(end)) = (row.uint("address"), row.uint("end_address"))
+                && let (Some(file), Some(line)) = (row.text("file"), row.int("line"))
+            {
+                let file = names.intern(file_name(file));
+                ranges.insert((names.binary(row, 0), start), Range { end, file, line });
+            }
+            Ok(())
+        })?;
+        Ok(Self(ranges))
+    }
+
+    /// `demo.c:29`.
+    pub fn source(&self, names: &Names, place: Place) -> Option<String> {
+        let (binary, address) = (place.function.binary, place.address?);
+        let (_, range) = self.0.range((binary, 0)..=(binary, address)).next_back()?;
+        (address < range.end).then(|| format!("{}:{}", names.text(range.file), range.line))
+    }
+}

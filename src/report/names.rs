@@ -1,0 +1,121 @@
+//! Numbers the binaries and functions that rows mention, and names them.
+
+use std::rc::Rc;
+
+use rustc_hash::FxHashMap;
+
+use crate::dataset::read::Row;
+
+/// A string that [`Names`] holds.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Text(usize);
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Binary {
+    pub dso: Option<Text>,
+    pub build_id: Option<Text>,
+}
+
+/// A function of one build, or a binary's code that lies in no function.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Function {
+    pub binary: Binary,
+    pub start: Option<u64>,
+    pub symbol: Option<Text>,
+}
+
+impl Function {
+    /// The same for every build of a named function, as `stack_id` is.
+    pub fn in_any_build(mut self) -> Self {
+        if self.symbol.is_some() {
+            (self.binary.build_id, self.start) = (None, None);
+        }
+        self
+    }
+}
+
+/// An instruction.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Place {
+    pub function: Function,
+    pub address: Option<u64>,
+}
+
+#[derive(Default)]
+pub struct Names {
+    texts: Vec<Rc<str>>,
+    numbers: FxHashMap<Rc<str>, Text>,
+}
+
+impl Names {
+    pub fn intern(&mut self, text: &str) -> Text {
+        if let Some(&known) = self.numbers.get(text) {
+            return known;
+        }
+        let (number, text) = (Text(self.texts.len()), Rc::<str>::from(text));
+        self.texts.push(text.clone());
+        self.numbers.insert(text, number);
+        number
+    }
+
+    /// Reads `dso` and `build_id`, scanned in that order from the position `first`.
+    pub fn binary(&mut self, row: &Row, first: usize) -> Binary {
+        Binary {
+            dso: row.text(first).map(|text| self.intern(text)),
+            build_id: row.text(first + 1).map(|text| self.intern(text)),
+        }
+    }
+
+    /// Reads a binary's columns, then `symbol` and `function`.
+    pub fn function(&mut self, row: &Row, first: usize) -> Function {
+        Function {
+            binary: self.binary(row, first),
+            symbol: row.text(first + 2).map(|text| self.intern(text)),
+            start: row.uint(first + 3),
+        }
+    }
+
+    /// Reads a function's columns, then `address`.
+    pub fn place(&mut self, row: &Row, first: usize) -> Place {
+        Place {
+            function: self.function(row, first),
+            address: row.uint(first + 4),
+        }
+    }
+
+    pub fn text(&self, text: Text) -> &str {
+        &self.texts[text.0]
+    }
+
+    pub fn binary_name(&self, binary: Binary) -> &str {
+        let name = binary.dso.map(|dso| file_name(self.text(dso)));
+        name.unwrap_or("[unknown]")
+    }
+
+    /// `main`, or `libsqlite3.so+0x4f2a0`.
+    pub fn function_name(&self, function: Function) -> String {
+        let binary = self.binary_name(function.binary);
+        match (function.symbol, function.start) {
+            (Some(symbol), _) => self.text(symbol).to_owned(),
+            (None, Some(start)) => format!("{binary}+{start:#x}"),
+            (None, None) => binary.to_owned(),
+        }
+    }
+
+    /// `main+0x1c` or, in a function with no name, the address in its binary.
+    pub fn place_name(&self, Place { function, address }: Place) -> String {
+        let offset = || address?.checked_sub(function.start?);
+        match (function.symbol, offset()) {
+            (Some(symbol), Some(0) | None) => self.text(symbol).to_owned(),
+            (Some(symbol), Some(offset)) => format!("{}+{offset:#x}", self.text(symbol)),
+            (None, _) => self.function_name(Function {
+                start: address,
+                ..function
+            }),
+        }
+    }
+}
+
+pub fn file_name(path: &str) -> &str {
+    path.rsplit_once('/').map_or(path, |(_, name)| name)
+}
