@@ -17,6 +17,7 @@ mod isa;
 mod perfdata;
 mod pipeline;
 mod recording;
+mod report;
 mod schema;
 mod scratch;
 mod settings;

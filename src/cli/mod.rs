@@ -5,6 +5,7 @@ mod export;
 mod inspect;
 mod manual;
 mod options;
+mod report;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
@@ -43,6 +44,7 @@ enum Command {
     Info(inspect::InfoArguments),
     Script(inspect::ScriptArguments),
     Dump(inspect::DumpArguments),
+    Report(report::Arguments),
     Completions(manual::CompletionsArguments),
     Man(manual::ManArguments),
 }
@@ -66,6 +68,7 @@ pub fn run_command(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
         Command::Info(arguments) => arguments.run(),
         Command::Script(arguments) => arguments.run(),
         Command::Dump(arguments) => arguments.run(),
+        Command::Report(arguments) => arguments.run(),
         Command::Completions(arguments) => arguments.run(),
         Command::Man(arguments) => arguments.run(),
     };

@@ -61,9 +61,9 @@ impl CallTree {
                 recording.clone_from(&row.recording().recording);
                 builder.graft(&mut nodes);
             }
-            let own = row.uint("instructions").unwrap_or(0);
-            let function = names.function(row, 0).in_any_build();
-            let function = builder.count(function, row.uint("calls").unwrap_or(0), own);
+            let function = builder.index(names.function(row, 0));
+            let calls = row.uint("calls").unwrap_or(0);
+            add(&mut builder.functions[function].calls, calls);
             builder.contexts.push(Context {
                 thread: (row.int("pid"), row.int("tid")),
                 root_known: row.flag("root_known") == Some(true),
@@ -71,7 +71,7 @@ impl CallTree {
                 parent_id: row.int("parent_id"),
                 depth: row.int("depth"),
                 function,
-                own,
+                own: row.uint("instructions").unwrap_or(0),
             });
             Ok(())
         })?;
@@ -80,6 +80,7 @@ impl CallTree {
             let Node { parent, total, .. } = nodes[index];
             add(&mut nodes[parent].total, total);
         }
+        builder.count_own(dataset, names)?;
         let functions = builder.functions;
         let mut tree = Self { nodes, functions };
         tree.total_functions();
@@ -114,6 +115,9 @@ impl CallTree {
                 }
             }
         }
+        for counts in &mut self.functions {
+            counts.total = counts.total.max(counts.own);
+        }
     }
 }
 
@@ -139,17 +143,34 @@ struct Builder {
 }
 
 impl Builder {
-    fn count(&mut self, function: Function, calls: u64, own: u64) -> usize {
-        let index = *self.function_indices.entry(function).or_insert_with(|| {
+    fn index(&mut self, function: Function) -> usize {
+        let function = function.in_any_build();
+        *self.function_indices.entry(function).or_insert_with(|| {
             self.functions.push(FunctionCounts {
                 function,
                 ..FunctionCounts::default()
             });
             self.functions.len() - 1
-        });
-        add(&mut self.functions[index].calls, calls);
-        add(&mut self.functions[index].own, own);
-        index
+        })
+    }
+
+    /// Reads `blocks`, because `stacks` gives what ran below its greatest depth to the last frame.
+    fn count_own(&mut self, dataset: &Dataset, names: &mut Names) -> Result<()> {
+        let columns = [
+            "dso",
+            "build_id",
+            "symbol",
+            "function",
+            "insn_count",
+            "executions",
+        ];
+        dataset.scan(Table::Blocks, &columns, |row| {
+            let count = |column| row.uint(column).unwrap_or(0);
+            let instructions = count("insn_count").saturating_mul(count("executions"));
+            let function = self.index(names.function(row, 0));
+            add(&mut self.functions[function].own, instructions);
+            Ok(())
+        })
     }
 
     /// Moves `contexts` into the tree, leaving in each node's `total` only its own instructions.

@@ -67,7 +67,9 @@ fn remedy(reason: &str, binary: Binary, names: &Names) -> String {
         "missing_binary" | "wrong_binary" if kernel => {
             return format!("record with --kcore, or convert with --vmlinux for {dso}{build}");
         }
-        "missing_binary" => return format!("convert with {dso}{build} in --symfs or --buildid-dir"),
+        "missing_binary" => {
+            return format!("convert with {dso}{build} in --symfs or --buildid-dir");
+        }
         "wrong_binary" => return format!("convert with the very {dso}{build} that ran"),
         "unmapped" => "none: the recording maps no file there, as with generated code",
         "ambiguous_mapping" => "record with timestamps, which tell the mappings apart",

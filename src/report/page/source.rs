@@ -95,11 +95,17 @@ fn count_lines(dataset: &Dataset) -> Result<Vec<Source>> {
         }
         Ok(())
     })?;
-    let mut sources = Vec::from_iter(files.into_iter().map(|(file, lines)| Source {
-        path: names.text(file).to_owned(),
-        text: String::new(),
-        instructions: sum(lines.values().map(|line| line.instructions)),
-        lines: Vec::from_iter(lines.iter().map(|(&n, l)| (n, l.executions, l.instructions))),
+    let mut sources = Vec::from_iter(files.into_iter().map(|(file, lines)| {
+        Source {
+            path: names.text(file).to_owned(),
+            text: String::new(),
+            instructions: sum(lines.values().map(|line| line.instructions)),
+            lines: Vec::from_iter(
+                lines
+                    .iter()
+                    .map(|(&n, l)| (n, l.executions, l.instructions)),
+            ),
+        }
     }));
     sources.retain(|source| source.instructions > 0);
     sources.sort_by_key(|source| Reverse(source.instructions));

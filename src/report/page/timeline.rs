@@ -30,6 +30,9 @@ struct Lane {
     /// The name of each program that it ran.
     names: Vec<String>,
     instructions: u64,
+    /// The stretch of the thread's instructions that is drawn: all, unless `convert` had a filter.
+    #[serde(skip)]
+    span: Option<(u64, u64)>,
     order_known: bool,
     /// For each equal part of its instructions, the stream that ran the first of them.
     cells: Vec<Option<Stream>>,
@@ -79,6 +82,13 @@ impl Timeline {
             "instructions",
         ];
         dataset.scan(Table::Slices, &columns, |row| {
+            let thread = (recording(dataset, row), row.int("pid"), row.int("tid"));
+            if let Some(&lane) = lane_of.get(&thread) {
+                lanes[lane].1.widen(row);
+            }
+            Ok(())
+        })?;
+        dataset.scan(Table::Slices, &columns, |row| {
             let recording = recording(dataset, row);
             if let Some(&lane) = lane_of.get(&(recording, row.int("pid"), row.int("tid")))
                 && let Some(stream) = row.int("stream")
@@ -98,11 +108,20 @@ impl Timeline {
 }
 
 impl Lane {
+    fn widen(&mut self, slice: &Row) {
+        let start = slice.uint("start_instruction").unwrap_or(0);
+        let end = start.saturating_add(slice.uint("instructions").unwrap_or(0));
+        let (first, last) = self.span.unwrap_or((start, end));
+        self.span = Some((first.min(start), last.max(end)));
+    }
+
     /// Takes from `gaps` those that lie in the slice or at either end.
     fn add_slice(&mut self, slice: &Row, recording: usize, stream: Stream, gaps: &mut Gaps) {
         let count = |column| slice.uint(column).unwrap_or(0);
-        let (start, length) = (count("start_instruction"), count("instructions"));
-        let scale = CELLS as f64 / self.instructions.max(1) as f64;
+        let (origin, end) = self.span.unwrap_or_default();
+        let start = count("start_instruction").saturating_sub(origin);
+        let length = count("instructions");
+        let scale = CELLS as f64 / (end - origin).max(1) as f64;
         let position = |fraction: f64| (start as f64 + length as f64 * fraction) * scale;
         let cell = |fraction| (position(fraction).ceil() as usize).min(CELLS);
         self.cells[cell(0.0)..cell(1.0)].fill(Some(stream));
