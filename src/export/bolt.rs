@@ -21,7 +21,10 @@ fn write_lines(counts: &Counts, out: &mut dyn Write) -> io::Result<()> {
     let (ranges, fall_throughs) = (counts.ranges(), counts.fall_throughs());
     let straight: Tally<_> = ranges.iter().chain(fall_throughs.iter()).collect();
     for (range, count) in straight.iter() {
-        writeln!(out, "F {:x} {:x} {count}", range.first.0, range.last.0)?;
+        // BOLT does not analyse a static program's `_init`, and calls each range there a mismatch.
+        if !counts.init.contains(&range.first) {
+            writeln!(out, "F {:x} {:x} {count}", range.first.0, range.last.0)?;
+        }
     }
     for (branch, count) in counts.branches.iter() {
         // BOLT cannot see that a branch from another binary is a return, and would count a call.

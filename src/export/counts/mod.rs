@@ -49,6 +49,8 @@ struct Block {
 #[derive(Default)]
 pub struct Counts {
     pub branches: Tally<Branch>,
+    /// The function `_init`, which runs once as the binary is loaded.
+    pub init: std::ops::Range<BinaryAddress>,
     blocks: Tally<Block>,
     not_taken: Tally<BinaryAddress>,
     functions: BTreeSet<BinaryAddress>,

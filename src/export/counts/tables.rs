@@ -18,8 +18,15 @@ pub fn read(dataset: &Dataset, selection: &Selection) -> Result<Counts> {
     };
     let mut counts = Counts::default();
 
-    dataset.scan(Table::Symbols, &PLACE, |row| {
-        counts.functions.extend(address_in_binary(row, PLACE));
+    let columns = [&PLACE[..], &["symbol", "size"]].concat();
+    dataset.scan(Table::Symbols, &columns, |row| {
+        if let Some(start) = address_in_binary(row, PLACE) {
+            counts.functions.insert(start);
+            if row.text("symbol") == Some("_init") {
+                let end = start.0.saturating_add(row.uint("size").unwrap_or(0));
+                counts.init = start..BinaryAddress(end);
+            }
+        }
         Ok(())
     })?;
 
