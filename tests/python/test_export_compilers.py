@@ -34,7 +34,11 @@ ONE_SEGMENT = [f"{build}-joined" for build in BUILDS if build.startswith("lld")]
 def tool(*args):
     """Returns what the command printed on both streams."""
     done = subprocess.run(
-        list(map(str, args)), stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, check=False
+        list(map(str, args)),
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        check=False,
     )
     assert done.returncode == 0, done.stdout
     return done.stdout
@@ -95,7 +99,9 @@ def line_offset(comment):
 
 def assert_sample_profile(text, calls=CALLS):
     """Checks a profile as llvm-profgen or dump_gcov prints it."""
-    functions = re.findall(r"^(\w+)(?: total)?:(\d+)(?: head)?:(\d+)\n((?: .*\n)*)", text, re.M)
+    functions = re.findall(
+        r"^(\w+)(?: total)?:(\d+)(?: head)?:(\d+)\n((?: .*\n)*)", text, re.MULTILINE
+    )
     totals = {name: int(total) for name, total, _, _ in functions}
     assert max(totals, key=totals.get) == "churn"
     assert not totals.get("never_runs")
@@ -120,7 +126,9 @@ def test_llvm_profgen_gives_exact_counts_to_clang(name, build, export, tmp_path)
     assert "error" not in printed
     assert_sample_profile(profile.read_text())
 
-    code = tool(*CLANG, "-Werror", f"-fprofile-sample-use={profile}", "-S", "-emit-llvm", WORK, "-o-")
+    code = tool(
+        *CLANG, "-Werror", f"-fprofile-sample-use={profile}", "-S", "-emit-llvm", WORK, "-o-"
+    )
     weights = re.findall(r'"branch_weights", i32 (\d+), i32 (\d+)', code)
     assert any(abs(int(a) + int(b) - ROUNDS) < 5 for a, b in weights), weights
 
@@ -128,7 +136,11 @@ def test_llvm_profgen_gives_exact_counts_to_clang(name, build, export, tmp_path)
 @pytest.mark.parametrize("name", [*BUILDS[:3], *ONE_SEGMENT])
 def test_create_gcov_gives_exact_counts_to_gcc(name, build, export, tmp_path):
     built, gcov = build(name), tmp_path / "profile.gcov"
-    inputs = [f"--binary={built.binary}", "--profiler=text", f"--profile={export(built, 'autofdo')}"]
+    inputs = [
+        f"--binary={built.binary}",
+        "--profiler=text",
+        f"--profile={export(built, 'autofdo')}",
+    ]
     tool("create_gcov", *inputs, "--gcov_version=1", f"--gcov={gcov}")
     # AutoFDO's format cannot hold a call from another binary.
     calls = CALLS if built.binary == built.program else 0
@@ -187,7 +199,7 @@ def test_the_manual_s_commands_make_programs_that_still_work(tmp_path, monkeypat
     folder = Path(os.environ["ETM2PARQUET_BIN"]).resolve().parent
     monkeypatch.setenv("PATH", str(folder), prepend=os.pathsep)
     monkeypatch.chdir(ROOT)
-    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/optimising.md").read_text(), re.S)
+    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/optimising.md").read_text(), re.DOTALL)
     tool("bash", "-ec", re.sub(r"\btune\b", str(tmp_path), "".join(blocks)))
     for optimiser in ("clang", "gcc", "bolt"):
         assert emulate(tmp_path / f"program-{optimiser}") == emulate(tmp_path / "program")
@@ -240,7 +252,9 @@ def test_a_binary_is_chosen_by_name_path_build_id_or_copy(build, run, tmp_path):
     build_id = re.search(r"Build ID: (\w+)", tool("llvm-readelf-22", "-n", built.binary))[1]
     copy = shutil.copy(built.binary, tmp_path / "renamed")
     names = ["libwork.so", built.binary, build_id, build_id[:8].upper(), copy]
-    outputs = {run("export", built.dataset, "--format=bolt", "-o-", "--binary", n).stdout for n in names}
+    outputs = {
+        run("export", built.dataset, "--format=bolt", "-o-", "--binary", n).stdout for n in names
+    }
     [output] = outputs
     assert f" {RARE_CALLS} 0\n" in output
 
@@ -260,7 +274,9 @@ def test_a_mixed_or_empty_export_lists_the_binaries(form, choice, build, run, tm
 def test_two_builds_under_one_name_are_never_mixed(build, convert, run):
     builds = [build("ld-pie"), build("lld-pie")]
     dataset = convert(builds[0].recording, "--symfs", builds[0].program.parent / "symfs")
-    run("convert", builds[1].recording, "--symfs", builds[1].program.parent / "symfs", "-o", dataset)
+    run(
+        "convert", builds[1].recording, "--symfs", builds[1].program.parent / "symfs", "-o", dataset
+    )
     arguments = ["--format=bolt", "-o-", "--binary"]
     assert "2 match" in run("export", dataset, *arguments, "program", check=False).stderr
     for built in builds:
