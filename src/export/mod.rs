@@ -2,8 +2,19 @@
 
 mod autofdo;
 mod bolt;
+mod call_tree;
 mod counts;
+mod folded;
+mod function;
+mod lcov;
 mod llvm_profgen;
+mod numbering;
+mod perf_data;
+mod perfetto;
+mod pprof;
+mod protobuf;
+mod recordings;
+mod scratch;
 mod selection;
 
 use std::io::{self, Write};
@@ -35,6 +46,16 @@ pub enum Format {
     LlvmProfgen,
     /// Pre-aggregated profile of one binary, for `perf2bolt --pa`
     Bolt,
+    /// Instruction samples with last branches, for `perf report`; needs `convert --itrace=iNil`
+    PerfData,
+    /// Instructions and calls by call stack, for `go tool pprof`
+    Pprof,
+    /// Instructions by call stack, for flame-graph tools
+    Folded,
+    /// Coverage of lines, functions and branches, for `genhtml`; needs binaries with DWARF
+    Lcov,
+    /// Timeline of calls by thread, for Perfetto; needs `convert --calls`
+    Perfetto,
 }
 
 impl Format {
@@ -43,6 +64,11 @@ impl Format {
             Self::Autofdo => autofdo::write(request, out),
             Self::LlvmProfgen => llvm_profgen::write(request, out),
             Self::Bolt => bolt::write(request, out),
+            Self::PerfData => perf_data::write(request, out),
+            Self::Pprof => pprof::write(request, out),
+            Self::Folded => folded::write(request, out),
+            Self::Lcov => lcov::write(request, out),
+            Self::Perfetto => perfetto::write(request, out),
         }
     }
 

@@ -1,0 +1,43 @@
+//! Folded stacks, `root;leaf N`, which flame-graph tools read.
+
+use std::io::Write;
+
+use super::Request;
+use super::call_tree::CallTree;
+use crate::error::Result;
+
+pub fn write(request: &Request<'_>, out: &mut dyn Write) -> Result<()> {
+    let tree = CallTree::read(request, |function| frame_text(&function.name()))?;
+    for (frames, counts) in tree.stacks().filter(|(_, counts)| counts.instructions > 0) {
+        let mut path = Vec::from_iter(frames.map(|frame| tree.frames[frame].as_str()));
+        path.reverse();
+        writeln!(out, "{} {}", path.join(";"), counts.instructions)
+            .map_err(|cause| request.write_error(cause))?;
+    }
+    Ok(())
+}
+
+/// The format has no escapes, so whatever it would take for syntax is replaced.
+fn frame_text(name: &str) -> String {
+    let text = name.replace(';', ":").replace(char::is_control, " ");
+    let text = text.trim();
+    let is_number = |word: &str| word.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'.'));
+    match text.rsplit_once(' ') {
+        // Two numbers at the end of a line are the counts of a differential flame graph.
+        Some((head, last)) if is_number(last) => format!("{head}_{last}"),
+        _ => text.to_owned(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::frame_text;
+
+    #[test]
+    fn a_name_stays_one_frame() {
+        assert_eq!(frame_text("<[u8; 4]>::f"), "<[u8: 4]>::f");
+        assert_eq!(frame_text("a\r\nb\n"), "a  b");
+        assert_eq!(frame_text("stub 12"), "stub_12");
+        assert_eq!(frame_text("f(int, char) const"), "f(int, char) const");
+    }
+}

@@ -1,0 +1,36 @@
+//! A function as the viewer formats name it.
+
+use crate::dataset::read::Row;
+
+/// The function of a row of `stacks`, `calls` or `symbols`.
+#[derive(Clone, Copy)]
+pub struct Function<'a> {
+    pub dso: Option<&'a str>,
+    pub build_id: Option<&'a str>,
+    pub symbol: Option<&'a str>,
+    pub address: Option<u64>,
+}
+
+impl<'a> Function<'a> {
+    pub const COLUMNS: &'static [&'static str] = &["dso", "build_id", "symbol", "function"];
+
+    pub fn read(row: &Row<'a>) -> Self {
+        Self {
+            dso: row.text("dso"),
+            build_id: row.text("build_id"),
+            symbol: row.text("symbol"),
+            address: row.uint("function"),
+        }
+    }
+
+    /// Its symbol, or else where it lies: `libsqlite3.so+0x4f2a0`.
+    pub fn name(&self) -> String {
+        let file = self.dso.and_then(|path| path.rsplit('/').next());
+        match (self.symbol, file, self.address) {
+            (Some(symbol), ..) => symbol.to_owned(),
+            (None, Some(file), Some(address)) => format!("{file}+{address:#x}"),
+            (None, Some(file), None) => file.to_owned(),
+            (None, None, _) => "[unknown]".to_owned(),
+        }
+    }
+}

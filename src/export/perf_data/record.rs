@@ -1,0 +1,167 @@
+//! The records of a perf.data file, as `linux/perf_event.h` lays them out.
+
+use super::spaces::Mapping;
+
+const COMM: u32 = 3;
+const FORK: u32 = 7;
+const SAMPLE: u32 = 9;
+const MMAP2: u32 = 10;
+const BUILD_ID: u32 = 67;
+
+const MISC_MMAP_BUILD_ID: u16 = 1 << 14;
+const MISC_BUILD_ID_SIZE: u16 = 1 << 15;
+const BUILD_ID_BYTES: usize = 20;
+
+/// These two keep a record within the 16 bits of its size.
+const MAX_TEXT_BYTES: usize = 4095;
+const MAX_BRANCHES: usize = 1024;
+
+/// The process or thread ID that stands for the kernel, and for unknown.
+pub const NOBODY: i32 = -1;
+
+/// The privilege of a sample or a mapping.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Mode {
+    Kernel = 1,
+    User = 2,
+    GuestKernel = 4,
+    GuestUser = 5,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Thread {
+    pub pid: i32,
+    pub tid: i32,
+}
+
+pub struct Sample {
+    pub mode: Mode,
+    pub ip: u64,
+    pub thread: Thread,
+    pub time: u64,
+    pub cpu: i32,
+    pub period: u64,
+    /// Source and target, newest first.
+    pub branches: Vec<[u64; 2]>,
+}
+
+impl Sample {
+    /// `PERF_SAMPLE_` IP, TID, TIME, CPU, PERIOD and BRANCH_STACK.
+    pub const FIELDS: u64 = 1 << 0 | 1 << 1 | 1 << 2 | 1 << 7 | 1 << 8 | 1 << 11;
+
+    pub fn record(&self) -> Vec<u8> {
+        // Trace does not tell of mispredictions, and perf calls every branch predicted.
+        const PREDICTED: u64 = 1 << 1;
+        let branches = &self.branches[..self.branches.len().min(MAX_BRANCHES)];
+        let start = Record::new(SAMPLE, self.mode as u16)
+            .words([self.ip])
+            .ints([self.thread.pid, self.thread.tid])
+            .words([self.time])
+            .ints([self.cpu, 0])
+            .words([self.period, branches.len() as u64]);
+        (branches.iter())
+            .fold(start, |record, &[from, to]| {
+                record.words([from, to, PREDICTED])
+            })
+            .finish()
+    }
+}
+
+/// Makes perf forget any earlier thread of this ID and, for a main thread, its mappings.
+pub fn fork(thread: Thread) -> Vec<u8> {
+    let parent = if thread.pid == thread.tid {
+        NOBODY
+    } else {
+        thread.pid
+    };
+    Record::new(FORK, 0)
+        .ints([thread.pid, parent, thread.tid, parent])
+        .words([0])
+        .finish()
+}
+
+pub fn comm(thread: Thread, name: &str) -> Vec<u8> {
+    Record::new(COMM, 0)
+        .ints([thread.pid, thread.tid])
+        .text(name)
+        .finish()
+}
+
+pub fn mmap(pid: i32, mapping: &Mapping) -> Vec<u8> {
+    const READ_AND_EXECUTE: i32 = 5;
+    const PRIVATE: i32 = 2;
+    let (build_id, size) = padded(mapping.build_id.as_deref().unwrap_or_default());
+    let identity = if size > 0 { MISC_MMAP_BUILD_ID } else { 0 };
+    // For the kernel, perf reads the offset as the address of a symbol, which no table names.
+    let offset = if mapping.is_kernel_image() {
+        0
+    } else {
+        mapping.file_offset
+    };
+    Record::new(MMAP2, mapping.mode as u16 | identity)
+        .ints([pid, pid])
+        .words([mapping.start, mapping.end - mapping.start, offset])
+        .ints([size.into()])
+        .bytes(&build_id)
+        .ints([READ_AND_EXECUTE, PRIVATE])
+        .text(&mapping.dso)
+        .finish()
+}
+
+/// An entry of the header's table of build IDs.
+pub fn build_id(mapping: &Mapping, hex: &str) -> Vec<u8> {
+    let (build_id, size) = padded(hex);
+    Record::new(BUILD_ID, mapping.mode as u16 | MISC_BUILD_ID_SIZE)
+        .ints([NOBODY])
+        .bytes(&build_id)
+        .ints([size.into()])
+        .text(&mapping.dso)
+        .finish()
+}
+
+/// A build ID's bytes, cut or padded to perf's room for them, and how many there are.
+fn padded(hex: &str) -> ([u8; BUILD_ID_BYTES], u8) {
+    let (mut bytes, mut size) = ([0; BUILD_ID_BYTES], 0);
+    let parse = |at| u8::from_str_radix(hex.get(at..at + 2)?, 16).ok();
+    for (byte, value) in bytes.iter_mut().zip((0..).step_by(2).map_while(parse)) {
+        *byte = value;
+        size += 1;
+    }
+    (bytes, size)
+}
+
+struct Record(Vec<u8>);
+
+impl Record {
+    fn new(kind: u32, misc: u16) -> Self {
+        Self(Vec::new())
+            .bytes(&kind.to_le_bytes())
+            .bytes(&misc.to_le_bytes())
+            .bytes(&[0; 2])
+    }
+
+    fn bytes(mut self, bytes: &[u8]) -> Self {
+        self.0.extend_from_slice(bytes);
+        self
+    }
+
+    fn ints<const N: usize>(self, ints: [i32; N]) -> Self {
+        self.bytes(ints.map(i32::to_le_bytes).as_flattened())
+    }
+
+    fn words<const N: usize>(self, words: [u64; N]) -> Self {
+        self.bytes(words.map(u64::to_le_bytes).as_flattened())
+    }
+
+    fn text(self, text: &str) -> Self {
+        self.bytes(&text.as_bytes()[..text.len().min(MAX_TEXT_BYTES)])
+            .bytes(&[0])
+    }
+
+    fn finish(mut self) -> Vec<u8> {
+        let size = self.0.len().next_multiple_of(8);
+        self.0.resize(size, 0);
+        self.0[6..8].copy_from_slice(&(size as u16).to_le_bytes());
+        self.0
+    }
+}
