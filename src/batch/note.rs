@@ -10,7 +10,7 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use super::binaries::Lack;
 use crate::dataset::{Entry, Writer, is_url};
-use crate::input::{Candidate, Shape};
+use crate::input::Candidate;
 
 #[derive(PartialEq, Serialize, Deserialize)]
 pub struct Note {
@@ -34,7 +34,7 @@ pub struct Noted {
 impl Note {
     /// An empty note. Only a file's changes can be seen without reading it.
     pub fn of(candidate: &Candidate) -> Option<Self> {
-        let source = Some(&candidate.source).filter(|source| source.shape == Shape::File)?;
+        let source = candidate.is_self_contained().then_some(&candidate.source)?;
         let path = match &source.path {
             url if is_url(url) => url.clone(),
             path => std::path::absolute(path).ok()?,

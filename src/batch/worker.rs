@@ -293,17 +293,19 @@ impl<'a> Batch<'a> {
             claim.succeed(member.name.clone());
         }
         let (outcome, state) = settled.unwrap_or_else(|error| (Outcome::Failed(error), None));
-        let noted = state.map(|(entry, lacks)| Noted {
-            member: member
-                .name
-                .strip_prefix(input)
-                .unwrap_or(Path::new(""))
-                .to_owned(),
-            id: id.clone(),
-            entry,
-            lacks,
-            warnings: warnings.clone(),
-        });
+        let noted = state
+            .filter(|_| !member.lacks_archive)
+            .map(|(entry, lacks)| Noted {
+                member: member
+                    .name
+                    .strip_prefix(input)
+                    .unwrap_or(Path::new(""))
+                    .to_owned(),
+                id: id.clone(),
+                entry,
+                lacks,
+                warnings: warnings.clone(),
+            });
         (
             Report {
                 warnings,

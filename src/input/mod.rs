@@ -14,7 +14,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashSet;
 use tempfile::TempDir;
 
-pub use self::search::{Candidate, Shape};
+pub use self::search::Candidate;
 pub use self::unpack::Unpacker;
 use crate::error::{Error, Result};
 use crate::pipeline::Engine;
@@ -27,6 +27,8 @@ pub struct Member {
     pub name: PathBuf,
     /// Build-ID caches that came with it.
     caches: Vec<PathBuf>,
+    /// An archive beside it could not be read, and perhaps can be next time.
+    pub lacks_archive: bool,
     warnings: Vec<String>,
     folders: Vec<Arc<TempDir>>,
 }
@@ -37,6 +39,7 @@ impl Member {
             path: path.to_owned(),
             name: name.components().as_path().to_owned(),
             caches: Vec::new(),
+            lacks_archive: false,
             warnings: Vec::new(),
             folders: Vec::new(),
         }

@@ -38,6 +38,17 @@ pub struct Candidate {
     pub archives: Vec<Source>,
 }
 
+impl Candidate {
+    /// Whether nothing is read for it but the files whose stamps it has.
+    pub fn is_self_contained(&self) -> bool {
+        let Source { path, shape, .. } = &self.source;
+        let is_ini = path
+            .extension()
+            .is_some_and(|end| end.eq_ignore_ascii_case("ini"));
+        *shape == Shape::File && !is_ini && !path.ends_with(KCORE_DATA)
+    }
+}
+
 pub fn unreadable(path: &Path, cause: impl std::fmt::Display) -> Error {
     Error::input(
         path,

@@ -232,6 +232,7 @@ impl Job<'_> {
                 }
                 // The trace is still worth having, and its gaps name the binaries.
                 Err(error) if error.kind() == error::ErrorKind::Input && (self.keep_going)() => {
+                    member.lacks_archive = true;
                     member
                         .warnings
                         .push(format!("the binaries in its archive are not used: {error}"));

@@ -18,6 +18,7 @@ use parquet::file::reader::ChunkReader;
 pub use recording::RecordingRow;
 pub use row::Row;
 
+use super::Bucket;
 use crate::error::{Error, Result};
 use crate::schema::{FORMAT_VERSION, FORMAT_VERSION_KEY, Table};
 
@@ -163,6 +164,9 @@ impl Dataset {
     fn list_files(&self, table: Table) -> Result<Vec<String>> {
         use io::ErrorKind::{NotADirectory, NotFound};
         let folder = self.location.join(table.name());
+        if let Some(bucket) = Bucket::of(&folder)? {
+            return bucket.names();
+        }
         let name = |entry: io::Result<fs::DirEntry>| Ok(entry?.file_name().display().to_string());
         match fs::read_dir(&folder).and_then(|entries| entries.map(name).collect()) {
             Err(error) if matches!(error.kind(), NotFound | NotADirectory) => Ok(Vec::new()),
@@ -172,6 +176,9 @@ impl Dataset {
 
     fn open_file(&self, table: Table, name: &str) -> Result<impl ChunkReader + use<>> {
         let path = self.location.join(table.name()).join(name);
+        if let Some(bucket) = Bucket::of(&path)? {
+            return bucket.temporary_copy();
+        }
         File::open(&path).map_err(|error| Error::input(&path, error))
     }
 }

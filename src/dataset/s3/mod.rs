@@ -16,6 +16,7 @@ use bytes::Bytes;
 use self::client::connect;
 pub use self::store::Prefix;
 use crate::error::{Error, Result};
+use crate::scratch::Scratch;
 
 const SCHEME: &str = "s3://";
 
@@ -100,9 +101,9 @@ impl Bucket {
         Error::output(self.url(key), format!("cannot write: {cause}. {REMEDY}"))
     }
 
-    /// The names of up to `most` objects directly below this place.
-    pub fn names(&self, most: usize) -> Result<Vec<String>> {
-        let objects = (self.client.list(&self.key, most))
+    /// The names of the objects directly below this place.
+    pub fn names(&self) -> Result<Vec<String>> {
+        let objects = (self.client.list(&self.key, usize::MAX))
             .map_err(|cause| self.read_error(&self.key, cause))?;
         let prefix = self.below("");
         let names = objects
@@ -112,6 +113,12 @@ impl Bucket {
             .filter(|name| !name.contains('/'))
             .map(str::to_owned)
             .collect())
+    }
+
+    /// The object at this place, in a file that has no name.
+    pub fn temporary_copy(&self) -> Result<File> {
+        let file = tempfile::tempfile().map_err(Scratch::error)?;
+        self.download(&self.key, &file, &|| true).map(|()| file)
     }
 
     /// Copies an object into `file`, for as long as `keep_going` says so.
@@ -130,7 +137,7 @@ impl Bucket {
             Ok(())
         });
         match unwritten {
-            Some(cause) => Err(crate::scratch::Scratch::error(cause)),
+            Some(cause) => Err(Scratch::error(cause)),
             None => downloaded.map_err(|cause| self.read_error(key, cause)),
         }
     }
