@@ -6,7 +6,7 @@ use super::order::StintRecord;
 use super::piece::{Piece, Run};
 use super::samples::{CHECKPOINT_LEGS, SampleIndex};
 use super::spool::{Spool, put};
-use super::stack::{Deferred, FunctionId, Functions, Move, Position, RelativeStack, Step};
+use super::stack::{CallSite, Deferred, Functions, Move, Position, RelativeStack, Step};
 use crate::error::Result;
 use crate::flow::{Code, LegId, Scene, Stint, TimeSource, Track};
 use crate::gap::GapReason;
@@ -48,10 +48,7 @@ struct Tally {
     count: u32,
     instructions: u32,
     token: u64,
-    callee: FunctionId,
-    /// The last context in which it called, and the callee's there.
-    caller_node: u32,
-    callee_node: u32,
+    site: CallSite,
     way: Way,
 }
 
@@ -61,6 +58,7 @@ enum Way {
     Unknown,
     Stay,
     Call,
+    TailCall,
     Return,
     Other,
 }
@@ -73,6 +71,7 @@ pub struct Analyst {
     counted: Vec<LegId>,
     stack: RelativeStack,
     index: SampleIndex,
+    samples: bool,
     /// Since the piece began, and at the start of the stint.
     instructions: u64,
     stint_start: Position,
@@ -100,14 +99,7 @@ impl Analyst {
         self.stack.start_piece();
         self.stack.summary.clear();
         self.instructions = 0;
-        self.index.nodes = vec![
-            0;
-            if shared.settings.period().is_some() {
-                piece.track.legs.len()
-            } else {
-                0
-            }
-        ];
+        self.samples = shared.settings.period().is_some();
         let mut stints = Vec::with_capacity(piece.track.stints.len());
         let mut first_run = 0;
         for (index, stint) in piece.track.stints.iter().enumerate() {
@@ -184,7 +176,7 @@ impl Analyst {
             let mut start = run.legs.start;
             while start < run.legs.end {
                 if start % CHECKPOINT_LEGS == 0 {
-                    self.index.checkpoints.push(self.instructions);
+                    self.index.add_checkpoint(self.instructions);
                 }
                 let end = run
                     .legs
@@ -247,37 +239,41 @@ impl Analyst {
         run: &Run,
         shared: &Shared<'_>,
     ) {
-        let mut nodes = [0; CHECKPOINT_LEGS];
-        // Run by the top frame, and not yet added to it.
-        let mut instructions = 0;
-        for (offset, (&leg, node)) in legs[range.clone()].iter().zip(&mut nodes).enumerate() {
+        // First without a branch that the flow decides, to find the legs that move the stack.
+        let (legs, start) = (&legs[range.clone()], self.instructions);
+        let (mut moves, mut found, mut instructions) = ([(0, 0); CHECKPOINT_LEGS], 0, 0);
+        for (offset, &leg) in legs.iter().enumerate() {
             if self.tallies[leg.0 as usize].count == 0 {
                 self.first_in_stint(leg, shared);
             }
             let tally = &mut self.tallies[leg.0 as usize];
             tally.count += 1;
             instructions += u64::from(tally.instructions);
+            moves[found % CHECKPOINT_LEGS] = (offset, instructions);
+            found += usize::from(tally.way != Way::Stay);
+        }
+        let (mut nodes, mut before) = ([0; CHECKPOINT_LEGS + 1], 0);
+        for (node, &(offset, until)) in nodes.iter_mut().zip(&moves[..found]) {
             *node = self.stack.top;
-            if tally.way == Way::Stay {
-                continue;
-            }
-            self.instructions += instructions;
-            self.stack.run(std::mem::take(&mut instructions));
-            if tally.way == Way::Call {
-                if tally.caller_node != self.stack.top {
-                    (tally.caller_node, tally.callee_node) =
-                        (self.stack.top, self.stack.child(tally.callee));
-                }
-                self.stack
-                    .call(tally.callee, tally.callee_node, tally.token);
-            } else if tally.way != Way::Return || !self.stack.plain_return(tally.token) {
-                self.take_step(leg, run, range.start + offset, shared);
+            self.stack.run(until - std::mem::replace(&mut before, until));
+            let Tally { way, site, token, .. } = &mut self.tallies[legs[offset].0 as usize];
+            let taken = match way {
+                Way::Call => { self.stack.call(site, *token); true }
+                Way::Return => self.stack.plain_return(*token),
+                Way::TailCall => self.stack.plain_tail_call(site, *token),
+                _ => false,
+            };
+            if !taken {
+                self.instructions = start + until;
+                self.take_step(legs[offset], run, range.start + offset, shared);
             }
         }
-        self.instructions += instructions;
-        self.stack.run(instructions);
-        if let Some(kept) = self.index.nodes.get_mut(range.clone()) {
-            kept.copy_from_slice(&nodes[..range.len()]);
+        nodes[found] = self.stack.top;
+        self.stack.run(instructions - before);
+        self.instructions = start + instructions;
+        if self.samples {
+            let movers = moves[..found].iter().fold(0, |bits, (offset, _)| bits | 1 << offset);
+            self.index.add_nodes(range, movers, &nodes[..=found]);
         }
     }
 
@@ -305,12 +301,13 @@ impl Analyst {
             } else {
                 0
             });
-            if let Some(node) = self.index.nodes.get_mut(index) {
-                *node = self.stack.top;
-            }
-            if tally.way != Way::Stay {
-                self.take_step(leg, run, index, shared);
-            }
+            let (moves, node) = (tally.way != Way::Stay, self.stack.top);
+if moves {
+    self.take_step(leg, run, index, shared);
+}
+if self.samples {
+    self.index.add_nodes(index..index + 1, moves.into(), &[node, self.stack.top][..=usize::from(moves)]);
+}
         }
     }
 
@@ -329,7 +326,7 @@ impl Analyst {
         if self.tallies[leg.0 as usize].way == Way::Unknown {
             self.learn(leg, shared);
         }
-        self.tallies[leg.0 as usize].caller_node = u32::MAX;
+        self.tallies[leg.0 as usize].site.forget();
     }
 
     fn learn(&mut self, leg: LegId, shared: &Shared<'_>) {
@@ -349,12 +346,12 @@ impl Analyst {
                 ..tally
             },
             Move::Call { callee, returns_to } => Tally {
-                way: Way::Call,
-                callee,
+                way: Way::Call, site: CallSite::new(callee),
                 token: returns_to,
                 ..tally
             },
-            Move::Return(Some(target)) => Tally {
+            Move::Jump { target, .. } if target.is_entry && !target.is_start => Tally { way: Way::TailCall, site: CallSite::new(target.function), token: target.token, ..tally },
+Move::Return(Some(target)) => Tally {
                 way: Way::Return,
                 token: target.token,
                 ..tally

@@ -14,8 +14,11 @@ pub struct SampleIndex {
     pub checkpoints: Vec<u64>,
     pub instructions: u64,
     pub legs: usize,
-    /// Each leg's relative calling context.
-    pub nodes: Vec<u32>,
+    /// For each checkpoint: a bit for each leg whose calling context may differ from the leg's
+    /// before, and how many such legs precede it.
+    changes: Vec<(u64, usize)>,
+    /// The relative context at each of those legs.
+    nodes: Vec<u32>,
     /// Set once the pieces are in order: the number of node 0 in the recording, and the
     /// instructions since the stream's last sample.
     pub first_node: u64,
@@ -57,6 +60,26 @@ pub struct Samples {
 }
 
 impl SampleIndex {
+    pub(super) fn add_checkpoint(&mut self, instructions: u64) {
+        self.checkpoints.push(instructions);
+        self.changes.push((0, self.nodes.len()));
+    }
+
+    /// Takes legs after the last checkpoint: a bit for each that moves the stack, and the
+    /// context before the first of those and after each.
+    #[inline]
+    pub(super) fn add_nodes(&mut self, legs: Range<usize>, movers: u64, nodes: &[u32]) {
+        let changes = (movers << 1 | 1) & u64::MAX >> (CHECKPOINT_LEGS - legs.len());
+        self.changes[legs.start / CHECKPOINT_LEGS].0 |= changes << (legs.start % CHECKPOINT_LEGS);
+        self.nodes.extend_from_slice(&nodes[..nodes.len() - (movers >> (legs.len() - 1)) as usize]);
+    }
+
+    fn node(&self, leg: usize) -> u64 {
+        let (changes, before) = self.changes[leg / CHECKPOINT_LEGS];
+        let so_far = (changes << (CHECKPOINT_LEGS - 1 - leg % CHECKPOINT_LEGS)).count_ones();
+        self.first_node + u64::from(self.nodes[before + so_far as usize - 1])
+    }
+
     fn instructions_before(&self, leg: usize, piece: &Piece, code: &Code) -> u64 {
         let Some(checkpoint) = self.checkpoints.get(leg / CHECKPOINT_LEGS) else {
             return self.instructions;
@@ -296,7 +319,7 @@ impl Sampler<'_> {
         }
         let (seq, node) = (
             piece.first_seq + run.row_of(leg),
-            self.index.first_node + u64::from(self.index.nodes[leg]),
+            self.index.node(leg),
         );
         samples.hits.push(Hit {
             leg: piece.track.legs[leg],

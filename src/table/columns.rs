@@ -85,7 +85,10 @@ impl<'a> Circumstances<'a> {
         time: Option<u64>,
         rows: usize,
     ) {
-        self.whos.push((stream, who), rows);
+        match self.whos.items.last().zip(self.whos.lengths.last_mut()) {
+Some(((_, last), length)) if std::ptr::eq(*last, who) => *length += rows as u32,
+_ => self.whos.push((stream, who), rows),
+}
         self.times.push((ticks, time), rows);
     }
 

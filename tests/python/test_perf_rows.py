@@ -105,6 +105,7 @@ def joined_across_gaps(rows):
     """Makes one item of a gap's two sides, whether one row joins them or each has its own."""
     joined, rows = [], iter(rows)
     for (tid, source, target, flags), has_gap in rows:
+        has_gap &= source != "0x0"
         if has_gap and target == "0x0":
             target = next(rows, ((None, None, "the end"), None))[0][2]
         joined.append(("gap", source, target) if has_gap else (tid, source, target, flags))

@@ -190,7 +190,7 @@ impl Walker<'_> {
         at: u64,
     ) {
         self.take_implied_target(at);
-        if self.cursor < PENDING {
+        if self.cursor < PENDING || self.cursor == OFF {
             self.lose_path(instructions, None, at);
         } else if self.cursor >= FIRST_NODE || self.find_code(at) {
             let before = self.cache.walk(self.cursor);

@@ -10,6 +10,17 @@ use crate::flow::{BinaryId, Code, Numbered, Place};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct FunctionId(pub u32);
 
+impl FunctionId {
+    /// Kept in the number, since every call through a PLT asks.
+    pub fn is_plt(self) -> bool {
+        self.0 & 1 == 1
+    }
+
+    fn index(self) -> usize {
+        (self.0 >> 1) as usize
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Function {
     pub binary: Option<BinaryId>,
@@ -17,7 +28,7 @@ pub struct Function {
     pub start: Option<BinaryAddress>,
     /// In `Binary::functions`; `None` if only a call tells that a function starts there.
     pub index: Option<u32>,
-    pub is_plt: bool,
+    
 }
 
 impl Function {
@@ -42,13 +53,14 @@ impl Functions {
                 .map(|known| known.address)
                 .or(place.address.filter(|_| called)),
             index: place.function,
-            is_plt: known.is_some_and(|known| known.is_plt),
+            
         };
-        FunctionId(self.0.number(function, || (function, OnceLock::new())))
+        let number = self.0.number(function, || (function, OnceLock::new()));
+FunctionId(number << 1 | u32::from(known.is_some_and(|known| known.is_plt)))
     }
 
     pub fn get(&self, id: FunctionId) -> &Function {
-        &self.0.values[id.0 as usize].0
+        &self.0.values[id.index()].0
     }
 
     /// Whether code in `place` can be running in a frame of `frame`.
@@ -61,7 +73,7 @@ impl Functions {
 
     /// A function's share in a `stack_id`. Datasets are joined by it, so it must never change.
     pub fn hash(&self, code: &Code, id: FunctionId) -> u64 {
-        let (function, hash) = &self.0.values[id.0 as usize];
+        let (function, hash) = &self.0.values[id.index()];
         *hash.get_or_init(|| match function.symbol(code) {
             Some(name) => xxh3_64(name.as_bytes()),
             None => {

@@ -11,8 +11,8 @@ mod rules;
 mod step;
 mod stitch;
 
-pub use function::{FunctionId, Functions};
+pub use function::Functions;
 pub use ids::StackIds;
-pub use relative::{Deferred, Position, RelativeStack};
+pub use relative::{CallSite, Deferred, Position, RelativeStack};
 pub use step::{Move, Step};
 pub use stitch::{Call, Context, Stitcher};

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::function::{FunctionId, Functions};
 use super::rules::{Entry, Frame, Rules};
-use super::step::{Move, Step, Token};
+use super::step::{Move, NOWHERE, Step, Token};
 use crate::flow::LegId;
 use crate::synth::spool::{put, put_option};
 
@@ -33,6 +33,25 @@ pub struct Position {
     pub passes: bool,
 }
 
+/// A leg that enters a function, with the contexts on both its sides when it last did.
+#[derive(Clone, Copy, Default)]
+pub struct CallSite {
+    callee: FunctionId,
+    parent: u32,
+    child: u32,
+}
+
+impl CallSite {
+    pub fn new(callee: FunctionId) -> Self {
+        Self { callee, parent: u32::MAX, child: 0 }
+    }
+
+    /// Contexts are numbered anew in each piece.
+    pub fn forget(&mut self) {
+        *self = Self::new(self.callee);
+    }
+}
+
 struct Node {
     parent: u32,
     function: FunctionId,
@@ -44,7 +63,8 @@ struct Node {
 pub struct RelativeStack {
     /// Numbered through the piece, so that a sample can name one.
     nodes: Vec<Node>,
-    children: FxHashMap<(u32, FunctionId), u32>,
+    /// By parent and function.
+    children: FxHashMap<u64, u32>,
     frames: Vec<Frame>,
     root: u32,
     pub top: u32,
@@ -78,44 +98,56 @@ impl RelativeStack {
         self.nodes[self.top as usize].instructions += instructions;
     }
 
-    /// The context in which the top frame calls `function`.
-    #[inline]
-    pub fn child(&mut self, function: FunctionId) -> u32 {
-        *self
-            .children
-            .entry((self.top, function))
-            .or_insert_with(|| {
-                self.nodes.push(Node {
-                    parent: self.top,
-                    function,
-                    calls: 0,
-                    instructions: 0,
-                });
-                self.nodes.len() as u32 - 1
-            })
+    /// The context in which `parent` calls `function`.
+    #[inline(never)]
+    fn child(&mut self, parent: u32, function: FunctionId) -> u32 {
+        *self.children.entry(u64::from(parent) << 32 | u64::from(function.0)).or_insert_with(|| {
+            self.nodes.push(Node { parent, function, calls: 0, instructions: 0 });
+            self.nodes.len() as u32 - 1
+        })
     }
 
     #[inline(always)]
-    pub fn call(&mut self, function: FunctionId, node: u32, returns_to: Token) {
-        self.frames.push(Frame {
-            function,
-            entry: Entry::Call,
-            returns_to,
-            node,
-        });
-        self.nodes[node as usize].calls += 1;
-        self.top = node;
+    fn enter(&mut self, parent: u32, site: &mut CallSite, entry: Entry, returns_to: Token) {
+        if site.parent != parent {
+            (site.parent, site.child) = (parent, self.child(parent, site.callee));
+        }
+        self.frames.push(Frame { function: site.callee, entry, returns_to, node: site.child });
+        self.nodes[site.child as usize].calls += 1;
+        self.top = site.child;
     }
 
-    /// Takes a return to the top frame's caller, if that is what this is.
+    #[inline(always)]
+    pub fn call(&mut self, site: &mut CallSite, returns_to: Token) {
+        self.enter(self.top, site, Entry::Call, returns_to);
+    }
+
+    /// Takes a jump to the start of a function from a frame that was called, if this is one.
+    #[inline(always)]
+    pub fn plain_tail_call(&mut self, site: &mut CallSite, target: Token) -> bool {
+        let plain = |top: &&Frame| top.entry == Entry::Call && top.function != site.callee && top.returns_to != target;
+        let Some(&top) = self.frames.last().filter(plain) else {
+            return false;
+        };
+        if top.function.is_plt() {
+            self.frames.pop();
+            self.enter(self.nodes[top.node as usize].parent, site, Entry::Call, top.returns_to);
+        } else {
+            self.enter(top.node, site, Entry::Tail, NOWHERE);
+        }
+        true
+    }
+
+    /// Takes a return to the caller of the top chain, if this is one.
     #[inline(always)]
     pub fn plain_return(&mut self, target: Token) -> bool {
-        let frame = self
-            .frames
-            .pop_if(|frame| frame.returns_to == target && frame.entry == Entry::Call);
-        frame
-            .inspect(|_| self.top = self.frames.last().map_or(self.root, |frame| frame.node))
-            .is_some()
+        let base = self.frames.iter().rposition(|frame| frame.entry != Entry::Tail);
+        let Some(base) = base.filter(|&base| self.frames[base].entry == Entry::Call && self.frames[base].returns_to == target) else {
+            return false;
+        };
+        self.top = self.nodes[self.frames[base].node as usize].parent;
+        self.frames.truncate(base);
+        true
     }
 
     /// Takes any step, and says whether these frames were enough to decide it.
@@ -136,7 +168,7 @@ impl RelativeStack {
         self.frames.truncate(plan.keep);
         self.top = self.frames.last().map_or(self.root, |frame| frame.node);
         if let Some(push) = plan.push {
-            self.top = self.child(push.function);
+            self.top = self.child(self.top, push.function);
             self.frames.push(Frame {
                 function: push.function,
                 entry: push.entry,

@@ -202,7 +202,7 @@ impl Rules<'_> {
             });
         }
         if target.is_entry {
-            let in_stub = self.functions.get(self.frames[all - 1].function).is_plt;
+            let in_stub = self.frames[all - 1].function.is_plt();
             return match in_stub || all - base > MOST_TAIL_CALLS {
                 true => self.replace_top(target, true),
                 false => push(all, target.function, Entry::Tail, NOWHERE, true),

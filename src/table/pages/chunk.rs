@@ -1,4 +1,4 @@
-//! Compresses pages, and wraps them as a column chunk with its statistics.
+//! Wraps pages as a column chunk with its statistics.
 
 use std::cell::RefCell;
 use std::ops::Range;
@@ -13,15 +13,12 @@ use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::statistics::Statistics;
 use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 use parquet::schema::types::{ColumnDescPtr, ColumnDescriptor, SchemaDescriptor};
-use zstd::bulk::Compressor;
 
 use super::cell::{Dictionary, Value};
+use super::compress::{compressed, stored};
 use super::levels::{Lists, Presence};
 use crate::schema::Table;
 
-const ZSTD_LEVEL: i32 = 1;
-/// Pages below this gain less from compression than it costs to set up.
-const SMALLEST_COMPRESSED: usize = 64;
 /// Longer strings would swell the file's footer, and get no statistics.
 const LONGEST_EXTREME: usize = 256;
 
@@ -34,44 +31,6 @@ pub fn schema_of(table: Table) -> &'static SchemaDescriptor {
             .collect()
     });
     &SCHEMAS[table as usize]
-}
-
-fn compressed(bytes: &[u8]) -> Bytes {
-    thread_local! {
-        static COMPRESSOR: RefCell<Compressor<'static>> = RefCell::new(Compressor::new(ZSTD_LEVEL).expect("the level is valid"));
-    }
-    if bytes.len() < SMALLEST_COMPRESSED {
-        return stored(bytes).into();
-    }
-    let mut output = COMPRESSOR
-        .with_borrow_mut(|zstd| zstd.compress(bytes))
-        .expect("zstd has room for any input");
-    output.shrink_to_fit();
-    output.into()
-}
-
-/// A zstd frame that holds `bytes` as they are, so that its length depends on theirs alone.
-pub fn stored(bytes: &[u8]) -> Vec<u8> {
-    const MAGIC: u32 = 0xfd2f_b528;
-    const ONE_SEGMENT_WITH_32_BIT_SIZE: u8 = 0xa0;
-    const LARGEST_BLOCK: usize = 128 << 10;
-    let mut frame = [
-        &MAGIC.to_le_bytes()[..],
-        &[ONE_SEGMENT_WITH_32_BIT_SIZE],
-        &(bytes.len() as u32).to_le_bytes(),
-    ]
-    .concat();
-    let mut rest = bytes;
-    loop {
-        let block;
-        (block, rest) = rest.split_at(rest.len().min(LARGEST_BLOCK));
-        let header = (block.len() as u32) << 3 | u32::from(rest.is_empty());
-        frame.extend_from_slice(&header.to_le_bytes()[..3]);
-        frame.extend_from_slice(block);
-        if rest.is_empty() {
-            return frame;
-        }
-    }
 }
 
 #[derive(Clone)]
@@ -91,20 +50,22 @@ impl DataPage {
         encoding: Encoding,
         put_values: impl FnOnce(&mut Vec<u8>),
     ) -> Self {
+        Self::compressing(column, presence, lists, encoding, |page| {
+            put_values(page);
+            compressed(page)
+        })
+    }
+
+    /// `finish` adds the values to a page that has its levels, and compresses it.
+    pub fn compressing(column: &ColumnDescriptor, presence: &Presence, lists: Option<&Lists>, encoding: Encoding, finish: impl FnOnce(&mut Vec<u8>) -> Bytes) -> Self {
         thread_local! {
             static PAGE: RefCell<Vec<u8>> = RefCell::default();
         }
         PAGE.with_borrow_mut(|page| {
             page.clear();
             let (levels, nulls) = presence.put_levels(column, lists, page);
-            put_values(page);
-            Self {
-                bytes: compressed(page),
-                uncompressed_len: page.len(),
-                encoding,
-                levels,
-                nulls,
-            }
+            let bytes = finish(page);
+            Self { bytes, uncompressed_len: page.len(), encoding, levels, nulls }
         })
     }
 }

@@ -4,11 +4,14 @@
 //! take several times as long as decoding. Here a value is looked at once for each run or
 //! dictionary entry. Each column chunk has one data page, compressed with zstd.
 
+mod bitmap;
 mod cell;
 mod chunk;
+mod compress;
 mod delta;
 mod levels;
 mod picks;
+mod repeats;
 #[cfg(test)]
 mod tests;
 
@@ -18,7 +21,8 @@ use parquet::schema::types::ColumnDescPtr;
 use crate::schema::Table;
 pub use cell::Cell;
 use cell::{Dictionary, NULL, Value};
-pub use chunk::{Chunk, schema_of, stored};
+pub use chunk::{Chunk, schema_of};
+pub use compress::stored;
 use chunk::{DataPage, Extremes};
 pub use delta::Ramp;
 pub use levels::Lists;
@@ -217,6 +221,8 @@ impl RowGroup {
             // reject a dictionary of strings that holds one twice.
             let (dictionary, codes) = match shape {
                 Shape::Picked(_) if !is_text => Dictionary::one_for_each(&column, values),
+// Times only grow, and looking for repeats among them is in vain.
+Shape::Runs(_) if matches!(name, "time" | "ticks") => Dictionary::one_for_each(&column, values),
                 _ => Dictionary::distinct(&column, values.iter().copied()),
             };
             let page = match shape {

@@ -1,30 +1,32 @@
 //! Pages of dictionary codes, for rows that each name an item.
 //!
-//! Codes take whole bytes: a loop then repeats at byte boundaries, where zstd finds it.
+//! Codes take whole bytes, so that a repeat of the rows is a repeat of the page's bytes.
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 
 use parquet::basic::Encoding;
 use parquet::schema::types::ColumnDescriptor;
 
+use super::bitmap::Bitmap;
 use super::cell::NULL;
 use super::chunk::DataPage;
+use super::compress::{SHORTEST_REPEAT, compressed_with};
 use super::levels::{Lists, Presence, put_packed_header};
+use super::repeats::{self, Repeat, common_bytes};
 
-const WORD_ROWS: usize = 64;
+/// Repeats are copied in steps of this size, which may overshoot.
+const STEP_BYTES: usize = 32;
 
 pub struct Picks {
     items: Vec<u32>,
+    repeats: OnceCell<Vec<Repeat>>,
     /// Columns whose items have the same codes, and that are alike in being optional, share a page.
     pages: RefCell<Vec<(Vec<u32>, bool, DataPage)>>,
 }
 
 impl Picks {
     pub fn new(items: Vec<u32>) -> Self {
-        Self {
-            items,
-            pages: RefCell::default(),
-        }
+        Self { items, repeats: OnceCell::new(), pages: RefCell::default() }
     }
 
     pub fn len(&self) -> usize {
@@ -35,90 +37,97 @@ impl Picks {
         self.items.iter().map(|&item| item as usize)
     }
 
+    fn repeats(&self) -> &[Repeat] {
+        self.repeats.get_or_init(|| repeats::find(&self.items))
+    }
+
     /// `codes` gives each item's place among that many dictionary `entries`.
-    pub(super) fn page(
-        &self,
-        column: &ColumnDescriptor,
-        codes: Vec<u32>,
-        entries: usize,
-        lists: Option<&Lists>,
-    ) -> DataPage {
+    pub(super) fn page(&self, column: &ColumnDescriptor, codes: Vec<u32>, entries: usize, lists: Option<&Lists>) -> DataPage {
         let optional = column.self_type().is_optional();
         let mut pages = self.pages.borrow_mut();
-        if let Some((.., page)) = pages
-            .iter()
-            .find(|known| known.1 == optional && known.0 == codes)
-        {
+        if let Some((.., page)) = pages.iter().find(|known| known.1 == optional && known.0 == codes) {
             return page.clone();
         }
-        // The highest code of each width is kept for NULL.
-        let page = match entries {
-            ..0xff => self.gather::<1>(column, &codes, lists),
-            ..0xffff => self.gather::<2>(column, &codes, lists),
-            _ => self.gather::<4>(column, &codes, lists),
+        let (rows, nulls) = (self.len(), codes.iter().filter(|&&code| code == NULL).count());
+        let bitmap = (nulls > 0).then(|| Bitmap::new(rows, self.repeats(), |row| codes[self.items[row] as usize] != NULL));
+        let present = bitmap.as_ref().map_or(rows, |bitmap| bitmap.rank(rows as u32) as usize);
+        let presence = match &bitmap {
+            None => Presence::All(rows),
+            Some(bitmap) => Presence::Bits { bitmap: bitmap.bytes(rows), len: rows, present },
         };
+        let width = match entries {
+            ..=0x100 => 1,
+            0x101..=0x1_0000 => 2,
+            _ => 4,
+        };
+        let page = DataPage::compressing(column, &presence, lists, Encoding::RLE_DICTIONARY, |page| {
+            let mut repeats = repeats::find(page);
+            page.push(8 * width as u8);
+            put_packed_header(page, present.div_ceil(8));
+            let (start, first_value) = (page.len(), repeats.len());
+            page.resize(start + width * present.next_multiple_of(8) + STEP_BYTES, 0);
+            let fill = [Self::fill::<1>, Self::fill::<2>, Self::fill::<4>][width / 2];
+            fill(self, &codes, bitmap.as_ref(), page, start, &mut repeats);
+            page[start + width * present..].fill(0);
+            page.truncate(page.len() - STEP_BYTES);
+            if entries + nulls < codes.len() {
+                lengthen(page, &mut repeats, first_value);
+            }
+            compressed_with(page, repeats.into_iter())
+        });
         pages.push((codes, optional, page.clone()));
         page
     }
 
-    fn gather<const N: usize>(
-        &self,
-        column: &ColumnDescriptor,
-        codes: &[u32],
-        lists: Option<&Lists>,
-    ) -> DataPage {
-        let table: Vec<[u8; N]> = codes
-            .iter()
-            .map(|code| std::array::from_fn(|i| code.to_le_bytes()[i]))
-            .collect();
-        let (mut values, presence) = if codes.contains(&NULL) {
-            self.gather_present(&table)
-        } else {
-            (
-                self.items().map(|item| table[item]).collect(),
-                Presence::All(self.len()),
-            )
-        };
-        values.resize(values.len().next_multiple_of(8), [0; N]);
-        DataPage::new(column, &presence, lists, Encoding::RLE_DICTIONARY, |page| {
-            page.push(8 * N as u8);
-            put_packed_header(page, values.len() / 8);
-            page.extend_from_slice(values.as_flattened());
-        })
-    }
-
-    fn gather_present<const N: usize>(&self, table: &[[u8; N]]) -> (Vec<[u8; N]>, Presence) {
-        let mut values = Vec::with_capacity(self.len() + 8);
-        let mut bitmap = Vec::with_capacity(self.len() / 8 + 8);
-        for items in self.items.chunks(WORD_ROWS) {
-            let start = values.len();
-            values.extend(items.iter().map(|&item| table[item as usize]));
-            let word = &mut values[start..];
-            let mut bits = u64::MAX;
-            if word
-                .iter()
-                .fold(false, |any, code| any | (*code == [0xff; N]))
-            {
-                let mut kept = 0;
-                for index in 0..word.len() {
-                    let present = word[index] != [0xff; N];
-                    word[kept] = word[index];
-                    kept += usize::from(present);
-                    bits ^= u64::from(!present) << index;
-                }
-                values.truncate(start + kept);
+    /// Writes the codes of `N` bytes from `start` on, and adds their repeats in the page's terms.
+    fn fill<const N: usize>(&self, codes: &[u32], bitmap: Option<&Bitmap>, page: &mut [u8], start: usize, repeats: &mut Vec<Repeat>) {
+        let rank = |row: u32| bitmap.map_or(row, |bitmap| bitmap.rank(row));
+        let (mut row, mut at) = (0, start);
+        repeats.reserve(self.repeats().len());
+        for repeat in self.repeats().iter().chain([&Repeat { at: self.len() as u32, distance: 0, len: 0 }]) {
+            for &item in &self.items[row..repeat.at as usize] {
+                let code = codes[item as usize];
+                page[at..at + N].copy_from_slice(&code.to_le_bytes()[..N]);
+                at += N * usize::from(code != NULL);
             }
-            bitmap.extend(bits.to_le_bytes());
+            row = repeat.end();
+            let source = start + N * rank(repeat.at - repeat.distance) as usize;
+            let end = start + N * rank(row as u32) as usize;
+            if at < end {
+                repeats.push(Repeat { at: at as u32, distance: (at - source) as u32, len: (end - at) as u32 });
+                copy_forwards(page, source, at, end);
+                at = end;
+            }
         }
-        bitmap.truncate(self.len().div_ceil(8));
-        let present = values.len();
-        (
-            values,
-            Presence::Bits {
-                bitmap,
-                len: self.len(),
-                present,
-            },
-        )
     }
+}
+
+/// Fills `at..end` with what lies from `source` on, which may reach into it.
+#[inline(always)]
+fn copy_forwards(page: &mut [u8], mut source: usize, mut at: usize, end: usize) {
+    while at < end {
+        page.copy_within(source..source + STEP_BYTES, at);
+        // A period shorter than a step doubles each time that it is copied.
+        let period = at - source;
+        source += if period >= STEP_BYTES { STEP_BYTES } else { 0 };
+        at += period.min(STEP_BYTES);
+    }
+}
+
+/// Where many items share a code, a repeat goes on past the one that the items have.
+fn lengthen(page: &[u8], repeats: &mut Vec<Repeat>, first: usize) {
+    let (mut kept, mut covered) = (first, 0);
+    for index in first..repeats.len() {
+        let repeat = repeats[index];
+        if repeat.end() <= covered {
+            continue;
+        }
+        let (at, known) = (covered.max(repeat.at as usize), repeat.end());
+        let end = known + common_bytes(page, known - repeat.distance as usize, known);
+        if end - at >= SHORTEST_REPEAT as usize {
+            repeats[kept] = Repeat { at: at as u32, len: (end - at) as u32, ..repeat };
+            (kept, covered) = (kept + 1, end);
+        }
+    }
+    repeats.truncate(kept);
 }
