@@ -6,6 +6,7 @@ mod batch;
 mod binary;
 mod cli;
 mod coresight;
+mod cpu;
 mod dataset;
 mod error;
 mod export;

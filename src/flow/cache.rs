@@ -21,6 +21,8 @@ pub struct Link {
 
 impl Link {
     pub const NO_LEG: LegId = LegId(u32::MAX);
+    /// A `next` for a taken waypoint that is no branch, such as `ISB`; `leg` holds the next node.
+    pub const NO_BRANCH: u32 = u32::MAX - 2;
     /// A `next` for a direct branch out of its module, whose target depends on the process.
     pub const FAR: u32 = u32::MAX - 1;
     pub const UNBUILT: Self = Self {

@@ -172,7 +172,15 @@ impl<'a, O: Output> Decoding<'a, O> {
                     } else {
                         fragment.stream
                     };
-                    let track = self.take_track(stream);
+                    let mut track = self.take_track(stream);
+                    if matches!(fragment.framing, Framing::Raw { .. })
+                        || self.sources.is_empty() && !recording.thread_streams.is_empty()
+                    {
+                        // Growing would copy. Pages that stay untouched cost nothing.
+                        track
+                            .legs
+                            .reserve(fragment.bytes().min(MOST_WEIGHT as u64) as usize);
+                    }
                     let situation = Situation::new(self.scene, fragment, unit, id);
                     let mut walker = Walker::new(situation, index as u32, track, O::RANGES);
                     if barrier.is_some() {

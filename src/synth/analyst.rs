@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use rustc_hash::FxHashMap;
+
 use super::order::StintRecord;
 use super::piece::{Piece, Run};
 use super::samples::{CHECKPOINT_LEGS, SampleIndex};
@@ -50,6 +52,8 @@ struct Tally {
     token: u64,
     site: CallSite,
     way: Way,
+    /// It is among `Analyst::counted`.
+    active: bool,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -65,9 +69,9 @@ enum Way {
 
 #[derive(Default)]
 pub struct Analyst {
-    /// By leg number, as `steps` is.
+    /// By leg number.
     tallies: Vec<Tally>,
-    steps: Vec<Step>,
+    steps: FxHashMap<LegId, Step>,
     counted: Vec<LegId>,
     stack: RelativeStack,
     index: SampleIndex,
@@ -95,7 +99,7 @@ impl Analyst {
         let mut piece = Piece::new(track, &shared.settings, shared.code());
         let legs = shared.code().size().0;
         self.tallies.resize(legs, Tally::default());
-        self.steps.resize(legs, Step::default());
+
         self.stack.start_piece();
         self.stack.summary.clear();
         self.instructions = 0;
@@ -198,10 +202,9 @@ impl Analyst {
         let counts_start = self.stack.summary.len() as u64;
         for leg in self.counted.drain(..) {
             put(&mut self.stack.summary, leg.0);
-            put(
-                &mut self.stack.summary,
-                std::mem::take(&mut self.tallies[leg.0 as usize].count),
-            );
+            let tally = &mut self.tallies[leg.0 as usize];
+            tally.active = false;
+            put(&mut self.stack.summary, std::mem::take(&mut tally.count));
         }
         let passing = runs.iter().filter(|run| run.passes);
         StintRecord {
@@ -232,6 +235,7 @@ impl Analyst {
         }
     }
 
+    #[inline(never)]
     fn count_quickly(
         &mut self,
         range: Range<usize>,
@@ -239,41 +243,64 @@ impl Analyst {
         run: &Run,
         shared: &Shared<'_>,
     ) {
-        // First without a branch that the flow decides, to find the legs that move the stack.
         let (legs, start) = (&legs[range.clone()], self.instructions);
-        let (mut moves, mut found, mut instructions) = ([(0, 0); CHECKPOINT_LEGS], 0, 0);
-        for (offset, &leg) in legs.iter().enumerate() {
-            if self.tallies[leg.0 as usize].count == 0 {
-                self.first_in_stint(leg, shared);
-            }
-            let tally = &mut self.tallies[leg.0 as usize];
-            tally.count += 1;
-            instructions += u64::from(tally.instructions);
-            moves[found % CHECKPOINT_LEGS] = (offset, instructions);
-            found += usize::from(tally.way != Way::Stay);
-        }
-        let (mut nodes, mut before) = ([0; CHECKPOINT_LEGS + 1], 0);
-        for (node, &(offset, until)) in nodes.iter_mut().zip(&moves[..found]) {
-            *node = self.stack.top;
-            self.stack.run(until - std::mem::replace(&mut before, until));
-            let Tally { way, site, token, .. } = &mut self.tallies[legs[offset].0 as usize];
-            let taken = match way {
-                Way::Call => { self.stack.call(site, *token); true }
-                Way::Return => self.stack.plain_return(*token),
-                Way::TailCall => self.stack.plain_tail_call(site, *token),
-                _ => false,
+        let (until, movers) = self.tally(legs, shared);
+        // The context before each move, and after the last.
+        let (mut nodes, mut moves) = ([0; CHECKPOINT_LEGS + 1], 0);
+        let (mut left, mut before) = (movers, 0);
+        while left != 0 {
+            let offset = left.trailing_zeros() as usize % CHECKPOINT_LEGS;
+            left &= left - 1;
+            nodes[moves] = self.stack.top;
+            moves += 1;
+            self.stack
+                .run(until[offset] - std::mem::replace(&mut before, until[offset]));
+            let Tally {
+                way, site, token, ..
+            } = &mut self.tallies[legs[offset].0 as usize];
+            let taken = if *way == Way::Call {
+                self.stack.call(site, *token);
+                true
+            } else if *way == Way::Return {
+                self.stack.plain_return(*token)
+            } else {
+                *way == Way::TailCall && self.stack.plain_tail_call(site, *token)
             };
             if !taken {
-                self.instructions = start + until;
+                self.instructions = start + until[offset];
                 self.take_step(legs[offset], run, range.start + offset, shared);
             }
         }
-        nodes[found] = self.stack.top;
-        self.stack.run(instructions - before);
-        self.instructions = start + instructions;
+        nodes[moves] = self.stack.top;
+        self.stack.run(until[legs.len() - 1] - before);
+        self.instructions = start + until[legs.len() - 1];
         if self.samples {
-            let movers = moves[..found].iter().fold(0, |bits, (offset, _)| bits | 1 << offset);
-            self.index.add_nodes(range, movers, &nodes[..=found]);
+            self.index.add_nodes(range, movers, &nodes[..=moves]);
+        }
+    }
+
+    /// Counts legs with no branch that their flow decides. Gives the instructions up to the end of
+    /// each, and a bit for each that moves the stack.
+    #[inline(always)]
+    fn tally(&mut self, legs: &[LegId], shared: &Shared<'_>) -> ([u64; CHECKPOINT_LEGS], u64) {
+        let (mut until, mut movers, mut instructions, mut offset) = ([0; CHECKPOINT_LEGS], 0, 0, 0);
+        loop {
+            let tallies = &mut self.tallies[..];
+            while let Some(tally) = legs
+                .get(offset)
+                .map(|leg| &mut tallies[leg.0 as usize])
+                .filter(|tally| tally.active)
+            {
+                tally.count += 1;
+                instructions += u64::from(tally.instructions);
+                until[offset % CHECKPOINT_LEGS] = instructions;
+                movers |= u64::from(tally.way != Way::Stay) << (offset % CHECKPOINT_LEGS);
+                offset += 1;
+            }
+            match legs.get(offset) {
+                Some(&leg) => self.first_in_stint(leg, shared),
+                None => return (until, movers),
+            }
         }
     }
 
@@ -287,7 +314,7 @@ impl Analyst {
     ) {
         for (index, &leg) in range.clone().zip(&legs[range]) {
             match self.tallies[leg.0 as usize] {
-                Tally { count: 0, .. } if run.passes => self.first_in_stint(leg, shared),
+                Tally { active: false, .. } if run.passes => self.first_in_stint(leg, shared),
                 Tally {
                     way: Way::Unknown, ..
                 } => self.learn(leg, shared),
@@ -302,18 +329,25 @@ impl Analyst {
                 0
             });
             let (moves, node) = (tally.way != Way::Stay, self.stack.top);
-if moves {
-    self.take_step(leg, run, index, shared);
-}
-if self.samples {
-    self.index.add_nodes(index..index + 1, moves.into(), &[node, self.stack.top][..=usize::from(moves)]);
-}
+            if moves {
+                self.take_step(leg, run, index, shared);
+            }
+            if self.samples {
+                self.index.add_nodes(
+                    index..index + 1,
+                    moves.into(),
+                    &[node, self.stack.top][..=usize::from(moves)],
+                );
+            }
         }
     }
 
     #[inline(never)]
     fn take_step(&mut self, leg: LegId, run: &Run, index: usize, shared: &Shared<'_>) {
-        let step = self.steps[leg.0 as usize];
+        let step = *self
+            .steps
+            .entry(leg)
+            .or_insert_with(|| Step::of(leg, shared.code(), &shared.functions));
         if shared.settings.calls || !self.stack.step(step, &shared.functions, run.passes) {
             self.stack
                 .defer(Deferred::Step(leg), self.position(run, index, shared));
@@ -326,7 +360,9 @@ if self.samples {
         if self.tallies[leg.0 as usize].way == Way::Unknown {
             self.learn(leg, shared);
         }
-        self.tallies[leg.0 as usize].site.forget();
+        let tally = &mut self.tallies[leg.0 as usize];
+        tally.site.forget();
+        tally.active = true;
     }
 
     fn learn(&mut self, leg: LegId, shared: &Shared<'_>) {
@@ -335,7 +371,7 @@ if self.samples {
             instructions: shared.code().leg(leg).instructions,
             ..Tally::default()
         };
-        self.steps[leg.0 as usize] = step;
+
         self.tallies[leg.0 as usize] = match step.action {
             _ if step.resumes_at.is_some() => Tally {
                 way: Way::Other,
@@ -346,12 +382,18 @@ if self.samples {
                 ..tally
             },
             Move::Call { callee, returns_to } => Tally {
-                way: Way::Call, site: CallSite::new(callee),
+                way: Way::Call,
+                site: CallSite::new(callee),
                 token: returns_to,
                 ..tally
             },
-            Move::Jump { target, .. } if target.is_entry && !target.is_start => Tally { way: Way::TailCall, site: CallSite::new(target.function), token: target.token, ..tally },
-Move::Return(Some(target)) => Tally {
+            Move::Jump { target, .. } if target.is_entry && !target.is_start => Tally {
+                way: Way::TailCall,
+                site: CallSite::new(target.function),
+                token: target.token,
+                ..tally
+            },
+            Move::Return(Some(target)) => Tally {
                 way: Way::Return,
                 token: target.token,
                 ..tally

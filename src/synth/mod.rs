@@ -1,6 +1,7 @@
 //! From legs to rows, instruction samples, counts and call stacks.
 
 mod analyst;
+mod coverage;
 mod ledger;
 mod order;
 mod piece;
@@ -10,9 +11,10 @@ mod spool;
 mod stack;
 
 pub use analyst::{Analysis, Analyst, Shared};
+pub use coverage::{BinaryCoverage, Coverage};
 pub use ledger::{Ledger, Located, StreamTotals, ThreadTotals};
 pub use order::{Slice, StintRecord, order_stints};
 pub use piece::Piece;
-pub use profile::{BinaryCoverage, BlockCount, Coverage, Edge, Profile};
+pub use profile::{BlockCount, Edge, Profile};
 pub use samples::{Hit, SampleIndex, Samples, Stretch};
 pub use stack::{Call, Context, StackIds, Stitcher};

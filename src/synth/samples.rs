@@ -71,7 +71,8 @@ impl SampleIndex {
     pub(super) fn add_nodes(&mut self, legs: Range<usize>, movers: u64, nodes: &[u32]) {
         let changes = (movers << 1 | 1) & u64::MAX >> (CHECKPOINT_LEGS - legs.len());
         self.changes[legs.start / CHECKPOINT_LEGS].0 |= changes << (legs.start % CHECKPOINT_LEGS);
-        self.nodes.extend_from_slice(&nodes[..nodes.len() - (movers >> (legs.len() - 1)) as usize]);
+        self.nodes
+            .extend_from_slice(&nodes[..nodes.len() - (movers >> (legs.len() - 1)) as usize]);
     }
 
     fn node(&self, leg: usize) -> u64 {
@@ -317,10 +318,7 @@ impl Sampler<'_> {
                 time: run.time,
             });
         }
-        let (seq, node) = (
-            piece.first_seq + run.row_of(leg),
-            self.index.node(leg),
-        );
+        let (seq, node) = (piece.first_seq + run.row_of(leg), self.index.node(leg));
         samples.hits.push(Hit {
             leg: piece.track.legs[leg],
             offset,

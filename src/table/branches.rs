@@ -36,9 +36,16 @@ pub fn branches(source: Source<'_>, pieces: &[Arc<Piece>]) -> Encoded {
             numbering.extend(who.space, rest, &mut numbers);
             circumstances.push(stream, who, run.ticks, run.time, legs.len());
             let first = (piece.first_seq + run.row_of(legs.start)) as i64;
-            match seqs.last_mut().filter(|last: &&mut Ramp| last.ends()[1] + 1 == first) {
+            match seqs
+                .last_mut()
+                .filter(|last: &&mut Ramp| last.ends()[1] + 1 == first)
+            {
                 Some(last) => last.len += legs.len(),
-                None => seqs.push(Ramp { first, step: 1, len: legs.len() }),
+                None => seqs.push(Ramp {
+                    first,
+                    step: 1,
+                    len: legs.len(),
+                }),
             }
         }
     }

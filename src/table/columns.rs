@@ -86,9 +86,9 @@ impl<'a> Circumstances<'a> {
         rows: usize,
     ) {
         match self.whos.items.last().zip(self.whos.lengths.last_mut()) {
-Some(((_, last), length)) if std::ptr::eq(*last, who) => *length += rows as u32,
-_ => self.whos.push((stream, who), rows),
-}
+            Some(((_, last), length)) if std::ptr::eq(*last, who) => *length += rows as u32,
+            _ => self.whos.push((stream, who), rows),
+        }
         self.times.push((ticks, time), rows);
     }
 

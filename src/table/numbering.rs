@@ -35,19 +35,19 @@ impl Numbering {
 
     pub fn extend(&mut self, space: SpaceId, legs: &[LegId], numbers: &mut Vec<u32>) {
         let (start, tag) = (numbers.len(), tag(space));
-numbers.resize(start + legs.len(), 0);
-let mut rest = legs.iter().zip(&mut numbers[start..]);
-loop {
-    // The table is borrowed anew only after a leg that changes it, which keeps this loop tight.
-    let latest = &self.latest[..];
-    let new = rest.find_map(|(&leg, number)| {
-        let seen_in;
-        (seen_in, *number) = latest[leg.0 as usize];
-        (seen_in != tag).then_some((leg, number))
-    });
-    let Some((leg, number)) = new else { return };
-    *number = self.renumber(space, leg);
-}
+        numbers.resize(start + legs.len(), 0);
+        let mut rest = legs.iter().zip(&mut numbers[start..]);
+        loop {
+            // The table is borrowed anew only after a leg that changes it, which keeps this loop tight.
+            let latest = &self.latest[..];
+            let new = rest.find_map(|(&leg, number)| {
+                let seen_in;
+                (seen_in, *number) = latest[leg.0 as usize];
+                (seen_in != tag).then_some((leg, number))
+            });
+            let Some((leg, number)) = new else { return };
+            *number = self.renumber(space, leg);
+        }
     }
 
     /// A number for a row that is like no other.

@@ -8,18 +8,18 @@ use crate::schema::Table;
 use crate::synth::{BlockCount, Call, Context, Edge};
 
 pub fn blocks(source: Source<'_>, rows: &[BlockCount]) -> Encoded {
+    let past = |row: &BlockCount, bytes: u32| {
+        row.place
+            .address
+            .map(|first| first.0.wrapping_add(bytes.into()))
+    };
     let mut group = source.row_group(Table::Blocks, rows.len());
     (group.columns(rows, Shape::Each))
         .put("pid", |row| row.pid)
-        .put_place("", source.shared.code(), |row| &row.block.first)
-        .put("end_address", |row| {
-            row.block
-                .first
-                .address
-                .map(|first| first.0.wrapping_add(row.block.bytes))
-        })
+        .put_place("", source.shared.code(), |row| &row.place)
+        .put("end_address", |row| past(row, row.block.bytes))
         .put("last_address", |row| {
-            row.block.last.address.or(row.block.first.address)
+            past(row, row.block.bytes - u32::from(row.block.last_size))
         })
         .put("insn_count", |row| row.block.instructions)
         .put("executions", |row| row.executions);

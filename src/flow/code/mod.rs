@@ -3,17 +3,16 @@
 //! Threads number these in racing order, so no output may depend on the numbers.
 
 mod leg;
+mod numbered;
 mod walk;
 
-use std::hash::{BuildHasher, Hash};
-use std::sync::{Arc, Mutex};
-
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use std::sync::Arc;
 
 use crate::address::{BinaryAddress, FileOffset};
 use crate::binary::Binary;
 use crate::isa::{self, Instruction, Isa};
 pub use leg::{Kind, Leg, Rules, Spot, exception_flags, flags};
+pub use numbered::Numbered;
 pub use walk::{Met, Walk};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -93,22 +92,38 @@ pub struct LegFacts {
 }
 
 /// Part of a leg, up to a waypoint or the leg's end.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Block {
-    pub start: Spot,
-    pub isa: Isa,
-    pub first: Place,
-    pub last: Place,
-    pub bytes: u64,
+    pub start: u64,
+    pub module: ModuleId,
+    pub bytes: u32,
     pub instructions: u32,
-    /// The branch at its end, if that was not taken: its kind, and its target if it is direct.
-    pub untaken: Option<(Kind, Place)>,
+    pub last_size: u8,
+    pub isa: Isa,
+    /// What its last instruction is, if that is a branch.
+    pub branch: Option<Kind>,
+}
+
+impl Block {
+    pub fn first(&self) -> Spot {
+        Spot {
+            module: self.module,
+            offset: self.start,
+        }
+    }
+
+    pub fn last(&self) -> Spot {
+        Spot {
+            module: self.module,
+            offset: self.start + u64::from(self.bytes - u32::from(self.last_size)),
+        }
+    }
 }
 
 pub struct Code {
-    binaries: Numbered<usize, Arc<Binary>>,
-    modules: Numbered<Shape, Module>,
-    legs: Numbered<Leg, LegFacts>,
+    binaries: Numbered<Arc<Binary>>,
+    modules: Numbered<Module>,
+    legs: Numbered<LegFacts>,
 }
 
 impl Default for Code {
@@ -131,7 +146,8 @@ impl Default for Code {
 
 impl Code {
     pub fn binary_id(&self, binary: Arc<Binary>) -> BinaryId {
-        BinaryId(self.binaries.number(Arc::as_ptr(&binary).addr(), || binary))
+        let identity = |binary: &Arc<Binary>| Arc::as_ptr(binary).addr();
+        BinaryId(self.binaries.number(identity(&binary), identity, || binary))
     }
 
     pub fn binary(&self, id: BinaryId) -> &Binary {
@@ -142,7 +158,10 @@ impl Code {
         let binary = shape
             .binary
             .map(|id| self.binaries.values[id.0 as usize].clone());
-        ModuleId(self.modules.number(shape, || Module { shape, binary }))
+        ModuleId(
+            self.modules
+                .number(shape, |module| module.shape, || Module { shape, binary }),
+        )
     }
 
     pub fn module(&self, id: ModuleId) -> &Module {
@@ -150,15 +169,22 @@ impl Code {
     }
 
     pub fn leg_id(&self, leg: Leg) -> LegId {
-        LegId(self.legs.number(leg, || LegFacts {
+        LegId(self.legs.number(
             leg,
-            from: if leg.kind == Kind::TraceBegin {
-                Place::default()
-            } else {
-                self.place(leg.source())
+            |facts| facts.leg,
+            || {
+                let from = if leg.kind == Kind::TraceBegin {
+                    Place::default()
+                } else {
+                    self.place(leg.source())
+                };
+                let to = leg
+                    .to
+                    .map(|to| self.place_near(to, (leg.source(), &from)))
+                    .unwrap_or_default();
+                LegFacts { leg, from, to }
             },
-            to: leg.to.map(|to| self.place(to)).unwrap_or_default(),
-        }))
+        ))
     }
 
     #[inline]
@@ -238,87 +264,66 @@ impl Code {
         )
     }
 
-    /// Visits a leg's blocks in order.
-    pub fn blocks(&self, id: LegId, mut visit: impl FnMut(Block)) {
-        let LegFacts { leg, from, .. } = self.facts(id);
+    /// Visits a leg's blocks in order, each with whether it ends in a branch that was not taken.
+    pub fn blocks(&self, leg: &Leg, mut visit: impl FnMut(Block, bool)) {
         let module = self.module(leg.module);
-        let spot = |offset| Spot {
-            module: leg.module,
-            offset,
-        };
-        // Most blocks lie in the function of the leg's last instruction.
-        let home = from
-            .binary
-            .zip(from.function)
-            .map(|(b, f)| &self.binary(b).functions()[f as usize]);
-        let place = |offset: u64| match (home, from.address) {
-            (Some(home), Some(source)) => {
-                let address = source
-                    .0
-                    .wrapping_add(offset.wrapping_sub(leg.source().offset));
-                match address.wrapping_sub(home.address.0) < home.size {
-                    true => Place {
-                        address: Some(BinaryAddress(address)),
-                        ..*from
-                    },
-                    false => self.place(spot(offset)),
-                }
-            }
-            _ => self.place(spot(offset)),
-        };
-        let mut walk = Walk::new(spot(leg.start), leg.isa, leg.rules);
+        let mut walk = Walk::new(
+            Spot {
+                module: leg.module,
+                offset: leg.start,
+            },
+            leg.isa,
+            leg.rules,
+        );
         while walk.next < leg.end {
-            let before = walk;
+            let (start, before) = (walk.next, walk.instructions);
             let stop = |walk: &Walk, met: &Instruction| {
                 walk.next >= leg.end || leg.rules.is_waypoint(met.class)
             };
-            let met = walk.advance(module, stop);
-            if walk.next == before.next {
+            let Some(met) = walk.advance(module, stop) else {
                 return;
-            }
-            let taken = walk.next >= leg.end && leg.kind.is_branch();
-            let untaken = met.filter(|_| !taken).and_then(|met| {
-                let target = met.instruction.target.map(|(offset, _)| offset);
-                let inside = target.filter(|&offset| offset < module.shape.len);
-                Some((met.branch_kind()?, inside.map(place).unwrap_or_default()))
-            });
-            visit(Block {
-                start: spot(before.next),
+            };
+            let block = Block {
+                start,
+                module: leg.module,
+                bytes: (walk.next - start) as u32,
+                instructions: walk.instructions - before,
+                last_size: met.instruction.size,
                 isa: leg.isa,
-                first: place(before.next),
-                last: place(walk.leg(Kind::Silent).source().offset),
-                bytes: walk.next - before.next,
-                instructions: walk.instructions - before.instructions,
-                untaken,
-            });
+                branch: met.branch_kind(),
+            };
+            let taken = walk.next >= leg.end && leg.kind.is_branch();
+            visit(block, block.branch.is_some() && !taken);
         }
     }
-}
 
-/// Gives equal keys one number, under which any thread reads the value without a lock.
-pub struct Numbered<K, V> {
-    shards: [Mutex<FxHashMap<K, u32>>; 32],
-    pub values: boxcar::Vec<V>,
-}
-
-impl<K, V> Default for Numbered<K, V> {
-    fn default() -> Self {
-        Self {
-            shards: Default::default(),
-            values: boxcar::Vec::new(),
-        }
+    /// Where the branch that ends a block goes, if it is direct and stays in its module.
+    pub fn target(&self, block: &Block) -> Option<Spot> {
+        let (module, last) = (self.module(block.module), block.last());
+        let (offset, _) = module.instruction(last.offset, block.isa)?.target?;
+        (offset < module.shape.len).then_some(Spot { offset, ..last })
     }
-}
 
-impl<K: Hash + Eq, V> Numbered<K, V> {
-    pub fn number(&self, key: K, value: impl FnOnce() -> V) -> u32 {
-        // The map itself uses the lowest and the highest bits.
-        let shard = (FxBuildHasher.hash_one(&key) >> 32) as usize % self.shards.len();
-        let mut numbers = self.shards[shard]
-            .lock()
-            .expect("no thread panics while numbering");
-        *numbers
-            .entry(key)
-            .or_insert_with(|| self.values.push(value()) as u32)
+    /// `place`, for a spot that is likely in the same function as one whose place is `known`.
+    pub fn place_near(&self, spot: Spot, (near, known): (Spot, &Place)) -> Place {
+        let address = known.address.map(|address| {
+            address
+                .0
+                .wrapping_add(spot.offset.wrapping_sub(near.offset))
+        });
+        let home = known
+            .binary
+            .zip(known.function)
+            .map(|(id, index)| &self.binary(id).functions()[index as usize]);
+        match address
+            .zip(home)
+            .filter(|(address, home)| address.wrapping_sub(home.address.0) < home.size)
+        {
+            Some((address, _)) if spot.module == near.module => Place {
+                address: Some(BinaryAddress(address)),
+                ..*known
+            },
+            _ => self.place(spot),
+        }
     }
 }

@@ -122,12 +122,12 @@ impl Sink for Walker<'_> {
             let (mut cursor, mut written) = (self.cursor, 0);
             while count > 0 {
                 let link = links[2 * cursor as usize + (outcomes & 1) as usize];
-                if link.next >= Link::FAR {
+                if link.next >= Link::NO_BRANCH {
                     break;
                 }
                 // Outcomes are hard to predict, so the store is made either way.
                 room[written % 32].write(link.leg);
-                written += usize::from(link.leg != Link::NO_LEG);
+                written += (outcomes & 1) as usize;
                 (cursor, outcomes, count) = (link.next, outcomes >> 1, count - 1);
             }
             // SAFETY: that many elements of the spare capacity were written just above.

@@ -3,7 +3,7 @@
 use super::{AWAITING, AWAITING_SLOWLY, ExecutedRange, OFF, PENDING, Walker};
 use crate::coresight::Sink;
 use crate::flow::cache::{FIRST_NODE, Link};
-use crate::flow::code::{Kind, Leg, Met, Spot, Walk, flags};
+use crate::flow::code::{Kind, Leg, LegId, Met, Spot, Walk, flags};
 use crate::gap::GapReason;
 use crate::isa::{Class, Isa};
 
@@ -47,9 +47,17 @@ impl Walker<'_> {
 
     fn link(&mut self, index: usize, walk: &Walk, met: &Met, taken: bool) -> Link {
         let Some(kind) = met.branch_kind().filter(|_| taken) else {
-            return Link {
-                next: self.cache.add(*walk),
-                leg: Link::NO_LEG,
+            let node = self.cache.add(*walk);
+            return if taken {
+                Link {
+                    next: Link::NO_BRANCH,
+                    leg: LegId(node),
+                }
+            } else {
+                Link {
+                    next: node,
+                    leg: Link::NO_LEG,
+                }
             };
         };
         let mut leg = self.branch(walk, kind);
@@ -91,8 +99,12 @@ impl Walker<'_> {
 
     fn follow(&mut self, index: usize, at: u64) {
         let link = self.cache.links[index];
-        self.cursor = link.next;
-        if link.leg == Link::NO_LEG {
+        self.cursor = if link.next == Link::NO_BRANCH {
+            link.leg.0
+        } else {
+            link.next
+        };
+        if link.leg == Link::NO_LEG || link.next == Link::NO_BRANCH {
             return;
         }
         self.track.legs.push(link.leg);

@@ -28,7 +28,6 @@ pub struct Function {
     pub start: Option<BinaryAddress>,
     /// In `Binary::functions`; `None` if only a call tells that a function starts there.
     pub index: Option<u32>,
-    
 }
 
 impl Function {
@@ -38,7 +37,7 @@ impl Function {
 }
 
 #[derive(Default)]
-pub struct Functions(Numbered<Function, (Function, OnceLock<u64>)>);
+pub struct Functions(Numbered<(Function, OnceLock<u64>)>);
 
 impl Functions {
     /// The function that holds `place`, or else that starts there if it was `called`.
@@ -53,10 +52,11 @@ impl Functions {
                 .map(|known| known.address)
                 .or(place.address.filter(|_| called)),
             index: place.function,
-            
         };
-        let number = self.0.number(function, || (function, OnceLock::new()));
-FunctionId(number << 1 | u32::from(known.is_some_and(|known| known.is_plt)))
+        let number = self
+            .0
+            .number(function, |known| known.0, || (function, OnceLock::new()));
+        FunctionId(number << 1 | u32::from(known.is_some_and(|known| known.is_plt)))
     }
 
     pub fn get(&self, id: FunctionId) -> &Function {

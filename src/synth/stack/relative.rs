@@ -43,7 +43,11 @@ pub struct CallSite {
 
 impl CallSite {
     pub fn new(callee: FunctionId) -> Self {
-        Self { callee, parent: u32::MAX, child: 0 }
+        Self {
+            callee,
+            parent: u32::MAX,
+            child: 0,
+        }
     }
 
     /// Contexts are numbered anew in each piece.
@@ -101,10 +105,18 @@ impl RelativeStack {
     /// The context in which `parent` calls `function`.
     #[inline(never)]
     fn child(&mut self, parent: u32, function: FunctionId) -> u32 {
-        *self.children.entry(u64::from(parent) << 32 | u64::from(function.0)).or_insert_with(|| {
-            self.nodes.push(Node { parent, function, calls: 0, instructions: 0 });
-            self.nodes.len() as u32 - 1
-        })
+        *self
+            .children
+            .entry(u64::from(parent) << 32 | u64::from(function.0))
+            .or_insert_with(|| {
+                self.nodes.push(Node {
+                    parent,
+                    function,
+                    calls: 0,
+                    instructions: 0,
+                });
+                self.nodes.len() as u32 - 1
+            })
     }
 
     #[inline(always)]
@@ -112,7 +124,12 @@ impl RelativeStack {
         if site.parent != parent {
             (site.parent, site.child) = (parent, self.child(parent, site.callee));
         }
-        self.frames.push(Frame { function: site.callee, entry, returns_to, node: site.child });
+        self.frames.push(Frame {
+            function: site.callee,
+            entry,
+            returns_to,
+            node: site.child,
+        });
         self.nodes[site.child as usize].calls += 1;
         self.top = site.child;
     }
@@ -125,13 +142,20 @@ impl RelativeStack {
     /// Takes a jump to the start of a function from a frame that was called, if this is one.
     #[inline(always)]
     pub fn plain_tail_call(&mut self, site: &mut CallSite, target: Token) -> bool {
-        let plain = |top: &&Frame| top.entry == Entry::Call && top.function != site.callee && top.returns_to != target;
+        let plain = |top: &&Frame| {
+            top.entry == Entry::Call && top.function != site.callee && top.returns_to != target
+        };
         let Some(&top) = self.frames.last().filter(plain) else {
             return false;
         };
         if top.function.is_plt() {
             self.frames.pop();
-            self.enter(self.nodes[top.node as usize].parent, site, Entry::Call, top.returns_to);
+            self.enter(
+                self.nodes[top.node as usize].parent,
+                site,
+                Entry::Call,
+                top.returns_to,
+            );
         } else {
             self.enter(top.node, site, Entry::Tail, NOWHERE);
         }
@@ -141,8 +165,13 @@ impl RelativeStack {
     /// Takes a return to the caller of the top chain, if this is one.
     #[inline(always)]
     pub fn plain_return(&mut self, target: Token) -> bool {
-        let base = self.frames.iter().rposition(|frame| frame.entry != Entry::Tail);
-        let Some(base) = base.filter(|&base| self.frames[base].entry == Entry::Call && self.frames[base].returns_to == target) else {
+        let base = self
+            .frames
+            .iter()
+            .rposition(|frame| frame.entry != Entry::Tail);
+        let Some(base) = base.filter(|&base| {
+            self.frames[base].entry == Entry::Call && self.frames[base].returns_to == target
+        }) else {
             return false;
         };
         self.top = self.nodes[self.frames[base].node as usize].parent;

@@ -45,7 +45,7 @@ pub enum Move {
     Begin(Target),
 }
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug)]
 pub struct Step {
     pub action: Move,
     /// If trace ends with this leg: where the thread goes on.

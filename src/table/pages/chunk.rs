@@ -57,7 +57,13 @@ impl DataPage {
     }
 
     /// `finish` adds the values to a page that has its levels, and compresses it.
-    pub fn compressing(column: &ColumnDescriptor, presence: &Presence, lists: Option<&Lists>, encoding: Encoding, finish: impl FnOnce(&mut Vec<u8>) -> Bytes) -> Self {
+    pub fn compressing(
+        column: &ColumnDescriptor,
+        presence: &Presence,
+        lists: Option<&Lists>,
+        encoding: Encoding,
+        finish: impl FnOnce(&mut Vec<u8>) -> Bytes,
+    ) -> Self {
         thread_local! {
             static PAGE: RefCell<Vec<u8>> = RefCell::default();
         }
@@ -65,7 +71,13 @@ impl DataPage {
             page.clear();
             let (levels, nulls) = presence.put_levels(column, lists, page);
             let bytes = finish(page);
-            Self { bytes, uncompressed_len: page.len(), encoding, levels, nulls }
+            Self {
+                bytes,
+                uncompressed_len: page.len(),
+                encoding,
+                levels,
+                nulls,
+            }
         })
     }
 }

@@ -30,32 +30,57 @@ impl Compressor {
     fn new() -> Self {
         // SAFETY: the context is checked before it is used.
         unsafe {
-            let context = NonNull::new(sys::ZSTD_createCCtx()).expect("there is memory for a zstd context");
-            let set = |parameter, value| sys::ZSTD_CCtx_setParameter(context.as_ptr(), parameter, value);
+            let context =
+                NonNull::new(sys::ZSTD_createCCtx()).expect("there is memory for a zstd context");
+            let set =
+                |parameter, value| sys::ZSTD_CCtx_setParameter(context.as_ptr(), parameter, value);
             set(ZSTD_cParameter::ZSTD_c_compressionLevel, LEVEL);
             set(ZSTD_cParameter::ZSTD_c_windowLog, WINDOW_BITS as i32);
             set(ZSTD_cParameter::ZSTD_c_minMatch, SHORTEST_REPEAT as i32);
-            Self { context, sequences: Vec::new(), frame: Vec::new() }
+            Self {
+                context,
+                sequences: Vec::new(),
+                frame: Vec::new(),
+            }
         }
     }
 
     /// With `searched`, zstd is given `sequences` and looks for no matches itself.
     fn compress(&mut self, page: &[u8], searched: bool) -> Bytes {
         self.frame.clear();
-        self.frame.reserve(zstd::zstd_safe::compress_bound(page.len()));
-        let (context, frame, room) = (self.context.as_ptr(), self.frame.as_mut_ptr().cast(), self.frame.capacity());
+        self.frame
+            .reserve(zstd::zstd_safe::compress_bound(page.len()));
+        let (context, frame, room) = (
+            self.context.as_ptr(),
+            self.frame.as_mut_ptr().cast(),
+            self.frame.capacity(),
+        );
         let (source, sequences) = (page.as_ptr().cast(), &self.sequences);
         // SAFETY: each pointer comes with its buffer's length, the sequences lie within the page
         // (see `compressed_with`), and zstd has written as many bytes as it says.
         unsafe {
             let written = match searched {
                 true => {
-                    sys::ZSTD_CCtx_reset(context, sys::ZSTD_ResetDirective::ZSTD_reset_session_only);
-                    sys::ZSTD_compressSequences(context, frame, room, sequences.as_ptr(), sequences.len(), source, page.len())
+                    sys::ZSTD_CCtx_reset(
+                        context,
+                        sys::ZSTD_ResetDirective::ZSTD_reset_session_only,
+                    );
+                    sys::ZSTD_compressSequences(
+                        context,
+                        frame,
+                        room,
+                        sequences.as_ptr(),
+                        sequences.len(),
+                        source,
+                        page.len(),
+                    )
                 }
                 false => sys::ZSTD_compressCCtx(context, frame, room, source, page.len(), LEVEL),
             };
-            assert!(sys::ZSTD_isError(written) == 0, "zstd has room for any page");
+            assert!(
+                sys::ZSTD_isError(written) == 0,
+                "zstd has room for any page"
+            );
             self.frame.set_len(written);
         }
         Bytes::copy_from_slice(&self.frame)
@@ -80,13 +105,25 @@ pub fn compressed(page: &[u8]) -> Bytes {
 pub fn compressed_with(page: &[u8], repeats: impl Iterator<Item = Repeat>) -> Bytes {
     COMPRESSOR.with_borrow_mut(|compressor| {
         let mut covered = 0;
-        let usable = repeats.filter(|repeat| repeat.len >= SHORTEST_REPEAT && repeat.distance >> WINDOW_BITS == 0);
+        let usable = repeats
+            .filter(|repeat| repeat.len >= SHORTEST_REPEAT && repeat.distance >> WINDOW_BITS == 0);
         compressor.sequences.clear();
-        compressor.sequences.extend(usable.map(|Repeat { at, distance, len }| {
-            assert!(covered <= at && (1..=at).contains(&distance) && (at + len) as usize <= page.len());
-            let literals = at - std::mem::replace(&mut covered, at + len);
-            ZSTD_Sequence { offset: distance, litLength: literals, matchLength: len, rep: 0 }
-        }));
+        compressor
+            .sequences
+            .extend(usable.map(|Repeat { at, distance, len }| {
+                assert!(
+                    covered <= at
+                        && (1..=at).contains(&distance)
+                        && (at + len) as usize <= page.len()
+                );
+                let literals = at - std::mem::replace(&mut covered, at + len);
+                ZSTD_Sequence {
+                    offset: distance,
+                    litLength: literals,
+                    matchLength: len,
+                    rep: 0,
+                }
+            }));
         compressor.compress(page, !compressor.sequences.is_empty())
     })
 }
@@ -114,4 +151,3 @@ pub fn stored(bytes: &[u8]) -> Vec<u8> {
         }
     }
 }
-

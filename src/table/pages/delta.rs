@@ -49,9 +49,18 @@ fn put_block(out: &mut Vec<u8>, deltas: &[i64]) {
     }
 }
 
-fn put_all<const N: usize>(out: &mut Vec<u8>, values: impl Iterator<Item = [u8; N]>) -> usize {
+fn put_all<const N: usize>(
+    out: &mut Vec<u8>,
+    values: impl ExactSizeIterator<Item = [u8; N]>,
+) -> usize {
     let start = out.len();
-    out.extend(values.flatten());
+    out.resize(start + N * values.len(), 0);
+    out[start..]
+        .as_chunks_mut()
+        .0
+        .iter_mut()
+        .zip(values)
+        .for_each(|(slot, value)| *slot = value);
     start
 }
 

@@ -22,8 +22,8 @@ use crate::schema::Table;
 pub use cell::Cell;
 use cell::{Dictionary, NULL, Value};
 pub use chunk::{Chunk, schema_of};
-pub use compress::stored;
 use chunk::{DataPage, Extremes};
+pub use compress::stored;
 pub use delta::Ramp;
 pub use levels::Lists;
 use levels::{Hybrid, Presence};
@@ -221,8 +221,10 @@ impl RowGroup {
             // reject a dictionary of strings that holds one twice.
             let (dictionary, codes) = match shape {
                 Shape::Picked(_) if !is_text => Dictionary::one_for_each(&column, values),
-// Times only grow, and looking for repeats among them is in vain.
-Shape::Runs(_) if matches!(name, "time" | "ticks") => Dictionary::one_for_each(&column, values),
+                // Times only grow, and looking for repeats among them is in vain.
+                Shape::Runs(_) if matches!(name, "time" | "ticks") => {
+                    Dictionary::one_for_each(&column, values)
+                }
                 _ => Dictionary::distinct(&column, values.iter().copied()),
             };
             let page = match shape {

@@ -13,6 +13,7 @@ use super::chunk::DataPage;
 use super::compress::{SHORTEST_REPEAT, compressed_with};
 use super::levels::{Lists, Presence, put_packed_header};
 use super::repeats::{self, Repeat, common_bytes};
+use crate::cpu::vectorised;
 
 /// Repeats are copied in steps of this size, which may overshoot.
 const STEP_BYTES: usize = 32;
@@ -26,7 +27,11 @@ pub struct Picks {
 
 impl Picks {
     pub fn new(items: Vec<u32>) -> Self {
-        Self { items, repeats: OnceCell::new(), pages: RefCell::default() }
+        Self {
+            items,
+            repeats: OnceCell::new(),
+            pages: RefCell::default(),
+        }
     }
 
     pub fn len(&self) -> usize {
@@ -42,63 +47,118 @@ impl Picks {
     }
 
     /// `codes` gives each item's place among that many dictionary `entries`.
-    pub(super) fn page(&self, column: &ColumnDescriptor, codes: Vec<u32>, entries: usize, lists: Option<&Lists>) -> DataPage {
+    pub(super) fn page(
+        &self,
+        column: &ColumnDescriptor,
+        codes: Vec<u32>,
+        entries: usize,
+        lists: Option<&Lists>,
+    ) -> DataPage {
         let optional = column.self_type().is_optional();
         let mut pages = self.pages.borrow_mut();
-        if let Some((.., page)) = pages.iter().find(|known| known.1 == optional && known.0 == codes) {
+        if let Some((.., page)) = pages
+            .iter()
+            .find(|known| known.1 == optional && known.0 == codes)
+        {
             return page.clone();
         }
-        let (rows, nulls) = (self.len(), codes.iter().filter(|&&code| code == NULL).count());
-        let bitmap = (nulls > 0).then(|| Bitmap::new(rows, self.repeats(), |row| codes[self.items[row] as usize] != NULL));
-        let present = bitmap.as_ref().map_or(rows, |bitmap| bitmap.rank(rows as u32) as usize);
+        let (rows, nulls) = (
+            self.len(),
+            codes.iter().filter(|&&code| code == NULL).count(),
+        );
+        let is_present = |row: usize| codes[self.items[row] as usize] != NULL;
+        let bitmap = (nulls > 0).then(|| {
+            vectorised(
+                #[inline(always)]
+                || Bitmap::new(rows, self.repeats(), is_present),
+            )
+        });
+        let present = bitmap
+            .as_ref()
+            .map_or(rows, |bitmap| bitmap.rank(rows as u32) as usize);
         let presence = match &bitmap {
             None => Presence::All(rows),
-            Some(bitmap) => Presence::Bits { bitmap: bitmap.bytes(rows), len: rows, present },
+            Some(bitmap) => Presence::Bits {
+                bitmap: bitmap.bytes(rows),
+                len: rows,
+                present,
+            },
         };
         let width = match entries {
             ..=0x100 => 1,
             0x101..=0x1_0000 => 2,
             _ => 4,
         };
-        let page = DataPage::compressing(column, &presence, lists, Encoding::RLE_DICTIONARY, |page| {
-            let mut repeats = repeats::find(page);
-            page.push(8 * width as u8);
-            put_packed_header(page, present.div_ceil(8));
-            let (start, first_value) = (page.len(), repeats.len());
-            page.resize(start + width * present.next_multiple_of(8) + STEP_BYTES, 0);
-            let fill = [Self::fill::<1>, Self::fill::<2>, Self::fill::<4>][width / 2];
-            fill(self, &codes, bitmap.as_ref(), page, start, &mut repeats);
-            page[start + width * present..].fill(0);
-            page.truncate(page.len() - STEP_BYTES);
-            if entries + nulls < codes.len() {
-                lengthen(page, &mut repeats, first_value);
-            }
-            compressed_with(page, repeats.into_iter())
-        });
+        let page =
+            DataPage::compressing(column, &presence, lists, Encoding::RLE_DICTIONARY, |page| {
+                let mut repeats = repeats::find(page);
+                page.push(8 * width as u8);
+                put_packed_header(page, present.div_ceil(8));
+                let (start, first_value) = (page.len(), repeats.len());
+                page.resize(start + width * present.next_multiple_of(8) + STEP_BYTES, 0);
+                vectorised(
+                    #[inline(always)]
+                    || match width {
+                        1 => self.fill::<1>(&codes, bitmap.as_ref(), page, start, &mut repeats),
+                        2 => self.fill::<2>(&codes, bitmap.as_ref(), page, start, &mut repeats),
+                        _ => self.fill::<4>(&codes, bitmap.as_ref(), page, start, &mut repeats),
+                    },
+                );
+                page[start + width * present..].fill(0);
+                page.truncate(page.len() - STEP_BYTES);
+                if entries + nulls < codes.len() {
+                    lengthen(page, &mut repeats, first_value);
+                }
+                compressed_with(page, repeats.into_iter())
+            });
         pages.push((codes, optional, page.clone()));
         page
     }
 
     /// Writes the codes of `N` bytes from `start` on, and adds their repeats in the page's terms.
-    fn fill<const N: usize>(&self, codes: &[u32], bitmap: Option<&Bitmap>, page: &mut [u8], start: usize, repeats: &mut Vec<Repeat>) {
-        let rank = |row: u32| bitmap.map_or(row, |bitmap| bitmap.rank(row));
+    #[inline(always)]
+    fn fill<const N: usize>(
+        &self,
+        codes: &[u32],
+        bitmap: Option<&Bitmap>,
+        page: &mut [u8],
+        start: usize,
+        repeats: &mut Vec<Repeat>,
+    ) {
         let (mut row, mut at) = (0, start);
         repeats.reserve(self.repeats().len());
-        for repeat in self.repeats().iter().chain([&Repeat { at: self.len() as u32, distance: 0, len: 0 }]) {
+        for repeat in self.repeats().iter().chain([&Repeat {
+            at: self.len() as u32,
+            distance: 0,
+            len: 0,
+        }]) {
             for &item in &self.items[row..repeat.at as usize] {
                 let code = codes[item as usize];
                 page[at..at + N].copy_from_slice(&code.to_le_bytes()[..N]);
                 at += N * usize::from(code != NULL);
             }
             row = repeat.end();
-            let source = start + N * rank(repeat.at - repeat.distance) as usize;
-            let end = start + N * rank(row as u32) as usize;
+            let source = start + N * rank(bitmap, repeat.at - repeat.distance) as usize;
+            let end = start + N * rank(bitmap, row as u32) as usize;
             if at < end {
-                repeats.push(Repeat { at: at as u32, distance: (at - source) as u32, len: (end - at) as u32 });
+                repeats.push(Repeat {
+                    at: at as u32,
+                    distance: (at - source) as u32,
+                    len: (end - at) as u32,
+                });
                 copy_forwards(page, source, at, end);
                 at = end;
             }
         }
+    }
+}
+
+/// The values before a row.
+#[inline(always)]
+fn rank(bitmap: Option<&Bitmap>, row: u32) -> u32 {
+    match bitmap {
+        Some(bitmap) => bitmap.rank(row),
+        None => row,
     }
 }
 
@@ -125,7 +185,11 @@ fn lengthen(page: &[u8], repeats: &mut Vec<Repeat>, first: usize) {
         let (at, known) = (covered.max(repeat.at as usize), repeat.end());
         let end = known + common_bytes(page, known - repeat.distance as usize, known);
         if end - at >= SHORTEST_REPEAT as usize {
-            repeats[kept] = Repeat { at: at as u32, len: (end - at) as u32, ..repeat };
+            repeats[kept] = Repeat {
+                at: at as u32,
+                len: (end - at) as u32,
+                ..repeat
+            };
             (kept, covered) = (kept + 1, end);
         }
     }

@@ -26,8 +26,14 @@ impl Repeat {
 
 #[inline(always)]
 fn slot<const N: usize>(bytes: &[u8]) -> usize {
-    let words = bytes[..N].as_chunks().0.iter().map(|word| u64::from_le_bytes(*word));
-    let mixed = words.fold(0_u64, |mixed, word| mixed.rotate_left(13).wrapping_add(word));
+    let words = bytes[..N]
+        .as_chunks()
+        .0
+        .iter()
+        .map(|word| u64::from_le_bytes(*word));
+    let mixed = words.fold(0_u64, |mixed, word| {
+        mixed.rotate_left(13).wrapping_add(word)
+    });
     ((mixed ^ mixed >> 29).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - TABLE_BITS)) as usize
 }
 
@@ -43,7 +49,11 @@ pub fn common_bytes(bytes: &[u8], earlier: usize, at: usize) -> usize {
         }
         same += size_of::<u128>();
     }
-    same + a[same..].iter().zip(&b[same..]).take_while(|(a, b)| a == b).count()
+    same + a[same..]
+        .iter()
+        .zip(&b[same..])
+        .take_while(|(a, b)| a == b)
+        .count()
 }
 
 /// In order, and none overlapping the next.
@@ -55,7 +65,11 @@ pub fn find<T: Pod + Eq>(items: &[T]) -> Vec<Repeat> {
     let (mut short, mut long) = (vec![0_u32; 1 << TABLE_BITS], vec![0_u32; 1 << TABLE_BITS]);
     let mut candidates = |at: usize| {
         let key = &bytes[at * size..][..LONG_KEY];
-        [&mut long[slot::<LONG_KEY>(key)], &mut short[slot::<SHORT_KEY>(key)]].map(|seen| std::mem::replace(seen, at as u32) as usize)
+        [
+            &mut long[slot::<LONG_KEY>(key)],
+            &mut short[slot::<SHORT_KEY>(key)],
+        ]
+        .map(|seen| std::mem::replace(seen, at as u32) as usize)
     };
     let (mut repeats, mut at, mut matched) = (Vec::new(), 1, 0);
     let last = (bytes.len() - LONG_KEY) / size;
@@ -74,7 +88,11 @@ pub fn find<T: Pod + Eq>(items: &[T]) -> Vec<Repeat> {
         while at > matched.max(distance) && items[at - 1] == items[at - 1 - distance] {
             (at, len) = (at - 1, len + 1);
         }
-        repeats.push(Repeat { at: at as u32, distance: distance as u32, len: len as u32 });
+        repeats.push(Repeat {
+            at: at as u32,
+            distance: distance as u32,
+            len: len as u32,
+        });
         (at, matched) = (at + len, at + len);
         for inside in [found_at + 1, at - 1] {
             if inside <= last {
