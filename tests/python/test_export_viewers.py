@@ -18,7 +18,7 @@ SOURCES = Path(__file__).resolve().parent / "viewers"
 FLAMEGRAPH = "/usr/share/perl5/Devel/NYTProf/flamegraph.pl"
 EVERYTHING = ("--calls", "--itrace=i1000il16")
 NAME = """coalesce(symbol, parse_filename(dso) || '+0x' || format('{:x}', "function"),
-                   parse_filename(dso))"""
+                   parse_filename(dso), '[unknown]')"""
 STACKS_C_ENTRIES = {
     "main": 1,
     "loop": 1,
@@ -97,19 +97,20 @@ def perf(*args):
     return tool(os.environ["ETM2PARQUET_PERF"], *args)
 
 
+def rows(text):
+    lines = (line for line in text.splitlines() if not line.startswith("# (Tip:"))
+    return Counter(" ".join(line.split()) for line in lines)
+
+
 def perf_samples(path, fields, *options):
-    return Counter(" ".join(line.split()) for line in perf_lines(path, fields, *options))
-
-
-def perf_lines(path, fields, *options):
-    return perf("script", "-i", path, "-F", fields, *options).splitlines()
+    return rows(perf("script", "-i", path, "-F", fields, *options))
 
 
 def pprof_top(path, *options):
     """The flat and the cumulative value of each function."""
     text = tool("go", "tool", "pprof", "-top", "-nodefraction=0", *options, path)
-    rows = re.findall(r"^ *(\d+) +\S+% +\S+% +(\d+) +\S+% +(.+)$", text, re.MULTILINE)
-    return {name: (int(flat), int(cumulative)) for flat, cumulative, name in rows}
+    found = re.findall(r"^ *(\d+) +\S+% +\S+% +(\d+) +\S+% +(.+)$", text, re.MULTILINE)
+    return {name: (int(flat), int(cumulative)) for flat, cumulative, name in found}
 
 
 def flame_graph(path):
@@ -207,16 +208,17 @@ def test_perf_sees_the_samples_of_perf_inject(convert, export, corpus, tmp_path,
     for command in [
         ["script", "-F", "comm,pid,tid,cpu,period,event,ip,sym,dso,brstack"],
         ["script", "-F", "brstacksym"],
-        ["report", "--stdio", "-n"],
-        ["report", "--stdio", "-n", "--no-branch-stack", "--sort", "pid,dso,sym"],
+        ["report", "--stdio", "-n", "--sort", "dso_from,symbol_from,symbol_to"],
+        ["report", "--stdio", "-n", "--no-branch-stack", "--sort", "cpu,dso,sym"],
         ["buildid-list"],
     ]:
         found, expected = (
-            sorted(perf("--buildid-dir", cache, *command, "-i", path).splitlines())
-            for path in (ours, theirs)
+            perf("--buildid-dir", cache, *command, "-i", path) for path in (ours, theirs)
         )
+        # perf dates its samples after the threads' exit, and so loses their names.
+        expected = re.sub(r"^ +:\d+ ", "sort ", expected, flags=re.MULTILINE)
         assert found
-        assert found == expected
+        assert rows(found) == rows(expected)
 
 
 @pytest.mark.parametrize("names", [("exec",), ("exec", "per-cpu-timeless", "stacks")])
@@ -228,10 +230,24 @@ def test_perf_finds_each_sample_in_the_program_of_its_time(emulated, export, cor
     assert perf_samples(output, "comm,pid,tid,ip,dso") == expected
 
     programs = defaultdict(set)
-    for line in perf_lines(output, "comm,brstack,dso,ip"):
+    for line in perf_samples(output, "comm,brstack,dso,ip"):
         programs[line.split()[0]].update(re.findall(r"/bin/([\w.]+)\)", line))
     assert {"gzip", "lua5.4"} <= programs.keys()
     assert programs == {comm: {comm} for comm in programs}
+
+
+@pytest.mark.parametrize(("name", "slide"), [("juno_r1_1", 0x200000), ("TC2", 0)])
+def test_perf_finds_a_kernel_wherever_it_was_loaded(convert, export, corpus, tmp_path, name, slide):
+    folder, vmlinux = corpus / "wrapped" / name, tmp_path / "vmlinux"
+    shutil.copy(folder / "vmlinux", vmlinux)
+    if slide:
+        tool("aarch64-linux-gnu-objcopy", f"--change-addresses=-{slide}", vmlinux)
+    dataset = convert(folder / "perf.data", "--vmlinux", vmlinux, "--trust-code", "--itrace=i100il")
+    columns = "format('{}+0x{:x} ({})', symbol, address - \"function\", dso)"
+    expected = Counter(text for (text,) in query(dataset, "instructions", columns))
+    found = perf_samples(export(dataset, "perf-data"), "ip,sym,symoff,dso", "--vmlinux", vmlinux)
+    assert expected
+    assert Counter(sample.split(" ", 1)[1] for sample in found.elements()) == expected
 
 
 def test_two_builds_with_one_path_and_pid_stay_apart(run, export, tmp_path):
@@ -319,12 +335,19 @@ def test_coverage_adds_up_over_recordings(emulated, export):
 # perfetto
 
 
-@pytest.mark.parametrize("name", ["stacks", "stacks-migrating", "per-thread", "exec"])
-def test_perfetto_has_a_slice_for_each_call(emulated, export, name):
-    dataset = emulated(name)
-    [(time_source,)] = query(dataset, "recordings", "time_source")
+@pytest.mark.parametrize(
+    ("recording", "itrace", "timed"),
+    [
+        ("emulated/stacks-migrating.data", "b", True),
+        ("emulated/stacks-migrating.data", "Zb", False),
+        ("real/sort_multi_thread/perf.data", "b", False),
+    ],
+)
+def test_perfetto_has_a_slice_for_each_call(convert, export, corpus, recording, itrace, timed):
+    code = ["--symfs", corpus / "symfs", "--buildid-dir", corpus / "real/sort_multi_thread/debug"]
+    dataset = convert(corpus / recording, *code, "--calls", f"--itrace={itrace}")
     ends = "start_instruction, start_instruction + total_instructions"
-    ends = "start_time, end_time" if time_source == "trace" else ends
+    ends = "start_time, end_time" if timed else ends
     columns = f"tid, call_id, parent_call_id, {NAME}, {ends}, total_instructions"
     paths, expected = {None: ()}, Counter()
     for tid, call, parent, function, *numbers in query(dataset, "calls", columns, "ORDER BY 2"):
@@ -332,6 +355,7 @@ def test_perfetto_has_a_slice_for_each_call(emulated, export, name):
         expected[tid, Slice(paths[call], *numbers)] += 1
 
     threads = perfetto_threads(export(dataset, "perfetto"))
+    assert expected
     assert Counter((tid, s) for (_, tid, _), slices in threads.items() for s in slices) == expected
 
 
@@ -360,7 +384,7 @@ def test_a_program_and_its_library(convert, export, tmp_path, linker, placement)
             if marked := re.search(r"/\* runs (\d+)", line):
                 assert files[name].lines[number] == int(marked[1]), line
     assert files["main.c"].functions | files["library.c"].functions == entries | {"unused": 0}
-    assert files["main.c"].branches[24] == ["-", "-"]
+    assert files["main.c"].branches[21] == ["-", "-"]
     assert sorted(files["library.c"].branches[9]) == ["100", "200"]
     pages, totals = genhtml(output)
     assert (totals["functions"], totals["branches"]) == ((5, 6), (6, 8))
@@ -374,7 +398,7 @@ def test_a_program_and_its_library(convert, export, tmp_path, linker, placement)
     found = perf_samples(output, "ip,sym,symoff", "--symfs", tmp_path / "symfs")
     assert expected
     assert expected <= found
-    branches = perf_lines(output, "brstacksym", "--symfs", tmp_path / "symfs")
+    branches = perf_samples(output, "brstacksym", "--symfs", tmp_path / "symfs")
     assert any(re.search(r"\bsmall\+0x\w+/classify\+0x", line) for line in branches)
 
     top = pprof_top(export(dataset, "pprof"), "-sample_index=calls")

@@ -1,5 +1,6 @@
 //! A perf.data file of instruction samples with branch stacks, as `perf inject --strip` makes it.
 
+mod anchor;
 mod file;
 mod record;
 mod side_band;

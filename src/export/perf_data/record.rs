@@ -92,11 +92,11 @@ pub fn mmap(pid: i32, mapping: &Mapping) -> Vec<u8> {
     const PRIVATE: i32 = 2;
     let (build_id, size) = padded(mapping.build_id.as_deref().unwrap_or_default());
     let identity = if size > 0 { MISC_MMAP_BUILD_ID } else { 0 };
-    // For the kernel, perf reads the offset as the address of a symbol, which no table names.
-    let offset = if mapping.is_kernel_image() {
-        0
-    } else {
-        mapping.file_offset
+    // The kernel's name ends with a symbol, and its offset is that symbol's address.
+    let (symbol, offset) = match &mapping.anchor {
+        Some(anchor) => (anchor.symbol.as_str(), anchor.ip),
+        None if mapping.is_kernel_image() => ("", 0),
+        None => ("", mapping.file_offset),
     };
     Record::new(MMAP2, mapping.mode as u16 | identity)
         .ints([pid, pid])
@@ -104,7 +104,7 @@ pub fn mmap(pid: i32, mapping: &Mapping) -> Vec<u8> {
         .ints([size.into()])
         .bytes(&build_id)
         .ints([READ_AND_EXECUTE, PRIVATE])
-        .text(&mapping.dso)
+        .text(&[&mapping.dso, symbol].concat())
         .finish()
 }
 

@@ -8,6 +8,7 @@ use std::ops::Range;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::anchor::{Anchor, FirstSymbol, KERNEL};
 use super::record::Mode;
 use crate::dataset::read::{Dataset, Row};
 use crate::error::Result;
@@ -23,6 +24,8 @@ pub struct Mapping {
     pub dso: String,
     pub build_id: Option<String>,
     pub mode: Mode,
+    /// Only the kernel's image has one.
+    pub anchor: Option<Anchor>,
     life: Range<u64>,
     /// The names of the threads that have samples in it.
     programs: FxHashSet<String>,
@@ -36,7 +39,7 @@ impl Mapping {
     }
 
     pub fn is_kernel_image(&self) -> bool {
-        self.dso == "[kernel.kallsyms]"
+        self.dso == KERNEL
     }
 }
 
@@ -117,6 +120,7 @@ impl Spaces {
                     } else {
                         Mode::User
                     },
+                    anchor: None,
                     life: number("start_time")..row.uint("end_time").unwrap_or(u64::MAX),
                     programs: FxHashSet::default(),
                     reach: 0,
@@ -134,13 +138,29 @@ impl Spaces {
                 mapping.reach = reach;
             }
         }
-        if overlap {
-            dataset.scan(Table::Instructions, Site::COLUMNS, |row| {
-                spaces.of(row).note_program(&Site::read(row));
-                Ok(())
-            })?;
+        if overlap || kernels.contains(KERNEL) {
+            Self::learn_from_samples(dataset, &mut spaces)?;
         }
         Ok(spaces)
+    }
+
+    fn learn_from_samples(dataset: &Dataset, spaces: &mut ByRecording<Self>) -> Result<()> {
+        let mut first_symbols = FirstSymbol::read(dataset)?;
+        let columns = [Site::COLUMNS, &["address"]].concat();
+        dataset.scan(Table::Instructions, &columns, |row| {
+            let (spaces, site) = (spaces.of(row), Site::read(row));
+            spaces.note_program(&site);
+            if site.dso == Some(KERNEL)
+                && let Some(address) = row.uint("address")
+                && let Some(anchor) = first_symbols.take(row).anchor(site.ip, address)
+            {
+                let mappings = spaces.0.get_mut(&None).into_iter().flatten();
+                for mapping in mappings.filter(|mapping| mapping.is_kernel_image()) {
+                    mapping.anchor = Some(anchor.clone());
+                }
+            }
+            Ok(())
+        })
     }
 
     fn note_program(&mut self, site: &Site) {

@@ -3,16 +3,13 @@ int classify(int n);
 
 static volatile int sink;
 
-void countdown(int n);
 /* Its loop goes back to its first instruction, which is no new entry. */
-__asm__(".text\n"
-        ".type countdown, %function\n"
-        "countdown:\n"
-        "    .loc 1 12\n"
-        "    subs w0, w0, 1\n"
-        "    b.ne countdown\n"
-        "    ret\n"
-        ".size countdown, . - countdown\n");
+__attribute__((optimize("O1"), noipa)) void countdown(int n)
+{
+    __asm__ volatile("1: subs %w0, %w0, 1\n"
+                     "   b.ne 1b"
+                     : "+r"(n) : : "cc");
+}
 
 static void work(int n)
 {
