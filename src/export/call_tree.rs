@@ -77,7 +77,7 @@ impl<F: Clone + Eq + Hash> CallTree<F> {
                 stack_id: row.int("stack_id"),
                 parent_id: row.int("parent_id"),
                 frame: tree.frames.number(frame(function)),
-                chosen: selection.contains(function.dso, function.build_id),
+                chosen: function.is_chosen(request, &selection),
                 counts: Counts {
                     calls: row.uint("calls").unwrap_or(0),
                     instructions: row.uint("instructions").unwrap_or(0),

@@ -1,5 +1,7 @@
 //! A function as the viewer formats name it.
 
+use super::Request;
+use super::selection::Selection;
 use crate::dataset::read::Row;
 
 /// The function of a row of `stacks`, `calls` or `symbols`.
@@ -21,6 +23,11 @@ impl<'a> Function<'a> {
             symbol: row.text("symbol"),
             address: row.uint("function"),
         }
+    }
+
+    /// Without `--binary`, even one whose code is missing, which no selection holds.
+    pub fn is_chosen(&self, request: &Request<'_>, selection: &Selection) -> bool {
+        request.binary.is_none() || selection.contains(self.dso, self.build_id)
     }
 
     /// Its symbol, or else where it lies: `libsqlite3.so+0x4f2a0`.

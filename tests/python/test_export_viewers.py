@@ -236,12 +236,11 @@ def test_perf_finds_each_sample_in_the_program_of_its_time(emulated, export, cor
     assert programs == {comm: {comm} for comm in programs}
 
 
-@pytest.mark.parametrize(("name", "slide"), [("juno_r1_1", 0x200000), ("TC2", 0)])
-def test_perf_finds_a_kernel_wherever_it_was_loaded(convert, export, corpus, tmp_path, name, slide):
-    folder, vmlinux = corpus / "wrapped" / name, tmp_path / "vmlinux"
-    shutil.copy(folder / "vmlinux", vmlinux)
-    if slide:
-        tool("aarch64-linux-gnu-objcopy", f"--change-addresses=-{slide}", vmlinux)
+@pytest.mark.parametrize("slide", [0, 0x200000])
+def test_perf_finds_a_kernel_wherever_it_was_loaded(convert, export, corpus, tmp_path, slide):
+    folder, vmlinux = corpus / "wrapped/juno_r1_1", tmp_path / "vmlinux"
+    edits = [f"--change-addresses=-{slide}", "--add-symbol=all=.text:4,function,global"]
+    tool("aarch64-linux-gnu-objcopy", *edits, folder / "vmlinux", vmlinux)
     dataset = convert(folder / "perf.data", "--vmlinux", vmlinux, "--trust-code", "--itrace=i100il")
     columns = "format('{}+0x{:x} ({})', symbol, address - \"function\", dso)"
     expected = Counter(text for (text,) in query(dataset, "instructions", columns))

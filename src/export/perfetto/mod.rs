@@ -50,7 +50,7 @@ pub fn write(request: &Request<'_>, out: &mut dyn Write) -> Result<()> {
             }
             let function = Function::read(row);
             match &mut current {
-                Some(current) if selection.contains(function.dso, function.build_id) => {
+                Some(current) if function.is_chosen(request, &selection) => {
                     current.add(row, function)
                 }
                 _ => Ok(()),
