@@ -254,9 +254,7 @@ def test_two_builds_with_one_path_and_pid_stay_apart(run, export, tmp_path):
     for name in ["first", "second"]:
         program = build(tmp_path, "bfd", "-no-pie", f"-Dwork={name}")
         run("convert", *record(program, tmp_path / name), "-o", dataset)
-        [(build_id,)] = query(
-            dataset, "symbols", "DISTINCT build_id", f"WHERE symbol = '{name}'"
-        )
+        [(build_id,)] = query(dataset, "symbols", "DISTINCT build_id", f"WHERE symbol = '{name}'")
         cached = cache / ".build-id" / build_id[:2] / build_id[2:]
         cached.mkdir(parents=True)
         shutil.copy(program, cached / "elf")
