@@ -63,7 +63,9 @@ impl CallTree {
             }
             let function = builder.index(names.function(row, 0));
             let calls = row.uint("calls").unwrap_or(0);
+            let own = row.uint("instructions").unwrap_or(0);
             add(&mut builder.functions[function].calls, calls);
+            add(&mut builder.functions[function].own, own);
             builder.contexts.push(Context {
                 thread: (row.int("pid"), row.int("tid")),
                 root_known: row.flag("root_known") == Some(true),
@@ -71,7 +73,7 @@ impl CallTree {
                 parent_id: row.int("parent_id"),
                 depth: row.int("depth"),
                 function,
-                own: row.uint("instructions").unwrap_or(0),
+                own,
             });
             Ok(())
         })?;
@@ -80,7 +82,6 @@ impl CallTree {
             let Node { parent, total, .. } = nodes[index];
             add(&mut nodes[parent].total, total);
         }
-        builder.count_own(dataset, names)?;
         let functions = builder.functions;
         let mut tree = Self { nodes, functions };
         tree.total_functions();
@@ -115,9 +116,6 @@ impl CallTree {
                 }
             }
         }
-        for counts in &mut self.functions {
-            counts.total = counts.total.max(counts.own);
-        }
     }
 }
 
@@ -151,25 +149,6 @@ impl Builder {
                 ..FunctionCounts::default()
             });
             self.functions.len() - 1
-        })
-    }
-
-    /// Reads `blocks`, because `stacks` gives what ran below its greatest depth to the last frame.
-    fn count_own(&mut self, dataset: &Dataset, names: &mut Names) -> Result<()> {
-        let columns = [
-            "dso",
-            "build_id",
-            "symbol",
-            "function",
-            "insn_count",
-            "executions",
-        ];
-        dataset.scan(Table::Blocks, &columns, |row| {
-            let count = |column| row.uint(column).unwrap_or(0);
-            let instructions = count("insn_count").saturating_mul(count("executions"));
-            let function = self.index(names.function(row, 0));
-            add(&mut self.functions[function].own, instructions);
-            Ok(())
         })
     }
 

@@ -125,7 +125,6 @@ def test_markup_in_names_and_source_shows_as_text(report, demo, tmp_path):
     rename = f"replace(symbol, 'quicksort', '{MARKUP}') AS symbol"
     for table, change in [
         ("stacks", rename),
-        ("blocks", rename),
         ("threads", f"'{MARKUP}' AS comm"),
         ("recordings", f"'<!--<script>{MARKUP}' AS path"),
     ]:

@@ -1,6 +1,6 @@
 //! The figures in each table.
 
-use etm2parquet_testkit::isa::a64::{BLR_X1, NOP, RET};
+use etm2parquet_testkit::isa::a64::{BLR_X1, NOP, RET, bl};
 use etm2parquet_testkit::scenario::Scenario;
 
 use crate::support::*;
@@ -43,6 +43,22 @@ fn an_indirect_call_lists_its_targets_by_share() {
     assert_eq!(
         rows(&Dataset::new().with(scenario).report(&[]), "Indirect-call"),
         ["3 75.0% 2 dispatch often", "1 25.0% 2 dispatch seldom"]
+    );
+}
+
+#[test]
+fn code_with_no_symbol_counts_for_the_address_that_was_called() {
+    let scenario = Scenario::new()
+        .function("main", 0x1000, [bl(0x2000), RET])
+        .code(0x2000, [NOP, NOP, RET])
+        .trace_on(0x1000);
+    let scenario = scenario.atoms("E").branch_to(0x1004).atoms("E");
+    assert_eq!(
+        rows(&Dataset::new().with(scenario).report(&[]), "Hot functions"),
+        [
+            "3 60.0% 3 60.0% 1 program program+0x2000",
+            "2 40.0% 5 100.0% 0 program main"
+        ]
     );
 }
 

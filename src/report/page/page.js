@@ -52,7 +52,7 @@ function showFlame({ functions, frames, pruned, largest_pruned }) {
     if (highlight) return "#f07ce8";
     if (!binary) return "#c9ced6";
     const hash = [...name].reduce((sum, letter) => (sum * 31 + letter.codePointAt(0)) % 997, 0);
-    return `hsl(${hueOf.get(binary) + (hash % 13) - 6} 78% ${66 + (hash % 15)}%)`;
+    return `hsl(${hueOf.get(binary) + (hash % 13) - 6} 62% ${69 + (hash % 13)}%)`;
   }
   const all = nodes[0].value;
   const amount = (value) => `${count(value)} instructions, ${share(value / all)}`;
