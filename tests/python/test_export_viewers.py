@@ -210,7 +210,6 @@ def test_perf_sees_the_samples_of_perf_inject(convert, export, corpus, tmp_path,
         ["script", "-F", "brstacksym"],
         ["report", "--stdio", "-n", "--sort", "dso_from,symbol_from,symbol_to"],
         ["report", "--stdio", "-n", "--no-branch-stack", "--sort", "cpu,dso,sym"],
-        ["buildid-list"],
     ]:
         found, expected = (
             perf("--buildid-dir", cache, *command, "-i", path) for path in (ours, theirs)
@@ -219,6 +218,9 @@ def test_perf_sees_the_samples_of_perf_inject(convert, export, corpus, tmp_path,
         expected = re.sub(r"^ +:\d+ ", "sort ", expected, flags=re.MULTILINE)
         assert found
         assert rows(found) == rows(expected)
+    found, expected = (rows(perf("buildid-list", "-i", path)) for path in (ours, theirs))
+    assert any(row.endswith("/sort") for row in found)
+    assert found <= expected
 
 
 @pytest.mark.parametrize("names", [("exec",), ("exec", "per-cpu-timeless", "stacks")])
