@@ -11,6 +11,8 @@ mod dataset;
 mod error;
 mod export;
 mod flow;
+#[cfg(fuzzing)]
+pub mod fuzzing;
 mod gap;
 mod info;
 mod input;

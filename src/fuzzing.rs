@@ -1,0 +1,155 @@
+//! What the targets in `fuzz/` call. It exists only in builds made by `cargo fuzz`.
+//!
+//! `folder` is a scratch folder: binaries are sought in its `symfs`, and tables are written to it.
+
+use std::num::NonZeroUsize;
+use std::ops::ControlFlow;
+use std::path::Path;
+
+use crate::binary::{Binaries, SearchPaths};
+use crate::coresight::Config;
+use crate::flow::{Cache, Code, Decoding, Layouts, Output, Scene, Track};
+use crate::pipeline::Engine;
+use crate::recording::{Framing, Recording};
+use crate::schema::Table;
+use crate::settings::Settings;
+use crate::synth::{Analyst, Ledger, Samples, Shared};
+use crate::text::dump_packets;
+
+/// The first byte of an input chooses the options.
+const TRUST_CODE: u8 = 1 << 0;
+const LAST_BRANCHES: u8 = 1 << 1;
+const DUMP: u8 = 1 << 2;
+/// Threads and files make a run many times slower, so this takes all of five bits.
+pub const WRITE_TABLES: u8 = 0b1111_1000;
+
+/// Between the options and the trace: what to flip in each of four registers.
+pub const REGISTER_BYTES: usize = 16;
+
+/// `input` is the options, then a perf.data.
+pub fn container(folder: &Path, input: &[u8]) {
+    if let Some((&options, file)) = input.split_first()
+        && let Ok(recording) = Recording::from_bytes(file)
+    {
+        convert(folder, &recording, options);
+    }
+}
+
+/// `input` is the options, the changes to the registers, then trace that replaces the trace of
+/// `template`. That is a perf.data, whose first fragment says whether the trace has frames.
+pub fn trace(folder: &Path, template: &[u8], input: &[u8]) {
+    let Some(([options, flips @ ..], trace)) = input.split_first_chunk::<{ 1 + REGISTER_BYTES }>()
+    else {
+        return;
+    };
+    let mut recording = Recording::from_bytes(&[template, trace].concat()).unwrap();
+    let extent = template.len() as u64..(template.len() + trace.len()) as u64;
+    recording.fragments.truncate(1);
+    recording.fragments[0].extents = [extent].into_iter().collect();
+    if recording.units.len() == 1 {
+        recording.fragments[0].framing = Framing::Raw { unit: 0 };
+    }
+    for unit in &mut recording.units {
+        let registers = match &mut unit.config {
+            Config::Etm3(r) | Config::Ptm(r) => vec![&mut r.etmcr, &mut r.etmccer, &mut r.etmidr],
+            Config::Etm4(r) | Config::Ete(r) => {
+                let (control, ids) = (&mut r.trcconfigr, [&mut r.trcidr0, &mut r.trcidr2]);
+                [control, &mut r.trcidr8].into_iter().chain(ids).collect()
+            }
+        };
+        for (register, flip) in registers.into_iter().zip(flips.as_chunks().0) {
+            *register ^= u32::from_le_bytes(*flip);
+        }
+        // The readers refuse such a unit, so no decoder meets one.
+        if unit.config.unsupported().is_some() {
+            return;
+        }
+    }
+    convert(folder, &recording, *options);
+}
+
+/// `input` is files between form feeds, each with its name on its first line.
+///
+/// Nothing is decoded, since that would open the memory dumps that the input names.
+pub fn snapshot(input: &[u8]) {
+    let files: Vec<_> = (input.split(|&byte| byte == b'\x0c'))
+        .filter_map(|file| {
+            let (name, content) = file.split_at(memchr::memchr(b'\n', file)?);
+            Some((str::from_utf8(name).ok()?, &content[1..]))
+        })
+        .collect();
+    if let Ok(recording) = Recording::from_snapshot_files(&files) {
+        dump_packets(&recording, &mut std::io::sink()).unwrap();
+    }
+}
+
+fn convert(folder: &Path, recording: &Recording, options: u8) {
+    let itrace = match options & LAST_BRANCHES {
+        0 => "bi1000i",
+        _ => "bi97il4",
+    };
+    let settings = Settings {
+        itrace: itrace.parse().unwrap(),
+        search: SearchPaths {
+            symfs: Some(folder.join("symfs")),
+            buildid_dir: Some(folder.join("debug")),
+            ..SearchPaths::default()
+        },
+        calls: true,
+        trust_code: options & TRUST_CODE != 0,
+        ..Settings::default()
+    };
+    if options & DUMP != 0 {
+        dump_packets(recording, &mut std::io::sink()).unwrap();
+    }
+    if options & WRITE_TABLES == WRITE_TABLES {
+        let path = |table: Table, part| folder.join(format!("{}-{part}", table.name()));
+        let converted = Engine::new(settings, Some(NonZeroUsize::MIN)).convert(
+            recording,
+            "fuzz",
+            &path,
+            &|_| true,
+        );
+        for (table, parts) in converted.unwrap().parts {
+            (0..parts).for_each(|part| std::fs::remove_file(path(table, part)).unwrap());
+        }
+    } else {
+        analyse(recording, &settings);
+    }
+}
+
+/// The pipeline's stages up to the samples, on this thread.
+fn analyse(recording: &Recording, settings: &Settings) {
+    let (code, binaries) = (Code::default(), Binaries::new(settings.search.clone()));
+    let layouts = Layouts::new(recording, &code, &binaries);
+    let scene = Scene::new(layouts, settings.itrace.timestamps, settings.trust_code);
+    let shared = Shared::new(scene, settings);
+    let stages = Stages {
+        shared: &shared,
+        analyst: Analyst::default(),
+        ledger: Ledger::default(),
+    };
+    let fragments = 0..recording.fragments.len();
+    _ = Decoding::run(&shared.scene, &mut Cache::new(), fragments, stages);
+}
+
+struct Stages<'a> {
+    shared: &'a Shared<'a>,
+    analyst: Analyst,
+    ledger: Ledger,
+}
+
+impl Output for Stages<'_> {
+    fn tracks(&mut self, tracks: Vec<Track>, _bytes: u64) -> ControlFlow<()> {
+        let (code, itrace) = (self.shared.code(), &self.shared.settings.itrace);
+        let (period, ring) = (itrace.period.unwrap(), itrace.last_branches);
+        for track in tracks {
+            let analysis = self.analyst.analyse(track, self.shared, true).unwrap();
+            let (piece, index) = self.ledger.enter(analysis, self.shared);
+            for legs in index.parts(period << 10) {
+                Samples::extract(&piece, &index, legs, code, period, ring);
+            }
+        }
+        ControlFlow::Continue(())
+    }
+}
