@@ -5,7 +5,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::code::{LegId, Rules, Spot, Walk};
+use super::code::{LegId, Met, Module, Rules, Spot, Walk};
 use crate::isa::Isa;
 
 /// Node numbers below this are the walker's states that have no place in the code.
@@ -59,6 +59,8 @@ pub struct Cache {
     /// By index in `links`: the target's offset from the module's start.
     pub far_targets: FxHashMap<usize, (u64, Isa)>,
     targets: Vec<TargetSet>,
+    /// By node: where a walk that met no waypoint ended, which may take long to find again.
+    dead_ends: FxHashMap<u32, Walk>,
 }
 
 impl Cache {
@@ -73,6 +75,19 @@ impl Cache {
 
     pub fn walk(&self, node: u32) -> Walk {
         self.walks[(node - FIRST_NODE) as usize]
+    }
+
+    /// The node's walk past its next waypoint, and that waypoint if there is one.
+    pub fn walk_to_atom(&mut self, node: u32, module: &Module) -> (Walk, Option<Met>) {
+        if let Some(&walk) = self.dead_ends.get(&node) {
+            return (walk, None);
+        }
+        let mut walk = self.walk(node);
+        let met = walk.advance_to_atom(module);
+        if met.is_none() {
+            self.dead_ends.insert(node, walk);
+        }
+        (walk, met)
     }
 
     pub fn add(&mut self, walk: Walk) -> u32 {

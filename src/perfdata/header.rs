@@ -98,7 +98,7 @@ fn check_magic(file: &[u8]) -> Result<(), Refusal> {
 fn read_attributes(file: &[u8], table: &[u8], size: u64, into: &mut Attributes) -> Option<()> {
     let size = usize::try_from(size)
         .ok()
-        .filter(|&size| size > SECTION_SIZE)?;
+        .filter(|&size| size > SECTION_SIZE && table.len().is_multiple_of(size))?;
     // Lists of IDs do not overlap in a sound file, so together they are no longer than it.
     let mut budget = file.len();
     for entry in table.chunks_exact(size) {

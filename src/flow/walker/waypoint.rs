@@ -27,8 +27,9 @@ impl Walker<'_> {
             let known = self.cache.links[index].next != Link::UNBUILT.next && self.ranges.is_none();
             if !known {
                 let before = self.cache.walk(self.cursor);
-                let mut walk = before;
-                let Some(met) = walk.advance_to_atom(self.code.module(walk.module)) else {
+                let module = self.code.module(before.module);
+                let (walk, met) = self.cache.walk_to_atom(self.cursor, module);
+                let Some(met) = met else {
                     self.leave_code(&before, &walk, at);
                     continue;
                 };
