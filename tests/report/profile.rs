@@ -1,5 +1,6 @@
 //! The figures in each table.
 
+use etm2parquet_testkit::isa::Instruction;
 use etm2parquet_testkit::isa::a64::{BLR_X1, NOP, RET, bl};
 use etm2parquet_testkit::scenario::Scenario;
 
@@ -102,6 +103,29 @@ fn a_baseline_matches_functions_by_name_wherever_they_moved() {
     assert_eq!(
         rows(&report, "Changes"),
         ["+10 +100.0% 10 20 0 spin", "-4 -100.0% 4 0 0 gone"]
+    );
+}
+
+#[test]
+fn a_baseline_matches_unnamed_functions_by_address_only_within_a_build() {
+    let calls = |callee: &[Instruction], times| {
+        let program = Scenario::new().function("main", 0x1000, [bl(0x2000), RET]);
+        let run = |scenario: Scenario, _| {
+            let called = scenario.trace_on(0x1000).atoms("E");
+            called.branch_to(0x1004).atoms("E").end_fragment()
+        };
+        Dataset::new().with((0..times).fold(program.code(0x2000, callee), run))
+    };
+    let before = calls(&[NOP, NOP, RET], 1);
+    let first_change =
+        |after: Dataset| rows(&after.report(&["--baseline", before.path()]), "Changes").remove(0);
+    assert_eq!(
+        first_change(calls(&[NOP, NOP, RET], 2)),
+        "+3 +100.0% 3 6 +1 program+0x2000"
+    );
+    assert_eq!(
+        first_change(calls(&[NOP, RET], 1)),
+        "-1 -33.3% 3 2 0 program (unnamed)"
     );
 }
 
