@@ -1,7 +1,24 @@
 //! Converts Arm CoreSight instruction traces in `perf.data` files to Parquet tables.
-#![allow(dead_code)]
+//!
+//! [`convert`] adds recordings to a dataset on disk. [`Recording`] gives one recording's tables
+//! as Arrow batches:
+//!
+//! ```
+//! use etm2parquet::{Options, Recording, Table};
+//!
+//! let options = Options::default().symfs("examples/demo/symfs");
+//! let recording = Recording::open("examples/demo/perf.data", &options)?;
+//! let mut rows = 0;
+//! for batch in recording.batches(Table::Branches)? {
+//!     rows += batch?.num_rows();
+//! }
+//! assert!(rows > 0);
+//! # Ok::<(), etm2parquet::Error>(())
+//! ```
+#![warn(missing_docs)]
 
 mod address;
+mod api;
 mod batch;
 mod binary;
 mod cli;
@@ -28,6 +45,9 @@ mod synth;
 mod table;
 mod text;
 
+pub use api::{Batches, Conversion, Options, Outcome, Recording, Totals, convert};
+/// The version of Arrow whose types this crate gives.
+pub use {arrow_array, arrow_schema};
 pub use cli::run_command;
 pub use error::{Error, ErrorKind, Result};
 pub use schema::Table;

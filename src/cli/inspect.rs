@@ -10,6 +10,7 @@ use super::Status;
 use super::options::{CodeOptions, DecodeOptions};
 use crate::error::{Error, Result};
 use crate::info::Info;
+use crate::input::{self, Staged};
 use crate::pipeline::Engine;
 use crate::text::{Fields, RangeLines, dump_packets, printable};
 
@@ -55,14 +56,8 @@ pub struct DumpArguments {
     code: CodeOptions,
 }
 
-struct Staged {
-    recording: crate::recording::Recording,
-}
-
 fn stage(engine: &Engine, input: &Path) -> Result<Staged> {
-    let staged = Staged {
-        recording: engine.open(input, input)?,
-    };
+    let staged = input::stage(engine, input)?;
     for warning in &staged.recording.warnings {
         eprintln!("warning: {}: {}", input.display(), printable(warning));
     }

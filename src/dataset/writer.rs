@@ -30,11 +30,17 @@ pub struct Writer {
 
 /// The counts in a row of `recordings`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Totals {
+    /// Instructions decoded that pass the filters.
     pub instructions: u64,
+    /// Branch rows that pass the filters, whether or not `branches` holds them.
     pub branches: u64,
+    /// Rows in `gaps`.
     pub gaps: u64,
+    /// Bytes of trace that were decoded.
     pub decoded_bytes: u64,
+    /// Bytes of trace that were not, as far as they are known.
     pub undecoded_bytes: u64,
 }
 

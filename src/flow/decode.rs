@@ -46,6 +46,10 @@ pub fn unit_of(recording: &Recording, fragment: &Fragment, lane: u8) -> Option<u
     }
 }
 
+#[expect(
+    clippy::large_enum_variant,
+    reason = "a box would be allocated for every fragment"
+)]
 enum Source<'a> {
     Unit {
         unit: u32,

@@ -17,6 +17,6 @@ mod summarise;
 mod text;
 mod timings;
 
-pub use convert::{Converted, Mend};
-pub use engine::{Engine, Watcher};
+pub use convert::Converted;
+pub use engine::Engine;
 pub use timings::Timings;

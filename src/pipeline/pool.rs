@@ -104,11 +104,9 @@ impl<'scope, 'env> Pool<'scope, 'env> {
                 let run = |task: Task<'_>| {
                     std::panic::catch_unwind(std::panic::AssertUnwindSafe(task)).err()
                 };
-                queue
-                    .into_iter()
-                    .filter_map(run)
-                    .last()
-                    .map(std::panic::resume_unwind);
+                if let Some(panic) = queue.into_iter().filter_map(run).last() {
+                    std::panic::resume_unwind(panic);
+                }
             });
         }
         let (results, receiver) = bounded(RESULTS_AHEAD);

@@ -387,12 +387,16 @@ impl Analyst {
                 token: returns_to,
                 ..tally
             },
-            Move::Jump { target, .. } if target.is_entry && !target.is_start => Tally {
-                way: Way::TailCall,
-                site: CallSite::new(target.function),
-                token: target.token,
-                ..tally
-            },
+            Move::Jump { target, .. }
+                if target.is_entry && !target.is_start && !target.function.is_plt() =>
+            {
+                Tally {
+                    way: Way::TailCall,
+                    site: CallSite::new(target.function),
+                    token: target.token,
+                    ..tally
+                }
+            }
             Move::Return(Some(target)) => Tally {
                 way: Way::Return,
                 token: target.token,

@@ -199,7 +199,7 @@ impl Code {
 
     /// How many legs and binaries are kept, as a measure of memory and of open maps.
     pub fn size(&self) -> (usize, usize) {
-        (self.legs.values.count(), self.binaries.values.count())
+        (self.legs.limit(), self.binaries.limit())
     }
 
     pub fn place(&self, spot: Spot) -> Place {

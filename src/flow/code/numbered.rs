@@ -2,6 +2,7 @@
 
 use std::hash::{BuildHasher, Hash};
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicU32, Ordering};
 
 use hashbrown::HashTable;
 use rustc_hash::FxBuildHasher;
@@ -10,6 +11,8 @@ pub struct Numbered<V> {
     /// Hashes and numbers. A key is kept only in its value.
     shards: [Mutex<HashTable<(u32, u32)>>; 32],
     pub values: boxcar::Vec<V>,
+    /// `values.count()` would miss a number given while a lower one is still being pushed.
+    limit: AtomicU32,
 }
 
 impl<V> Default for Numbered<V> {
@@ -17,6 +20,7 @@ impl<V> Default for Numbered<V> {
         Self {
             shards: Default::default(),
             values: boxcar::Vec::new(),
+            limit: AtomicU32::new(0),
         }
     }
 }
@@ -39,9 +43,16 @@ impl<V> Numbered<V> {
             .lock()
             .expect("no thread panics while numbering");
         let entry = numbers.entry(widened(hash), is_key, |&(known, _)| widened(known));
-        entry
-            .or_insert_with(|| (hash, self.values.push(value()) as u32))
-            .get()
-            .1
+        let new = || {
+            let number = self.values.push(value()) as u32;
+            self.limit.fetch_max(number + 1, Ordering::Relaxed);
+            (hash, number)
+        };
+        entry.or_insert_with(new).get().1
+    }
+
+    /// Above every number given so far.
+    pub fn limit(&self) -> usize {
+        self.limit.load(Ordering::Relaxed) as usize
     }
 }

@@ -128,6 +128,7 @@ impl RelativeStack {
             function: site.callee,
             entry,
             returns_to,
+            binding: false,
             node: site.child,
         });
         self.nodes[site.child as usize].calls += 1;
@@ -143,7 +144,10 @@ impl RelativeStack {
     #[inline(always)]
     pub fn plain_tail_call(&mut self, site: &mut CallSite, target: Token) -> bool {
         let plain = |top: &&Frame| {
-            top.entry == Entry::Call && top.function != site.callee && top.returns_to != target
+            top.entry == Entry::Call
+                && !top.binding
+                && top.function != site.callee
+                && top.returns_to != target
         };
         let Some(&top) = self.frames.last().filter(plain) else {
             return false;
@@ -198,12 +202,7 @@ impl RelativeStack {
         self.top = self.frames.last().map_or(self.root, |frame| frame.node);
         if let Some(push) = plan.push {
             self.top = self.child(self.top, push.function);
-            self.frames.push(Frame {
-                function: push.function,
-                entry: push.entry,
-                returns_to: push.returns_to,
-                node: self.top,
-            });
+            self.frames.push(push.frame(self.top));
         }
         let entered = plan.reentered || plan.push.is_some_and(|push| push.counted);
         self.nodes[self.top as usize].calls += u32::from(entered && counted);
@@ -228,6 +227,7 @@ impl RelativeStack {
             put(out, frame.function.0);
             put(out, frame.entry as u8);
             put(out, frame.returns_to);
+            put(out, frame.binding);
         }
         put_option(out, self.resumes_at.take());
         let (tag, leg) = match deferred {

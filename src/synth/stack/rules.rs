@@ -38,6 +38,8 @@ pub struct Frame {
     pub function: FunctionId,
     pub entry: Entry,
     pub returns_to: Token,
+    /// It stands in for a function that the dynamic linker is still looking up.
+    pub binding: bool,
     /// Its calling context.
     pub node: u32,
 }
@@ -58,6 +60,26 @@ pub struct Push {
     pub returns_to: Token,
     /// The trace shows it being entered at its start.
     pub counted: bool,
+    pub binding: bool,
+}
+
+impl Push {
+    pub fn frame(self, node: u32) -> Frame {
+        let Self {
+            function,
+            entry,
+            returns_to,
+            binding,
+            ..
+        } = self;
+        Frame {
+            function,
+            entry,
+            returns_to,
+            binding,
+            node,
+        }
+    }
 }
 
 pub struct Rules<'a> {
@@ -89,6 +111,7 @@ fn push(
             entry,
             returns_to,
             counted,
+            binding: false,
         }),
         reentered: false,
     })
@@ -201,9 +224,18 @@ impl Rules<'_> {
                 ..plan
             });
         }
+        let top = &self.frames[all - 1];
+        // A PLT entry goes to its function or, the first time, by the PLT's head to the resolver.
+        let to_head = top.function.is_plt() && (!target.is_entry || target.function.is_plt());
+        let to_resolver = top.binding
+            && (top.function.is_plt() || self.functions.get(top.function).start.is_none());
+        if to_head || to_resolver {
+            let mut plan = self.replace_top(target, target.is_entry)?;
+            plan.push.iter_mut().for_each(|push| push.binding = true);
+            return Some(plan);
+        }
         if target.is_entry {
-            let in_stub = self.frames[all - 1].function.is_plt();
-            return match in_stub || all - base > MOST_TAIL_CALLS {
+            return match top.function.is_plt() || top.binding || all - base > MOST_TAIL_CALLS {
                 true => self.replace_top(target, true),
                 false => push(all, target.function, Entry::Tail, NOWHERE, true),
             };

@@ -219,6 +219,7 @@ impl<'a> Stitcher<'a> {
                 function,
                 entry,
                 returns_to: summary.take(),
+                binding: summary.take() == 1,
             });
         }
         self.resumes_at = summary.take_option().or(self.resumes_at);
@@ -273,6 +274,7 @@ impl<'a> Stitcher<'a> {
                     entry: Entry::Root,
                     returns_to: NOWHERE,
                     counted: false,
+                    binding: false,
                 },
                 position,
                 call_id,
@@ -327,12 +329,7 @@ impl<'a> Stitcher<'a> {
         } else {
             Entry::Root
         };
-        self.frames.push(Frame {
-            function: push.function,
-            entry,
-            returns_to: push.returns_to,
-            node,
-        });
+        self.frames.push(Push { entry, ..push }.frame(node));
         let (context, function) = (
             &mut self.contexts[node as usize],
             *self.shared.functions.get(push.function),

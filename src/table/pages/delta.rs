@@ -39,9 +39,9 @@ fn put_block(out: &mut Vec<u8>, deltas: &[i64]) {
         let above = deltas.iter().map(|delta| delta.wrapping_sub(least) as u64);
         let (bytes, start) = match above.clone().fold(0, |all, bits| all | bits) {
             0 => continue,
-            ..=0xff => (1, put_all(out, above.map(|n| [n as u8]))),
-            ..=0xffff => (2, put_all(out, above.map(|n| (n as u16).to_le_bytes()))),
-            ..=0xffff_ffff => (4, put_all(out, above.map(|n| (n as u32).to_le_bytes()))),
+            1..=0xff => (1, put_all(out, above.map(|n| [n as u8]))),
+            0x100..=0xffff => (2, put_all(out, above.map(|n| (n as u16).to_le_bytes()))),
+            0x1_0000..=0xffff_ffff => (4, put_all(out, above.map(|n| (n as u32).to_le_bytes()))),
             _ => (8, put_all(out, above.map(u64::to_le_bytes))),
         };
         out.resize(start + bytes * BLOCK / MINIBLOCKS, 0);

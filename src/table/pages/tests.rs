@@ -1,1 +1,272 @@
+//! The page encoder against its safe twin, the `parquet` crate's Arrow writer.
 
+use std::fs::File;
+use std::sync::Arc;
+
+use arrow_array::{
+    ArrayRef, BooleanArray, Int8Array, Int32Array, Int64Array, ListArray, RecordBatch, StringArray,
+    StructArray,
+};
+use arrow_buffer::{NullBuffer, OffsetBuffer};
+use arrow_schema::{DataType, Field};
+use etm2parquet_testkit::random::Random;
+use parquet::arrow::ArrowWriter;
+use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
+use parquet::file::statistics::Statistics;
+
+use super::{Lists, Picks, Ramp, RowGroup, Shape, Value};
+use crate::schema::Table;
+use crate::table::Files;
+
+const NAMES: [&str; 6] = ["", "a", "main", "memcpy@plt", "é\n", "zeta"];
+
+/// Which item each row has, in one of the three shapes.
+struct Rows {
+    items: usize,
+    of_row: Vec<u32>,
+    lengths: Option<Vec<u32>>,
+    picks: Option<Picks>,
+}
+
+impl Rows {
+    fn new(rows: usize, random: &mut Random) -> Self {
+        let mut below = |limit: usize| random.below(limit);
+        let (mut of_row, mut lengths, mut items) = (Vec::new(), Vec::new(), 0);
+        let (shape, longest, novelty) = (below(3), [2, 40, 3000][below(3)], [1, 4, 100][below(3)]);
+        while of_row.len() < rows {
+            let count = (1 + below(longest)).min(rows - of_row.len());
+            match shape {
+                1 => of_row.resize(of_row.len() + count, items),
+                2 if items > 0 && below(novelty) > 0 => {
+                    let reach = [3, 70, of_row.len()][below(3)].min(of_row.len());
+                    let distance = 1 + below(reach);
+                    (0..count).for_each(|_| of_row.push(of_row[of_row.len() - distance]));
+                    continue;
+                }
+                _ => of_row.push(items),
+            }
+            lengths.push(count as u32);
+            items += 1;
+        }
+        let picks = (shape == 2).then(|| Picks::new(of_row.clone()));
+        Self {
+            items: items as usize,
+            of_row,
+            lengths: (shape == 1).then_some(lengths),
+            picks,
+        }
+    }
+
+    fn shape(&self) -> Shape<'_> {
+        (self.picks.as_ref().map(Shape::Picked))
+            .or(self.lengths.as_deref().map(Shape::Runs))
+            .unwrap_or(Shape::Each)
+    }
+}
+
+/// Puts random values in a column, and gives them as an array.
+fn put_leaf(
+    group: &mut RowGroup,
+    name: &str,
+    field: &Field,
+    rows: &Rows,
+    lists: Option<&Lists>,
+    random: &mut Random,
+) -> ArrayRef {
+    let nulls_in_100 = if field.is_nullable() {
+        random.pick(&[0, 1, 50, 100])
+    } else {
+        0
+    };
+    let spread = random.pick(&[1, 3, 1 << 20, u64::MAX]);
+    let value = |_| {
+        let number = ((random.bits() % spread) as i64).wrapping_sub(1);
+        match field.data_type() {
+            _ if random.below(100) < nulls_in_100 => Value::Null,
+            DataType::Utf8 => Value::Text(NAMES[number.rem_euclid(6) as usize]),
+            DataType::Boolean => Value::Int(number & 1),
+            DataType::Int8 => Value::Int((number as i8).into()),
+            DataType::Int32 => Value::Int((number as i32).into()),
+            _ => Value::Int(number),
+        }
+    };
+    let values: Vec<_> = (0..rows.items).map(value).collect();
+    group.put(name, &values, rows.shape(), lists);
+    let values = rows.of_row.iter().map(|&item| values[item as usize]);
+    let ints = values.clone().map(|value| value.int());
+    match field.data_type() {
+        DataType::Utf8 => Arc::new(
+            values
+                .map(|value| {
+                    if let Value::Text(text) = value {
+                        Some(text)
+                    } else {
+                        None
+                    }
+                })
+                .collect::<StringArray>(),
+        ),
+        DataType::Boolean => Arc::new(
+            ints.map(|int| int.map(|int| int == 1))
+                .collect::<BooleanArray>(),
+        ),
+        DataType::Int8 => Arc::new(
+            ints.map(|int| int.map(|int| int as i8))
+                .collect::<Int8Array>(),
+        ),
+        DataType::Int32 => Arc::new(
+            ints.map(|int| int.map(|int| int as i32))
+                .collect::<Int32Array>(),
+        ),
+        _ => Arc::new(ints.collect::<Int64Array>()),
+    }
+}
+
+fn put_list(
+    group: &mut RowGroup,
+    field: &Field,
+    element: &Arc<Field>,
+    rows: usize,
+    random: &mut Random,
+) -> ArrayRef {
+    let DataType::Struct(fields) = element.data_type() else {
+        unreachable!()
+    };
+    let length =
+        |_| Some(random.below(4) as u32).filter(|_| !field.is_nullable() || random.below(3) > 0);
+    let (lengths, mut lists): (Vec<_>, _) = ((0..rows).map(length).collect(), Lists::default());
+    lengths.iter().for_each(|&length| lists.push(length, 1));
+    let offsets =
+        OffsetBuffer::from_lengths(lengths.iter().map(|length| length.unwrap_or(0) as usize));
+    let elements = Rows::new(offsets[rows] as usize, random);
+    let leaf = |leaf: &Arc<Field>| {
+        put_leaf(
+            group,
+            &format!("{}.{}", field.name(), leaf.name()),
+            leaf,
+            &elements,
+            Some(&lists),
+            random,
+        )
+    };
+    let values = StructArray::new(fields.clone(), fields.iter().map(leaf).collect(), None);
+    let nulls = NullBuffer::from_iter(lengths.iter().map(Option::is_some));
+    Arc::new(ListArray::new(
+        element.clone(),
+        offsets,
+        Arc::new(values),
+        Some(nulls),
+    ))
+}
+
+fn put_seq(group: &mut RowGroup, rows: usize, random: &mut Random) -> ArrayRef {
+    let (mut ramps, mut values, longest) = (Vec::new(), Vec::new(), random.pick(&[3, 2000]));
+    while values.len() < rows {
+        let len = (1 + random.below(longest)).min(rows - values.len());
+        let reach = random.pick(&[2, 1 << 10, 1 << 40]);
+        let (first, step) = (random.below(reach) as i64, random.below(2) as i64);
+        values.extend((0..len as i64).map(|index| first + step * index));
+        ramps.push(Ramp { first, step, len });
+    }
+    group.put_ramps("seq", &ramps);
+    Arc::new(Int64Array::from(values))
+}
+
+/// The rows, and each column's least value, greatest value and count of NULLs.
+fn read(file: File, rows: usize) -> (Vec<ArrayRef>, Vec<String>) {
+    let builder = ParquetRecordBatchReaderBuilder::try_new(file).unwrap();
+    let extremes = |statistics: &Statistics| {
+        format!(
+            "{:?}",
+            (
+                statistics.min_bytes_opt(),
+                statistics.max_bytes_opt(),
+                statistics.null_count_opt()
+            )
+        )
+    };
+    let statistics = builder
+        .metadata()
+        .row_group(0)
+        .columns()
+        .iter()
+        .map(|column| extremes(column.statistics().unwrap()))
+        .collect();
+    (
+        builder
+            .with_batch_size(rows)
+            .build()
+            .unwrap()
+            .next()
+            .unwrap()
+            .unwrap()
+            .columns()
+            .to_vec(),
+        statistics,
+    )
+}
+
+fn check(table: Table, rows: usize, seed: u64) {
+    let random = &mut Random(seed);
+    let (schema, mut group) = (table.schema(), RowGroup::new(table, rows));
+    let shapes = [(); 4].map(|()| Rows::new(rows, random));
+    let column = |field: &Arc<Field>| match field.data_type() {
+        DataType::List(element) => put_list(&mut group, field, element, rows, random),
+        _ if field.name() == "seq" => put_seq(&mut group, rows, random),
+        _ => put_leaf(
+            &mut group,
+            field.name(),
+            field,
+            &shapes[random.below(4)],
+            None,
+            random,
+        ),
+    };
+    let batch =
+        RecordBatch::try_new(schema.clone(), schema.fields().iter().map(column).collect()).unwrap();
+
+    let folder = tempfile::tempdir().unwrap();
+    let destination = |table: Table, _| folder.path().join(table.name());
+    let mut files = Files::new(&destination);
+    files.append(group.finish()).unwrap();
+    files.finish(None).unwrap();
+    let mut twin =
+        ArrowWriter::try_new(tempfile::tempfile().unwrap(), schema.clone(), None).unwrap();
+    twin.write(&batch).unwrap();
+
+    let (ours, theirs) = (
+        read(File::open(destination(table, 0)).unwrap(), rows),
+        read(twin.into_inner().unwrap(), rows),
+    );
+    for ((field, ours), theirs) in schema.fields().iter().zip(&ours.0).zip(&theirs.0) {
+        assert!(
+            ours == theirs,
+            "{table:?}.{} with {rows} rows and seed {seed}",
+            field.name()
+        );
+    }
+    assert_eq!(
+        ours.1, theirs.1,
+        "{table:?} with {rows} rows and seed {seed}"
+    );
+}
+
+#[test]
+fn pages_hold_the_values_and_statistics_that_the_arrow_writer_gives() {
+    let tables = [
+        Table::Branches,
+        Table::Instructions,
+        Table::Lines,
+        Table::Binaries,
+    ];
+    for (seed, rows) in (1..).zip([1, 2, 7, 63, 64, 65, 511, 513, 1000, 5000].repeat(3)) {
+        tables
+            .into_iter()
+            .for_each(|table| check(table, rows, seed));
+    }
+}
+
+#[test]
+fn so_do_pages_of_many_zstd_blocks_and_wide_codes() {
+    (1..=2).for_each(|seed| check(Table::Branches, 90_000, seed));
+}

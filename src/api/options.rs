@@ -1,0 +1,129 @@
+//! The options of the library, named as on the command line.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use crate::error::Result;
+use crate::pipeline::Engine;
+use crate::settings::Settings;
+
+/// How to convert. Each method is the command's option of the same name, and the default is the
+/// command's.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Options {
+    settings: Settings,
+    jobs: Option<NonZeroUsize>,
+    pub(super) force: bool,
+}
+
+impl Options {
+    /// Which rows `branches` and `instructions` get, in perf's syntax, such as `bi1000il16`.
+    ///
+    /// # Errors
+    /// If `spec` has a letter or a number that is not supported.
+    pub fn itrace(mut self, spec: &str) -> Result<Self> {
+        self.settings.itrace = spec.parse()?;
+        Ok(self)
+    }
+
+    /// Keeps only these CPUs, such as `0,2-4`.
+    ///
+    /// # Errors
+    /// If `list` is not a list of numbers and ranges.
+    pub fn cpu(mut self, list: &str) -> Result<Self> {
+        self.settings.filter.cpus = Some(list.parse()?);
+        Ok(self)
+    }
+
+    /// Keeps only these processes.
+    ///
+    /// # Errors
+    /// If `list` is not a list of numbers and ranges.
+    pub fn pid(mut self, list: &str) -> Result<Self> {
+        self.settings.filter.pids = Some(list.parse()?);
+        Ok(self)
+    }
+
+    /// Keeps only these threads.
+    ///
+    /// # Errors
+    /// If `list` is not a list of numbers and ranges.
+    pub fn tid(mut self, list: &str) -> Result<Self> {
+        self.settings.filter.tids = Some(list.parse()?);
+        Ok(self)
+    }
+
+    /// Keeps only this time: `START,STOP` in seconds, or shares such as `10%/2`.
+    ///
+    /// # Errors
+    /// If `range` is neither.
+    pub fn time(mut self, range: &str) -> Result<Self> {
+        self.settings.filter.times = Some(range.parse()?);
+        Ok(self)
+    }
+
+    /// Looks for binaries below this folder, at their recorded paths.
+    pub fn symfs(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.settings.search.symfs = Some(folder.into());
+        self
+    }
+
+    /// perf's build-ID cache, instead of `~/.debug`.
+    pub fn buildid_dir(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.settings.search.buildid_dir = Some(folder.into());
+        self
+    }
+
+    /// The kernel's image.
+    pub fn vmlinux(mut self, file: impl Into<PathBuf>) -> Self {
+        self.settings.search.vmlinux = Some(file.into());
+        self
+    }
+
+    /// A copy of the recorded machine's `/proc/kallsyms`.
+    pub fn kallsyms(mut self, file: impl Into<PathBuf>) -> Self {
+        self.settings.search.kallsyms = Some(file.into());
+        self
+    }
+
+    /// The image of the kernel that guests ran.
+    pub fn guestvmlinux(mut self, file: impl Into<PathBuf>) -> Self {
+        self.settings.search.guest_vmlinux = Some(file.into());
+        self
+    }
+
+    /// Leaves `branches` and `instructions` empty; every other table is whole.
+    pub fn summary_only(mut self, on: bool) -> Self {
+        self.settings.summary_only = on;
+        self
+    }
+
+    /// Fills `calls`.
+    pub fn calls(mut self, on: bool) -> Self {
+        self.settings.calls = on;
+        self
+    }
+
+    /// Carries on, as perf does, where the trace contradicts the binary.
+    pub fn trust_code(mut self, on: bool) -> Self {
+        self.settings.trust_code = on;
+        self
+    }
+
+    /// Converts even the recordings that the dataset already has.
+    pub fn force(mut self, on: bool) -> Self {
+        self.force = on;
+        self
+    }
+
+    /// The most busy threads; 0 is all cores, the default.
+    pub fn jobs(mut self, jobs: usize) -> Self {
+        self.jobs = NonZeroUsize::new(jobs);
+        self
+    }
+
+    pub(super) fn engine(&self) -> Engine {
+        Engine::new(self.settings.clone(), self.jobs)
+    }
+}

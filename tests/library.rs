@@ -1,0 +1,106 @@
+//! The public API, on the bundled example, whose totals the emulator recorded.
+
+use std::collections::BTreeMap;
+
+use etm2parquet::arrow_array::cast::AsArray;
+use etm2parquet::arrow_array::types::Int32Type;
+use etm2parquet::{ErrorKind, Options, Outcome, Recording, Table, convert};
+
+const DEMO: &str = "examples/demo/perf.data";
+
+fn options() -> Options {
+    Options::default().symfs("examples/demo/symfs")
+}
+
+/// Each thread's instructions.
+fn truth() -> BTreeMap<i32, i32> {
+    let thread = |line: &str| {
+        let mut numbers = line.split(',').map(|number| number.parse().unwrap());
+        (numbers.next().unwrap(), numbers.next().unwrap())
+    };
+    include_str!("../examples/demo/perf.truth.csv")
+        .lines()
+        .skip(1)
+        .map(thread)
+        .collect()
+}
+
+fn instructions(options: &Options) -> BTreeMap<i32, i32> {
+    let mut totals = BTreeMap::new();
+    for batch in Recording::open(DEMO, options)
+        .unwrap()
+        .batches(Table::Branches)
+        .unwrap()
+    {
+        let batch = batch.unwrap();
+        let column = |name| batch[name].as_primitive::<Int32Type>().values().iter();
+        column("tid")
+            .zip(column("insn_count"))
+            .for_each(|(tid, count)| *totals.entry(*tid).or_default() += count);
+    }
+    totals
+}
+
+#[test]
+fn batches_hold_every_instruction_that_ran() {
+    assert_eq!(instructions(&options()), truth());
+}
+
+#[test]
+fn a_filter_keeps_one_thread() {
+    let (tid, count) = truth().pop_last().unwrap();
+    assert_eq!(
+        instructions(&options().tid(&tid.to_string()).unwrap().jobs(1)),
+        [(tid, count)].into()
+    );
+}
+
+#[test]
+fn every_table_comes_with_its_stated_schema() {
+    let recording =
+        Recording::open(DEMO, &options().calls(true).itrace("bi100il4").unwrap()).unwrap();
+    for &table in Table::ALL {
+        let batches: Vec<_> = recording
+            .batches(table)
+            .unwrap()
+            .map(Result::unwrap)
+            .collect();
+        assert_eq!(
+            batches.is_empty(),
+            matches!(table, Table::Gaps | Table::Events),
+            "{table:?}"
+        );
+        for batch in batches {
+            assert_eq!(batch.schema(), table.schema());
+            assert_eq!(
+                batch["recording"].as_string::<i32>().value(0),
+                recording.id()
+            );
+        }
+    }
+}
+
+#[test]
+fn convert_tells_what_became_of_each_input() {
+    let dataset = tempfile::tempdir().unwrap();
+    let outcomes = |inputs: &[&str]| {
+        convert(inputs, &dataset, &options())
+            .unwrap()
+            .into_iter()
+            .map(|done| done.outcome)
+            .collect::<Vec<_>>()
+    };
+    let total = truth().values().sum::<i32>() as u64;
+    assert!(matches!(
+        &outcomes(&[DEMO, "Cargo.toml"])[..],
+        [Outcome::Converted(totals), Outcome::Failed(error)] if totals.instructions == total && error.kind() == ErrorKind::Input
+    ));
+    assert!(
+        matches!(&outcomes(&[DEMO])[..], [Outcome::Skipped(totals)] if totals.instructions == total)
+    );
+}
+
+#[test]
+fn a_wrong_option_is_a_usage_error() {
+    assert_eq!(options().itrace("bq").unwrap_err().kind(), ErrorKind::Usage);
+}
