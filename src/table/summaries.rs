@@ -5,6 +5,7 @@ use super::pages::{Columns, Encoded, Lists, Shape};
 use crate::binary::{LineRange, Status};
 use crate::flow::{BinaryId, Code, Place};
 use crate::schema::Table;
+use crate::scratch::lasting_name;
 use crate::synth::{BlockCount, Call, Context, Edge};
 
 pub fn blocks(source: Source<'_>, rows: &[BlockCount]) -> Encoded {
@@ -105,7 +106,9 @@ pub fn binaries(source: Source<'_>, rows: &[(BinaryId, u64)]) -> Encoded {
                 id,
                 code.binary(id),
                 instructions,
-                code.binary(id).file().map(|path| path.to_string_lossy()),
+                code.binary(id)
+                    .file()
+                    .map(|path| lasting_name(path).to_string_lossy()),
             )
         })
         .collect();

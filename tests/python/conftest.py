@@ -25,7 +25,9 @@ def run():
 
     def run(*args, check=True, **options):
         options.setdefault("text", True)
-        done = subprocess.run([binary, *map(str, args)], capture_output=True, check=False, **options)
+        done = subprocess.run(
+            [binary, *map(str, args)], capture_output=True, check=False, **options
+        )
         assert not check or done.returncode == 0, done.stderr
         return done
 

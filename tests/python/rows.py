@@ -45,6 +45,11 @@ def assert_same_lists(found, expected):
     for key, wanted in expected.items():
         ours = found[key]
         if ours != wanted:
-            at = next((i for i, (a, b) in enumerate(zip(ours, wanted, strict=False)) if a != b), min(len(ours), len(wanted)))
+            at = next(
+                (i for i, (a, b) in enumerate(zip(ours, wanted, strict=False)) if a != b),
+                min(len(ours), len(wanted)),
+            )
             window = slice(max(0, at - 2), at + 3)
-            raise AssertionError(f"{key}, item {at} of {len(wanted)} (we have {len(ours)}):\nours     {ours[window]}\nexpected {wanted[window]}")
+            raise AssertionError(
+                f"{key}, item {at} of {len(wanted)} (we have {len(ours)}):\nours     {ours[window]}\nexpected {wanted[window]}"
+            )

@@ -16,7 +16,9 @@ BENCH = ["bench/one-thread", "bench/four-cpus-ete"]
 
 @pytest.fixture(scope="module")
 def emulated(convert, corpus):
-    return lambda name, *options: convert(corpus / f"{name}.data", "--symfs", corpus / "symfs", "--strict", *options)
+    return lambda name, *options: convert(
+        corpus / f"{name}.data", "--symfs", corpus / "symfs", "--strict", *options
+    )
 
 
 @pytest.fixture(scope="module")
@@ -45,15 +47,37 @@ def test_rows_and_counts_equal_the_truth(emulated, corpus, name):
 
     per_thread = [(tid, instructions) for tid, instructions, *_ in truth]
     for table in ("stacks", "threads", "slices"):
-        assert query(dataset, f"select tid, sum(instructions) from {{{table}}} group by tid order by tid") == per_thread
-    assert query(dataset, "select tid, sum(total_instructions) from {stacks} where depth = 0 group by tid order by tid") == per_thread
-    assert query(dataset, "select pid, sum(insn_count * executions) from {blocks} group by pid order by pid") == per_thread
+        assert (
+            query(
+                dataset, f"select tid, sum(instructions) from {{{table}}} group by tid order by tid"
+            )
+            == per_thread
+        )
+    assert (
+        query(
+            dataset,
+            "select tid, sum(total_instructions) from {stacks} where depth = 0 group by tid order by tid",
+        )
+        == per_thread
+    )
+    assert (
+        query(
+            dataset,
+            "select pid, sum(insn_count * executions) from {blocks} group by pid order by pid",
+        )
+        == per_thread
+    )
     for table in ("recordings", "streams", "binaries"):
-        assert value(dataset, f"select sum(instructions) from {{{table}}}") == sum(count for _, count in per_thread)
+        assert value(dataset, f"select sum(instructions) from {{{table}}}") == sum(
+            count for _, count in per_thread
+        )
 
     key = "pid, kind, from_dso, from_address, from_function, to_dso, to_address, to_symbol"
     from_edges = query(dataset, f"select {key}, taken from {{edges}} where taken > 0 order by all")
-    assert from_edges == query(dataset, f"select {key}, count(*) from {{branches}} where kind in {BRANCH_KINDS} group by all order by all")
+    assert from_edges == query(
+        dataset,
+        f"select {key}, count(*) from {{branches}} where kind in {BRANCH_KINDS} group by all order by all",
+    )
     # Every conditional branch ends a block as often as it goes either way.
     unbalanced = """
         select count(*) from (select pid, dso, last_address, sum(executions) n from {blocks} group by all) b
@@ -65,13 +89,23 @@ def test_rows_and_counts_equal_the_truth(emulated, corpus, name):
             select seq, time, row_number() over w - 1 number, lag(time) over w earlier
             from {branches} window w as (partition by stream order by seq))"""
     assert value(dataset, out_of_order) == 0
-    assert value(dataset, "select count(*) from {instructions} anti join {stacks} using (tid, stack_id)") == 0
+    assert (
+        value(
+            dataset, "select count(*) from {instructions} anti join {stacks} using (tid, stack_id)"
+        )
+        == 0
+    )
 
 
 def test_exec_gives_a_thread_for_each_program(emulated):
     dataset = emulated("emulated/exec")
-    assert query(dataset, "select comm from {threads} where tid = 4001 order by first_time") == [("gzip",), ("lua5.4",)]
-    assert query(dataset, "select distinct comm from {branches} where from_dso = '/usr/bin/lua5.4'") == [("lua5.4",)]
+    assert query(dataset, "select comm from {threads} where tid = 4001 order by first_time") == [
+        ("gzip",),
+        ("lua5.4",),
+    ]
+    assert query(
+        dataset, "select distinct comm from {branches} where from_dso = '/usr/bin/lua5.4'"
+    ) == [("lua5.4",)]
 
 
 def test_calls_are_those_of_the_source(stacks):
@@ -88,13 +122,18 @@ def test_calls_are_those_of_the_source(stacks):
     totals = dict(query(stacks, "select symbol, sum(calls) from {stacks} group by all"))
     assert (totals["main"], totals["compare"], totals.get("never_called")) == (1, 1, None)
     assert value(stacks, "select instructions from {symbols} where symbol = 'never_called'") == 0
-    counted = dict(query(stacks, "select symbol, count(*) from {calls} where complete group by all"))
+    counted = dict(
+        query(stacks, "select symbol, count(*) from {calls} where complete group by all")
+    )
     assert all(counted[name] == totals[name] for name in [*callees, "main", "compare"])
 
 
 def test_stacks_are_those_of_the_source(stacks):
     every = [path for path, _ in paths(stacks)]
-    assert (max(path.count("fib") for path in every), max(path.count("dive") for path in every)) == (15, 6)
+    assert (
+        max(path.count("fib") for path in every),
+        max(path.count("dive") for path in every),
+    ) == (15, 6)
     assert ["dive" in path for path in every if path[-1] == "after_escape"] == [False]
     [compare] = [path for path in every if path[-1] == "compare"]
     assert compare[compare.index("main") + 1] == "qsort"
@@ -110,10 +149,14 @@ def test_slices_follow_a_thread_from_cpu_to_cpu(emulated, stacks):
     taken = f"""
         select from_ip, to_ip from {{branches}} b join {{slices}} s on b.stream = s.stream and seq between first_seq and last_seq
         where kind in {BRANCH_KINDS} order by thread_order, seq"""
-    unmoved = query(stacks, f"select from_ip, to_ip from {{branches}} where kind in {BRANCH_KINDS} order by seq")
+    unmoved = query(
+        stacks, f"select from_ip, to_ip from {{branches}} where kind in {BRANCH_KINDS} order by seq"
+    )
     for itrace in ("b", "bZ"):
         migrating = emulated("emulated/stacks-migrating", f"--itrace={itrace}")
-        assert query(migrating, "select count(distinct stream), bool_and(order_known) from {slices}") == [(4, True)]
+        assert query(
+            migrating, "select count(distinct stream), bool_and(order_known) from {slices}"
+        ) == [(4, True)]
         assert query(migrating, taken) == unmoved
 
 
@@ -129,8 +172,13 @@ def test_stacks_do_not_depend_on_migration_or_on_how_they_are_worked_out(emulate
 
 def test_each_sample_has_the_stack_that_counts_its_instruction(emulated):
     dataset = emulated("emulated/shared-sink", "--itrace=i1i")
-    sampled = query(dataset, "select tid, stack_id, count(*) from {instructions} group by all order by all")
-    assert sampled == query(dataset, "select tid, stack_id, instructions from {stacks} where instructions > 0 order by all")
+    sampled = query(
+        dataset, "select tid, stack_id, count(*) from {instructions} group by all order by all"
+    )
+    assert sampled == query(
+        dataset,
+        "select tid, stack_id, instructions from {stacks} where instructions > 0 order by all",
+    )
 
 
 def test_samples_in_a_long_fragment_agree_with_the_branches(convert, corpus):

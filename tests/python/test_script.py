@@ -27,7 +27,14 @@ def test_branch_lines_are_perfs_to_the_letter(both):
 
 def test_the_programs_own_functions_are_named_as_perf_names_them(both):
     lines = both("stacks", "--itrace=Zb", "-F", "ip,addr,sym,symoff,dso")
-    ours, theirs = ([line for line in side if line.count("/stacks") == 2 and "+0x" in line.split("=>")[0] and "fib" in line] for side in lines)
+    ours, theirs = (
+        [
+            line
+            for line in side
+            if line.count("/stacks") == 2 and "+0x" in line.split("=>")[0] and "fib" in line
+        ]
+        for side in lines
+    )
     assert len(ours) > 1972
     assert ours == theirs
 
@@ -43,7 +50,13 @@ def test_instruction_samples_are_perfs(both, name, spec):
 
 @pytest.mark.parametrize("command", ["script", "dump"])
 def test_a_closed_pipe_ends_the_command_quietly(corpus, command):
-    arguments = [required_path("ETM2PARQUET_BIN"), command, corpus / "bench/one-thread.data", "--symfs", corpus / "symfs"]
+    arguments = [
+        required_path("ETM2PARQUET_BIN"),
+        command,
+        corpus / "bench/one-thread.data",
+        "--symfs",
+        corpus / "symfs",
+    ]
     with subprocess.Popen(arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         assert process.stdout.readline()
         process.stdout.close()
@@ -53,15 +66,26 @@ def test_a_closed_pipe_ends_the_command_quietly(corpus, command):
 def test_dump_gives_each_packets_offset_in_the_file(run, corpus):
     path = corpus / "emulated/ete-raw-vmid.data"
     content = path.read_bytes()
-    packets = [line.split() for line in run("dump", path).stdout.splitlines() if not line.startswith("#")]
+    packets = [
+        line.split() for line in run("dump", path).stdout.splitlines() if not line.startswith("#")
+    ]
     assert len(packets) > 100_000
-    assert all(content.startswith(bytes.fromhex(shown.split("..")[0]), int(offset)) for offset, _, shown, *_ in packets)
+    assert all(
+        content.startswith(bytes.fromhex(shown.split("..")[0]), int(offset))
+        for offset, _, shown, *_ in packets
+    )
 
 
 def test_info_lists_units_and_tells_found_binaries_from_missing(run, corpus, tmp_path):
     path = corpus / "emulated/offline-cpus.data"
     info = json.loads(run("info", path, "--symfs", corpus / "symfs", "--json").stdout)
-    assert [(unit["cpu"], unit["protocol"]) for unit in info["units"]] == [(1, "ETMv4"), (2, "ETMv4"), (5, "ETMv4")]
+    assert [(unit["cpu"], unit["protocol"]) for unit in info["units"]] == [
+        (1, "ETMv4"),
+        (2, "ETMv4"),
+        (5, "ETMv4"),
+    ]
     assert info["file_bytes"] == path.stat().st_size > info["trace_bytes"] > 0
-    assert {"/usr/bin/xz": True}.items() <= {binary["dso"]: binary["verified"] for binary in info["binaries"]}.items()
+    assert {"/usr/bin/xz": True}.items() <= {
+        binary["dso"]: binary["verified"] for binary in info["binaries"]
+    }.items()
     assert "missing    /usr/bin/xz" in run("info", path, "--symfs", tmp_path).stdout

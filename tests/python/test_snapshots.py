@@ -28,15 +28,34 @@ def trust(name):
 
 
 def comparable(start, end, instructions, isa, taken, kind):
-    return start, end, instructions, isa, taken, kind if isa == "A64" else AARCH32_KINDS.get(kind, kind)
+    return (
+        start,
+        end,
+        instructions,
+        isa,
+        taken,
+        kind if isa == "A64" else AARCH32_KINDS.get(kind, kind),
+    )
 
 
 @pytest.mark.parametrize("name", NAMES)
 def test_ranges_equal_opencsds(run, corpus, name):
-    lines = run("dump", "--ranges", corpus / "snapshots" / name, *trust(name)).stdout.splitlines()[1:]
+    lines = run("dump", "--ranges", corpus / "snapshots" / name, *trust(name)).stdout.splitlines()[
+        1:
+    ]
     found = by_key((source, comparable(*rest)) for source, *rest in map(str.split, lines))
     expected = by_key(
-        (r["source"], comparable(r["start"], r["end"], r["instructions"], r["isa"], r["last_taken"], r["last_kind"] or "-"))
+        (
+            r["source"],
+            comparable(
+                r["start"],
+                r["end"],
+                r["instructions"],
+                r["isa"],
+                r["last_taken"],
+                r["last_kind"] or "-",
+            ),
+        )
         for r in expected_elements(name)
         if r["element"] == "range"
     )
@@ -47,15 +66,34 @@ def test_ranges_equal_opencsds(run, corpus, name):
 def test_tables_hold_opencsds_instructions_events_and_unknown_paths(convert, corpus, name):
     dataset = convert(corpus / "snapshots" / name, *trust(name))
     expected = by_key((row["element"], row) for row in expected_elements(name))
-    instructions = by_key((row["source"], int(row["instructions"])) for row in expected.get("range", []))
+    instructions = by_key(
+        (row["source"], int(row["instructions"])) for row in expected.get("range", [])
+    )
     totals = {source: sum(counts) for source, counts in instructions.items()}
-    sql = "select source, sum(insn_count) from {branches} join {streams} using (stream) group by all"
+    sql = (
+        "select source, sum(insn_count) from {branches} join {streams} using (stream) group by all"
+    )
     assert dict(query(dataset, sql)) == totals
-    for table, count in [("blocks", "insn_count * executions"), ("stacks", "instructions"), ("threads", "instructions")]:
-        assert query(dataset, f"select coalesce(sum({count}), 0) from {{{table}}}") == [(sum(totals.values()),)], table
-    events = dict(query(dataset, "select split_part(kind, '_', 1), count(*) from {events} group by all"))
-    assert events == {kind: len(expected[kind]) for kind in ("transaction", "instrumentation", "event") if kind in expected}
-    unknown = query(dataset, "select printf('%#x', ip) from {gaps} where reason = 'unknown_path' order by stream, seq, file_offset")
+    for table, count in [
+        ("blocks", "insn_count * executions"),
+        ("stacks", "instructions"),
+        ("threads", "instructions"),
+    ]:
+        assert query(dataset, f"select coalesce(sum({count}), 0) from {{{table}}}") == [
+            (sum(totals.values()),)
+        ], table
+    events = dict(
+        query(dataset, "select split_part(kind, '_', 1), count(*) from {events} group by all")
+    )
+    assert events == {
+        kind: len(expected[kind])
+        for kind in ("transaction", "instrumentation", "event")
+        if kind in expected
+    }
+    unknown = query(
+        dataset,
+        "select printf('%#x', ip) from {gaps} where reason = 'unknown_path' order by stream, seq, file_offset",
+    )
     for (start,), row in zip(unknown, expected.get("unknown_path", []), strict=True):
         # After an indirect branch with no target OpenCSD names the next address; we name none.
         assert start in (row["start"], None)
@@ -67,11 +105,20 @@ def test_opencsd_invents_a_range_after_a_taken_return_whose_target_is_not_traced
     rows = read_csv(EXPECTED / "ete_ip.csv")
     index = next(index for index, row in enumerate(rows) if INVENTED.items() <= row.items())
     before = rows[index - 1]
-    assert (before["end"], before["last_kind"], before["last_taken"]) == (INVENTED["start"], "return", "1")
+    assert (before["end"], before["last_kind"], before["last_taken"]) == (
+        INVENTED["start"],
+        "return",
+        "1",
+    )
     covered = range(int(INVENTED["start"], 16) + 4, int(INVENTED["end"], 16))
-    assert any(row["element"] == "range" and row["last_kind"] and int(row["end"], 16) in covered for row in rows)
+    assert any(
+        row["element"] == "range" and row["last_kind"] and int(row["end"], 16) in covered
+        for row in rows
+    )
     dataset = convert(corpus / "snapshots" / "ete_ip")
-    assert ("wrong_binary", int(INVENTED["start"], 16)) in query(dataset, "select reason, ip + 4 from {gaps}")
+    assert ("wrong_binary", int(INVENTED["start"], 16)) in query(
+        dataset, "select reason, ip + 4 from {gaps}"
+    )
 
 
 @pytest.mark.parametrize("name", REFUSED)

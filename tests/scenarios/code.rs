@@ -61,7 +61,7 @@ fn an_address_past_a_functions_end_has_no_symbol() {
 fn a_missing_binary_is_a_gap_with_no_edge_across_it() {
     let output = call_library(Scenario::new().map("/lib/a.so", &library("f", 2), BIAS)).convert();
     assert_hole(&output, "missing_binary /lib/a.so");
-    assert!(output.stderr.contains("/lib/a.so"), "{}", output.stderr);
+    assert!(output.stdout.contains("/lib/a.so"), "{}", output.stdout);
 }
 
 #[test]

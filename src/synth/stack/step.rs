@@ -68,6 +68,8 @@ impl Step {
         let returns_to = token(leg.next());
         let action = match leg.kind {
             Kind::Silent | Kind::TraceEnd => None,
+            // Hardware gives a handler's address even where the handler is not traced.
+            kind if kind.is_exception() && leg.ends_trace() => None,
             // A call of the next instruction only reads the program counter.
             Kind::Call if leg.to == Some(leg.next()) && to.function == from.function => None,
             Kind::Call | Kind::IndirectCall => Some(Move::Call {
