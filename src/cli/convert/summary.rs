@@ -86,7 +86,7 @@ fn rows(run: &Run<'_>, converted: &[&Converted]) -> String {
     let branches = sum(|one| one.branches);
     let is_written = run.engine.settings.writes_branches();
     format!(
-        "{}: {}{} and {}, at {:.1} million branches a second.",
+        "{}: {}{} and {}, at {} branches a second.",
         counted(sum(|one| one.instructions), "instruction"),
         counted(branches, "branch row"),
         if is_written {
@@ -95,7 +95,7 @@ fn rows(run: &Run<'_>, converted: &[&Converted]) -> String {
             " (counted, not written)"
         },
         counted(sum(|one| one.samples), "instruction sample"),
-        branches as f64 / run.seconds / 1e6
+        HumanCount((branches as f64 / run.seconds) as u64)
     )
 }
 
