@@ -1,0 +1,151 @@
+//! The work on one recording: decide whether the dataset needs it, and convert it.
+
+use std::path::Path;
+
+use super::{Batch, Identified, Progress, guarded};
+use crate::batch::binaries::{Lack, lacks};
+use crate::batch::note::Noted;
+use crate::batch::{Outcome, Report};
+use crate::dataset::Entry;
+use crate::error::Result;
+use crate::pipeline::Converted;
+use crate::recording::Recording;
+use crate::table::Destination;
+
+/// A recording with this much trace keeps many cores busy by itself.
+const LARGE_TRACE_BYTES: u64 = 8 << 20;
+
+impl Batch<'_> {
+    /// Brings the dataset up to date for one recording, which stands for `share` bytes of `input`.
+    pub(super) fn settle(
+        &self,
+        one: Identified,
+        input: &Path,
+        share: u64,
+        progress: &Progress<'_>,
+    ) -> (Report, Option<Noted>) {
+        let Identified {
+            member,
+            id,
+            claim,
+            recording,
+        } = one;
+        let mut warnings = Vec::new();
+        let settled = guarded(&member.name, || {
+            let recording = recording.map_or_else(|| member.open(self.engine), Ok)?;
+            warnings.clone_from(&recording.warnings);
+            let original = claim.original();
+            let is_copy = original.is_some();
+            let unchanged = |state: (Entry, Vec<Lack>)| {
+                let skipped = Outcome::Skipped(state.0.totals);
+                (
+                    original.map_or(skipped, |of| Outcome::Duplicate { of }),
+                    Some(state),
+                )
+            };
+            if let Some(state) = self.up_to_date(&recording, &id, is_copy)? {
+                return Ok(unchanged(state));
+            }
+            let draft = self.writer.begin(&id)?;
+            // Another process may have converted it while this one waited.
+            if let Some(state) = self.up_to_date(&recording, &id, is_copy)? {
+                return Ok(unchanged(state));
+            }
+            let replaced = self.writer.checksum(&id)?.is_some();
+            let converted = self.convert(
+                &recording,
+                &id,
+                &|table, part| draft.path(table, part),
+                share,
+                progress,
+            )?;
+            draft.commit(&converted.parts)?;
+            let state = self.state(&recording, &id).unwrap_or_default();
+            Ok((
+                Outcome::Converted {
+                    converted,
+                    replaced,
+                },
+                state,
+            ))
+        });
+        if settled.is_ok() {
+            claim.succeed(member.name.clone());
+        }
+        let (outcome, state) = settled.unwrap_or_else(|error| (Outcome::Failed(error), None));
+        let noted = state
+            .filter(|_| !member.lacks_archive)
+            .map(|(entry, lacks)| Noted {
+                member: member
+                    .name
+                    .strip_prefix(input)
+                    .unwrap_or(Path::new(""))
+                    .to_owned(),
+                id: id.clone(),
+                entry,
+                lacks,
+                warnings: warnings.clone(),
+            });
+        (
+            Report {
+                warnings,
+                ..Report::new(&member.name, Some(&id), outcome)
+            },
+            noted,
+        )
+    }
+
+    /// What the dataset has of a recording.
+    fn state(&self, recording: &Recording, id: &str) -> Result<Option<(Entry, Vec<Lack>)>> {
+        let Some(entry) = self.writer.entry(id)? else {
+            return Ok(None);
+        };
+        let lacks = self
+            .writer
+            .binaries(id)?
+            .map(|rows| lacks(recording, &entry, &rows));
+        Ok(lacks.map(|lacks| (entry, lacks)))
+    }
+
+    /// The recording's state, unless converting it would change the dataset.
+    fn up_to_date(
+        &self,
+        recording: &Recording,
+        id: &str,
+        is_copy: bool,
+    ) -> Result<Option<(Entry, Vec<Lack>)>> {
+        // Copies that differ only in which doubtful file they bring would replace each other for ever.
+        let mended =
+            |lack: &Lack| lack.is_mended(&self.engine.binaries, &recording.companions, !is_copy);
+        Ok(self.state(recording, id)?.filter(|(entry, lacks)| {
+            (is_copy || !self.force) && entry.options == self.options && !lacks.iter().any(mended)
+        }))
+    }
+
+    fn convert(
+        &self,
+        recording: &Recording,
+        id: &str,
+        destination: Destination<'_>,
+        share: u64,
+        progress: &Progress<'_>,
+    ) -> Result<Converted> {
+        let extents = recording
+            .fragments
+            .iter()
+            .flat_map(|fragment| fragment.extents.iter());
+        let trace: u64 = extents.map(|extent| extent.end - extent.start).sum();
+        let watcher = |bytes: u64| {
+            progress.advance((bytes as f64 / trace.max(1) as f64 * share as f64) as u64);
+            self.observer.keep_going()
+        };
+        let is_large = trace >= LARGE_TRACE_BYTES && self.large.0.send(()).is_ok();
+        let converted = guarded(&recording.name, || {
+            self.engine.convert(recording, id, destination, &watcher)
+        });
+        if is_large {
+            _ = self.large.1.recv();
+        }
+        converted
+    }
+}
