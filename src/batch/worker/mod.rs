@@ -197,9 +197,8 @@ impl<'a> Batch<'a> {
                     .is_ok_and(|sum| sum == Some(entry.checksum))
                 && !lacks.iter().any(mended)
         };
-        !self.force
-            && !(candidate.named && note.recordings.is_empty())
-            && note.recordings.iter().all(holds)
+        let needs_error = candidate.named && note.recordings.is_empty();
+        !self.force && !needs_error && note.recordings.iter().all(holds)
     }
 
     fn skip(&self, note: &Note, input: &Path, turn: Turn<'_>, report: &mut dyn FnMut(Report)) {
