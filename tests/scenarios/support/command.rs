@@ -6,6 +6,8 @@ use std::path::Path;
 use std::process::Command;
 use tempfile::TempDir;
 
+const PROGRAM: &str = env!("CARGO_BIN_EXE_etm2parquet");
+
 pub trait Run: Sized {
     /// Writes the files, for a test that changes them or runs several commands.
     fn files(self) -> Output;
@@ -61,7 +63,11 @@ impl Output {
 
     /// The recording is its standard input too.
     pub fn run(mut self, arguments: &str) -> Self {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_etm2parquet"));
+        // A cross-built command needs an emulator.
+        let runner = std::env::var_os("ETM2PARQUET_RUNNER");
+        let mut words = runner.into_iter().chain([PROGRAM.into()]);
+        let mut command = Command::new(words.next().unwrap());
+        command.args(words);
         command
             .current_dir(self.folder())
             .args(arguments.split(' '));
