@@ -181,6 +181,7 @@ impl Recording {
     }
 
     /// Indexes a perf.data that is in memory.
+    #[cfg(any(test, fuzzing))]
     pub fn from_bytes(file: &[u8]) -> Result<Self> {
         let name = Path::new("perf.data");
         perf::index(storage::Bytes::Owned(file.to_vec()), name)
@@ -188,6 +189,7 @@ impl Recording {
     }
 
     /// Indexes a snapshot that is in memory, as pairs of file name and content.
+    #[cfg(any(test, fuzzing))]
     pub fn from_snapshot_files(files: &[(&str, &[u8])]) -> Result<Self> {
         let name = Path::new("snapshot");
         let load = |path: &Path| {

@@ -11,6 +11,7 @@ use crate::address::FileOffset;
 
 pub enum Bytes {
     Mapped(Mmap),
+    #[cfg(any(test, fuzzing))]
     Owned(Vec<u8>),
 }
 
@@ -47,6 +48,7 @@ impl Deref for Bytes {
     fn deref(&self) -> &[u8] {
         match self {
             Self::Mapped(map) => map,
+            #[cfg(any(test, fuzzing))]
             Self::Owned(bytes) => bytes,
         }
     }
