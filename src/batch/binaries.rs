@@ -1,7 +1,5 @@
 //! Whether code has turned up that a converted recording lacked.
 
-use std::path::Path;
-
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
@@ -9,6 +7,7 @@ use crate::address::FileOffset;
 use crate::binary::{Binaries, Companions, Role, Status, Wanted};
 use crate::dataset::{BinaryRow, Entry};
 use crate::recording::Recording;
+use crate::scratch::lasting_name;
 
 /// A binary for which a better file may yet be found, and what the conversion had.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -104,7 +103,12 @@ impl Lack {
             // A dump is part of its snapshot, wherever that has moved.
             (Role::Dump { .. }, _) => false,
             (_, Some(id)) if !now.is_kernel => self.had.build_id.as_deref() != Some(id),
-            _ => now.file().map(Path::to_string_lossy).as_deref() != self.had.path.as_deref(),
+            _ => {
+                now.file()
+                    .map(|file| lasting_name(file).to_string_lossy())
+                    .as_deref()
+                    != self.had.path.as_deref()
+            }
         };
         !self.had.found || other_files && is_another_file
     }

@@ -206,3 +206,14 @@ fn real_tarballs_and_snapshots_are_found_in_their_folders() {
         .output();
     assert_eq!(Done::from(done.unwrap()).outcomes().len(), count);
 }
+
+#[test]
+fn no_table_names_the_scratch_folder() {
+    let place = Place::new();
+    place.write("in/a.tar.bz2", bundle(1));
+    place.write("in/b.tar.bz2", bundle(2));
+    place.run("in -o first").exits(0);
+    place.convert("in").exits(0);
+    assert_same(&place.files("out"), &place.files("first"));
+    assert!(place.column("binaries", "path")[0].starts_with(".build-id/"));
+}
