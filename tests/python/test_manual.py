@@ -53,6 +53,12 @@ def test_the_page_of_commands(shell, tmp_path):
     assert '.SH "EXPORT"' in (tmp_path / "etm2parquet.1").read_text()
 
 
+@pytest.mark.parametrize("page", ["archives", "export", "report"])
+def test_the_other_pages(shell, page):
+    two_runs = "for day in today yesterday; do etm2parquet convert examples/demo --symfs examples/demo/symfs -o $day; done\n"
+    assert shell(two_runs + commands(f"docs/{page}.md")).count("Converted 1 recording") == 3
+
+
 @pytest.mark.parametrize("command", ["", "convert", "info", "script", "dump", "report", "export"])
 def test_help_has_an_example(run, command):
     assert re.search(
