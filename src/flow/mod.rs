@@ -11,7 +11,9 @@ mod track;
 mod walker;
 
 pub use cache::Cache;
-pub use code::{BinaryId, Block, Code, Kind, LegFacts, LegId, Numbered, Place, Spot, flags};
+pub use code::{
+    BinaryId, Block, Code, Kind, Leg, LegFacts, LegId, Numbered, Place, Rules, Spot, flags,
+};
 pub use decode::{Decoding, Output, unit_of};
 pub use layout::{Layouts, SpaceId};
 pub use reader::Reader;

@@ -219,6 +219,7 @@ impl Sequencer<'_, '_, '_> {
         if self.samples_to_skip > 0 {
             samples.skip(&mut self.samples_to_skip);
         }
+        self.ledger.note_samples(&samples);
         self.samples.append(samples);
         if self.samples.weight() >= GROUP_SAMPLES {
             self.flush_samples()
@@ -303,7 +304,7 @@ impl Engine {
                 let (to_writer, tasks) = bounded::<Receiver<Result<Encoded>>>(self.jobs + 2);
                 let writer = scope.spawn(move || {
                     self.timings.measure(Stage::Write, || {
-                        let mut files = Files::new(destination);
+                        let mut files = Files::new(destination)?;
                         tasks
                             .into_iter()
                             .flatten()

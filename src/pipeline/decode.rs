@@ -1,8 +1,9 @@
 //! The reader and the decoders: from a recording to its pieces, in order.
 
 use std::ops::{ControlFlow, Range};
+use std::sync::Arc;
 
-use crossbeam_channel::bounded;
+use crossbeam_channel::{Receiver, bounded};
 
 use super::engine::{Engine, Memory, Spares, Watcher};
 use super::pool::{Outlet, Pool};
@@ -17,27 +18,40 @@ const JOB_BYTES: u64 = 384 << 10;
 /// What starting a fragment costs, as bytes of trace.
 const FRAGMENT_BYTES: u64 = 64;
 
-/// The pieces of some trace, and its bytes.
-type Batch = Result<(Vec<Analysis>, u64)>;
-
-struct Analysing<'a, 'b> {
-    engine: &'a Engine,
-    shared: &'a Shared<'a>,
-    analyst: &'a mut Analyst,
-    summarise: bool,
-    outlet: &'a Outlet<'b, Batch>,
+/// The pieces of some trace, or where they will arrive.
+enum Pieces {
+    Ready(Result<Vec<Analysis>>),
+    Coming(Receiver<Result<Vec<Analysis>>>),
 }
 
-impl Output for Analysing<'_, '_> {
+impl Pieces {
+    fn wait(self) -> Result<Vec<Analysis>> {
+        match self {
+            Self::Ready(pieces) => pieces,
+            // A task that panicked sends nothing, and its pool passes the panic on.
+            Self::Coming(pieces) => pieces.recv().unwrap_or(Ok(Vec::new())),
+        }
+    }
+}
+
+struct Analysing<'a, 'scope, 'env> {
+    analyse: &'scope (dyn Fn(Vec<Track>) -> Result<Vec<Analysis>> + Sync),
+    /// Takes the analysis off a decoder that has a long fragment to get through.
+    relief: Option<&'a Pool<'scope, 'env>>,
+    /// Gets the pieces with the bytes of their trace.
+    outlet: &'a Outlet<'scope, (Pieces, u64)>,
+}
+
+impl Output for Analysing<'_, '_, '_> {
     fn tracks(&mut self, tracks: Vec<Track>, bytes: u64) -> ControlFlow<()> {
-        let analyses = tracks
-            .into_iter()
-            .map(|track| self.analyst.analyse(track, self.shared, self.summarise));
-        let analyses: Result<_> = self
-            .engine
-            .timings
-            .measure(Stage::Count, || analyses.collect());
-        self.outlet.send(analyses.map(|analyses| (analyses, bytes)))
+        let analyse = self.analyse;
+        let pieces = match self.relief {
+            Some(pool) => {
+                Pieces::Coming(pool.start(move |outlet| _ = outlet.send(analyse(tracks))))
+            }
+            None => Pieces::Ready(analyse(tracks)),
+        };
+        self.outlet.send((pieces, bytes))
     }
 }
 
@@ -75,35 +89,41 @@ impl Engine {
         mut sequencer: impl FnMut(Analysis) -> ControlFlow<()>,
     ) -> Result<ControlFlow<()>> {
         let recording = shared.scene.layouts.recording;
-        let analysts = &Spares::default();
+        let analysts = Spares::default();
+        let analyse = &|tracks: Vec<Track>| {
+            analysts.lend(Analyst::default, |analyst| {
+                let analyses = tracks
+                    .into_iter()
+                    .map(|track| analyst.analyse(track, shared, summarise));
+                self.timings.measure(Stage::Count, || analyses.collect())
+            })
+        };
         std::thread::scope(|scope| {
             let (started, results) = bounded(self.jobs + 1);
             scope.spawn(move || {
                 let decoders = Pool::new(scope, &self.permits, self.jobs);
-                let start = |fragments| {
+                let relief = Arc::new(Pool::new(scope, &self.permits, self.jobs));
+                let start = |fragments: Range<usize>| {
+                    let is_long = recording.fragments[fragments.end - 1].bytes() > 2 * JOB_BYTES;
+                    let relief = (is_long && self.jobs > 1).then(|| relief.clone());
                     decoders.start(move |outlet| {
-                        let decode = |cache: &mut Cache, analyst: &mut Analyst| {
-                            let output = Analysing {
-                                engine: self,
-                                shared,
-                                analyst,
-                                summarise,
-                                outlet,
-                            };
+                        let output = Analysing {
+                            analyse,
+                            relief: relief.as_deref(),
+                            outlet,
+                        };
+                        _ = memory.caches.lend(Cache::new, |cache| {
                             self.timings.measure(Stage::Decode, || {
                                 Decoding::run(&shared.scene, cache, fragments, output)
                             })
-                        };
-                        _ = memory.caches.lend(Cache::new, |cache| {
-                            analysts.lend(Analyst::default, |analyst| decode(cache, analyst))
                         });
                     })
                 };
                 _ = jobs(&recording.fragments).try_for_each(|job| started.send(start(job)));
             });
             let mut batches = results.iter().flatten();
-            let outcome = batches.try_for_each(|batch: Batch| {
-                let (analyses, bytes) = batch.map_or_else(
+            let outcome = batches.try_for_each(|(pieces, bytes): (Pieces, u64)| {
+                let analyses = pieces.wait().map_or_else(
                     |error| ControlFlow::Break(Some(error)),
                     ControlFlow::Continue,
                 )?;

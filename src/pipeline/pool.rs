@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::ops::ControlFlow;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread::Scope;
 
 use crossbeam_channel::{Receiver, Sender, TrySendError, bounded, unbounded};
@@ -73,7 +74,7 @@ pub struct Pool<'scope, 'env> {
     tasks: Sender<Task<'scope>>,
     queue: Receiver<Task<'scope>>,
     /// Threads start as tasks come, since a small recording needs few.
-    unstarted: Cell<usize>,
+    unstarted: AtomicUsize,
 }
 
 impl<'scope, 'env> Pool<'scope, 'env> {
@@ -88,7 +89,7 @@ impl<'scope, 'env> Pool<'scope, 'env> {
             permits,
             tasks,
             queue,
-            unstarted: Cell::new(threads),
+            unstarted: AtomicUsize::new(threads),
         }
     }
 
@@ -96,8 +97,13 @@ impl<'scope, 'env> Pool<'scope, 'env> {
         &self,
         task: impl FnOnce(&Outlet<'scope, T>) + Send + 'scope,
     ) -> Receiver<T> {
-        if let Some(fewer) = self.unstarted.get().checked_sub(1) {
-            self.unstarted.set(fewer);
+        if self
+            .unstarted
+            .fetch_update(Ordering::Relaxed, Ordering::Relaxed, |threads| {
+                threads.checked_sub(1)
+            })
+            .is_ok()
+        {
             let queue = self.queue.clone();
             self.scope.spawn(move || {
                 // Were a panic to end the thread, the tasks behind it would be awaited for ever.

@@ -6,16 +6,18 @@ use std::sync::{Arc, Mutex};
 use crossbeam_channel::bounded;
 
 use super::convert::{Encoders, GROUP_ROWS, Groups, send_rows};
+use super::engine::Spares;
 use super::timings::Stage;
 use crate::error::Result;
 use crate::flow::{BinaryId, Place};
 use crate::synth::{
-    BinaryCoverage, Coverage, Ledger, Profile, StackIds, StintRecord, Stitcher, order_stints,
+    BinaryCoverage, Coverage, Ledger, Profile, Profiler, StackIds, StintRecord, Stitcher,
+    order_stints,
 };
 use crate::table::{self, LineRow, Source, SymbolRow};
 
 /// Small processes share a task, and row groups, until their summaries take this much.
-const TASK_BYTES: u64 = 256 << 10;
+const TASK_BYTES: u64 = 128 << 10;
 
 /// Cuts the stints into tasks, wherever `together` allows it.
 fn tasks(
@@ -57,16 +59,20 @@ impl<'scope> Encoders<'scope, '_> {
         let slices = order_stints(&mut stints, layouts.recording);
         let (stints, coverage) = (Arc::new(stints), Arc::new(Mutex::new(Coverage::default())));
 
+        let profilers = Arc::new(Spares::default());
         // Each of these tasks holds a sender until its blocks are in the coverage.
         let (counting, counted) = bounded::<()>(0);
         for range in tasks(&stints, same_process, |stint| &stint.counts) {
             let (stints, coverage, counting) = (stints.clone(), coverage.clone(), counting.clone());
-            let timings = &self.engine.timings;
+            let (timings, profilers) = (&self.engine.timings, profilers.clone());
             self.start(Stage::Profile, move |source, groups| {
                 let mut profile = Profile::default();
-                stints[range]
-                    .chunk_by(same_process)
-                    .try_for_each(|stints| profile.add_process(stints, source.shared))?;
+                profilers.lend(Profiler::default, |profiler| {
+                    stints[range].chunk_by(same_process).try_for_each(|stints| {
+                        profiler.add_process(stints, source.shared, &mut profile)
+                    })
+                })?;
+                drop(profilers);
                 coverage
                     .lock()
                     .expect("no thread panics with the lock")
@@ -79,6 +85,7 @@ impl<'scope> Encoders<'scope, '_> {
                 Ok(())
             })?;
         }
+        drop(profilers);
         for range in tasks(&stints, same_thread, |stint| &stint.stack_summary) {
             let stints = stints.clone();
             self.start(Stage::Stitch, move |source, groups| {

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use super::analyst::{Analysis, Shared};
 use super::order::StintRecord;
 use super::piece::Piece;
-use super::samples::SampleIndex;
+use super::samples::{SampleIndex, Samples};
 use crate::flow::{BinaryId, Comm, Event, Gap, Mark};
 
 #[derive(Clone, Copy, Default)]
@@ -169,6 +169,18 @@ impl Ledger {
             self.skipped_branches = settings.itrace.skip - to_skip;
         }
         (piece, index)
+    }
+
+    /// Notes the stints whose stacks `samples` will need.
+    pub fn note_samples(&mut self, samples: &Samples) {
+        for stretch in &samples.stretches {
+            let node = samples.hits[stretch.hits.start].node;
+            let stint = self
+                .stints
+                .partition_point(|stint| stint.first_node <= node)
+                - 1;
+            self.stints[stint].sampled = true;
+        }
     }
 
     /// For a caller that writes no tables.

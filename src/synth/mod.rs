@@ -1,6 +1,7 @@
 //! From legs to rows, instruction samples, counts and call stacks.
 
 mod analyst;
+mod blocks;
 mod coverage;
 mod ledger;
 mod order;
@@ -15,6 +16,6 @@ pub use coverage::{BinaryCoverage, Coverage};
 pub use ledger::{Ledger, Located, StreamTotals, ThreadTotals};
 pub use order::{Slice, StintRecord, order_stints};
 pub use piece::Piece;
-pub use profile::{BlockCount, Edge, Profile};
+pub use profile::{BlockCount, Edge, Profile, Profiler};
 pub use samples::{Hit, SampleIndex, Samples, Stretch};
 pub use stack::{Call, Context, StackIds, Stitcher};

@@ -22,6 +22,8 @@ pub struct StintRecord {
     /// No earlier stint leads to it.
     pub starts_stack: bool,
     pub cloned: bool,
+    /// An instruction sample lies in it.
+    pub sampled: bool,
     /// Where its summaries lie in the spool.
     pub stack_summary: Range<u64>,
     pub counts: Range<u64>,

@@ -2,9 +2,8 @@
 
 use std::cmp::Ordering;
 
-use rustc_hash::{FxBuildHasher, FxHashMap};
-
 use super::analyst::Shared;
+use super::blocks::{Blocks, Known};
 use super::order::StintRecord;
 use crate::address::BinaryAddress;
 use crate::error::Result;
@@ -35,19 +34,28 @@ pub struct Edge {
 pub struct Profile {
     pub blocks: Vec<BlockCount>,
     pub edges: Vec<Edge>,
-    /// By leg number; all zero between processes.
-    counts: Vec<u64>,
-    buffer: Vec<u8>,
 }
 
-impl Profile {
+#[derive(Default)]
+pub struct Profiler {
+    /// By leg number; all zero between processes.
+    counts: Vec<u64>,
+    blocks: Blocks,
+}
+
+impl Profiler {
     /// Adds the rows of one process, in order of binary and address.
-    pub fn add_process(&mut self, stints: &[StintRecord], shared: &Shared<'_>) -> Result<()> {
+    pub fn add_process(
+        &mut self,
+        stints: &[StintRecord],
+        shared: &Shared<'_>,
+        profile: &mut Profile,
+    ) -> Result<()> {
         let (code, pid) = (shared.code(), stints[0].pid);
         self.counts.resize(code.size().0, 0);
         let mut legs = Vec::new();
         for stint in stints {
-            let mut counts = shared.spool.read(stint.counts.clone(), &mut self.buffer)?;
+            let mut counts = shared.spool.read(stint.counts.clone())?;
             while !counts.is_empty() {
                 let leg = LegId(counts.take_u32());
                 let total = &mut self.counts[leg.0 as usize];
@@ -57,89 +65,100 @@ impl Profile {
                 *total += counts.take();
             }
         }
-        // Executions, and those of them that ended in an untaken branch.
-        let mut blocks =
-            FxHashMap::<Block, (u64, u64)>::with_capacity_and_hasher(legs.len(), FxBuildHasher);
-        for &leg in &legs {
-            let count = self.counts[leg.0 as usize];
-            code.blocks(code.leg(leg), |block, untaken| {
-                let (executions, not_taken) = blocks.entry(block).or_default();
-                *executions += count;
-                *not_taken += if untaken { count } else { 0 };
-            });
+        self.blocks.reserve(legs.len());
+        for &id in &legs {
+            let LegFacts { leg, from, .. } = code.facts(id);
+            self.blocks
+                .count(leg, from, self.counts[id.0 as usize], code);
         }
-        let (first_block, mut untaken) = (self.blocks.len(), Vec::new());
-        self.blocks.reserve(blocks.len());
-        for (block, (executions, not_taken)) in blocks {
-            let place = code.place(block.first());
-            self.blocks.push(BlockCount {
+        let Blocks { known, counted, .. } = &mut self.blocks;
+        let block = |number: u32| {
+            let Known {
+                block,
+                place,
+                executions,
+                ..
+            } = known[number as usize];
+            BlockCount {
                 pid,
                 block,
                 place,
                 executions,
-            });
-            if let Some(kind) = block.branch.filter(|_| not_taken > 0) {
-                let near = |spot| code.place_near(spot, (block.first(), &place));
-                let to = code.target(&block).map(near).unwrap_or_default();
-                untaken.push(Edge {
-                    pid,
-                    kind,
-                    from: near(block.last()),
-                    to,
-                    taken: 0,
-                    not_taken,
-                });
             }
-        }
-        let unsorted = self.blocks.split_off(first_block);
+        };
+        let places = counted
+            .iter()
+            .map(|&number| (number, known[number as usize].place));
         let add = |sum: &mut BlockCount, row: &BlockCount| sum.executions += row.executions;
         merge(
-            unsorted.len(),
-            |index| unsorted[index],
-            |row| (row.place, row.key()),
+            places,
+            block,
+            BlockCount::key,
             add,
-            &mut self.blocks,
+            &mut profile.blocks,
             code,
         );
-        drop(unsorted);
 
-        let branches: Vec<_> = legs
-            .iter()
-            .copied()
-            .filter(|&leg| code.leg(leg).kind.is_branch())
-            .collect();
-        let edge = |index: usize| match branches.get(index) {
-            Some(&id) => {
-                let LegFacts { leg, from, to } = code.facts(id);
+        // An edge is numbered as a leg whose branch was taken, or else as a block whose was not.
+        const UNTAKEN: u32 = 1 << 31;
+        let near = |known: &Known, spot| code.place_near(spot, (known.block.first(), &known.place));
+        let edge = |number: u32| match known.get((number ^ UNTAKEN) as usize) {
+            Some(
+                known @ Known {
+                    block:
+                        block @ Block {
+                            branch: Some(kind), ..
+                        },
+                    ..
+                },
+            ) => {
+                let (from, to) = (
+                    near(known, block.last()),
+                    code.target(block).map(|to| near(known, to)),
+                );
+                Edge {
+                    pid,
+                    kind: *kind,
+                    from,
+                    to: to.unwrap_or_default(),
+                    taken: 0,
+                    not_taken: known.not_taken,
+                }
+            }
+            _ => {
+                let LegFacts { leg, from, to } = code.facts(LegId(number));
                 Edge {
                     pid,
                     kind: leg.kind,
                     from: *from,
                     to: *to,
-                    taken: self.counts[id.0 as usize],
+                    taken: self.counts[number as usize],
                     not_taken: 0,
                 }
             }
-            None => untaken[index - branches.len()],
         };
-        let key = |row: &Edge| {
-            (
-                row.from,
-                (row.to.address, row.kind, ByName(row.to.binary, code)),
-            )
-        };
+        let taken = legs
+            .iter()
+            .map(|&id| (id.0, code.facts(id)))
+            .filter(|(_, facts)| facts.leg.kind.is_branch());
+        let untaken = counted
+            .iter()
+            .map(|&number| (number | UNTAKEN, &known[number as usize]))
+            .filter(|(_, known)| known.not_taken > 0);
+        let places = taken
+            .map(|(number, facts)| (number, facts.from))
+            .chain(untaken.map(|(number, known)| (number, near(known, known.block.last()))));
+        let key = |row: &Edge| (row.to.address, row.kind, ByName(row.to.binary, code));
         let add = |sum: &mut Edge, row: &Edge| {
             (sum.taken, sum.not_taken) = (sum.taken + row.taken, sum.not_taken + row.not_taken)
         };
-        merge(
-            branches.len() + untaken.len(),
-            edge,
-            key,
-            add,
-            &mut self.edges,
-            code,
-        );
+        merge(places, edge, key, add, &mut profile.edges, code);
+
         legs.iter().for_each(|leg| self.counts[leg.0 as usize] = 0);
+        for number in counted.drain(..) {
+            let known = &mut known[number as usize];
+            (known.executions, known.not_taken) = (0, 0);
+        }
         Ok(())
     }
 }
@@ -183,39 +202,49 @@ impl PartialEq for ByName<'_> {
 
 impl Eq for ByName<'_> {}
 
-/// Appends `count` rows to `merged` in order of `key`, adding up those whose keys are equal.
+/// Appends rows to `merged` in order of their `places` and then of `key`, adding up equal ones.
 fn merge<T, K: Ord>(
-    count: usize,
-    row: impl Fn(usize) -> T,
-    key: impl Fn(&T) -> (Place, K),
+    places: impl Iterator<Item = (u32, Place)>,
+    row: impl Fn(u32) -> T,
+    key: impl Fn(&T) -> K,
     add: impl Fn(&mut T, &T),
     merged: &mut Vec<T>,
     code: &Code,
 ) {
-    // Sorting numbers made of the binary, the address and the index is several times quicker than
-    // sorting rows.
-    let number = |index: usize| {
-        let Place {
+    // Sorting the binary, the address and the row's number as one integer is several times
+    // quicker than sorting rows.
+    let packed = |(
+        number,
+        Place {
             binary, address, ..
-        } = key(&row(index)).0;
-        u128::from(binary.map_or(0, |id| id.0 + 1)) << 96
+        },
+    ): (u32, Place)| {
+        u128::from(binary.map_or(u32::MAX, |id| id.0)) << 96
             | u128::from(address.map_or(0, |a| a.0)) << 32
-            | index as u128
+            | u128::from(number)
     };
-    let row = |number: &u128| row(*number as u32 as usize);
-    let mut numbers: Vec<u128> = (0..count).map(number).collect();
-    numbers.sort_unstable();
-    let mut binaries: Vec<_> = numbers.chunk_by(|a, b| a >> 96 == b >> 96).collect();
-    binaries.sort_by_key(|numbers| ByName(key(&row(&numbers[0])).0.binary, code));
+    let mut sorted: Vec<u128> = places.map(packed).collect();
+    sorted.sort_unstable();
+    let mut binaries: Vec<_> = sorted.chunk_by(|a, b| a >> 96 == b >> 96).collect();
+    binaries.sort_by_key(|rows| {
+        ByName(
+            Some(BinaryId((rows[0] >> 96) as u32)).filter(|id| id.0 != u32::MAX),
+            code,
+        )
+    });
     let mut here = Vec::new();
-    merged.reserve(count);
-    for numbers in binaries
+    merged.reserve(sorted.len());
+    for rows in binaries
         .into_iter()
-        .flat_map(|numbers| numbers.chunk_by(|a, b| a >> 32 == b >> 32))
+        .flat_map(|rows| rows.chunk_by(|a, b| a >> 32 == b >> 32))
     {
-        here.extend(numbers.iter().map(row));
-        here.sort_unstable_by_key(|row| key(row).1);
-        here.dedup_by(|row, sum| (key(row).1 == key(sum).1).then(|| add(sum, row)).is_some());
+        if let [only] = rows {
+            merged.push(row(*only as u32));
+            continue;
+        }
+        here.extend(rows.iter().map(|&packed| row(packed as u32)));
+        here.sort_unstable_by_key(&key);
+        here.dedup_by(|row, sum| (key(row) == key(sum)).then(|| add(sum, row)).is_some());
         merged.append(&mut here);
     }
 }

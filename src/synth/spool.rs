@@ -1,47 +1,87 @@
 //! A scratch file for the summaries of stints, so that memory does not grow with the trace.
 
-use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::io::{self, Write};
 use std::ops::Range;
-use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Mutex, OnceLock};
 
-use tempfile::SpooledTempFile;
+use memmap2::{Mmap, UncheckedAdvice};
+use tempfile::{SpooledData, SpooledTempFile};
 
 use crate::error::{Error, Result};
+use crate::scratch::Scratch;
 
 /// A small recording never touches the disk.
 const IN_MEMORY_BYTES: usize = 1 << 20;
+/// What has been read leaves resident memory in steps of this size.
+const RELEASE_BYTES: u64 = 4 << 20;
 
-pub struct Spool(Mutex<SpooledTempFile>);
+/// It is written to the end before it is read.
+pub struct Spool {
+    writing: Mutex<(SpooledTempFile, u64)>,
+    written: OnceLock<Result<Written>>,
+    bytes_read: AtomicU64,
+}
+
+enum Written {
+    InMemory(Vec<u8>),
+    Mapped(Mmap),
+}
 
 impl Default for Spool {
     fn default() -> Self {
-        Self(Mutex::new(SpooledTempFile::new(IN_MEMORY_BYTES)))
+        Self {
+            writing: Mutex::new((SpooledTempFile::new(IN_MEMORY_BYTES), 0)),
+            written: OnceLock::new(),
+            bytes_read: AtomicU64::new(0),
+        }
     }
-}
-
-pub fn scratch_error(cause: io::Error) -> Error {
-    Error::output(
-        std::env::temp_dir(),
-        format!("cannot use a scratch file: {cause}. Set TMPDIR to a folder with room"),
-    )
 }
 
 impl Spool {
     /// Says where the bytes begin.
     pub fn append(&self, bytes: &[u8]) -> Result<u64> {
-        let mut file = self.0.lock().expect("no thread panics while spooling");
-        let start = file.seek(SeekFrom::End(0)).map_err(scratch_error)?;
-        file.write_all(bytes).map_err(scratch_error)?;
-        Ok(start)
+        let (file, len) = &mut *self
+            .writing
+            .lock()
+            .expect("no thread panics while spooling");
+        file.write_all(bytes).map_err(Scratch::error)?;
+        *len += bytes.len() as u64;
+        Ok(*len - bytes.len() as u64)
     }
 
-    pub fn read<'a>(&self, range: Range<u64>, buffer: &'a mut Vec<u8>) -> Result<Numbers<'a>> {
-        buffer.resize((range.end - range.start) as usize, 0);
-        let mut file = self.0.lock().expect("no thread panics while spooling");
-        file.seek(SeekFrom::Start(range.start))
-            .and_then(|_| file.read_exact(buffer))
-            .map_err(scratch_error)?;
-        Ok(Numbers(buffer))
+    fn close(&self) -> io::Result<Written> {
+        let (file, _) = &mut *self
+            .writing
+            .lock()
+            .expect("no thread panics while spooling");
+        Ok(
+            match std::mem::replace(file, SpooledTempFile::new(0)).into_inner() {
+                SpooledData::InMemory(cursor) => Written::InMemory(cursor.into_inner()),
+                // SAFETY: the file has no name, and nothing writes to it any more.
+                SpooledData::OnDisk(file) => Written::Mapped(unsafe { Mmap::map(&file) }?),
+            },
+        )
+    }
+
+    pub fn read(&self, range: Range<u64>) -> Result<Numbers<'_>> {
+        let written = self
+            .written
+            .get_or_init(|| self.close().map_err(Scratch::error));
+        let bytes: &[u8] = match written.as_ref().map_err(Error::clone)? {
+            Written::InMemory(bytes) => bytes,
+            Written::Mapped(map) => {
+                let before = self
+                    .bytes_read
+                    .fetch_add(range.end - range.start, Ordering::Relaxed);
+                if before % RELEASE_BYTES + (range.end - range.start) >= RELEASE_BYTES {
+                    // SAFETY: the map is shared and read-only, so dropped pages come back unchanged.
+                    _ = unsafe { map.unchecked_advise(UncheckedAdvice::DontNeed) };
+                }
+                map
+            }
+        };
+        Ok(Numbers(&bytes[range.start as usize..range.end as usize]))
     }
 }
 

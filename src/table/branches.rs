@@ -71,11 +71,19 @@ pub fn branches(source: Source<'_>, pieces: &[Arc<Piece>]) -> Encoded {
     cycles(pieces)
         .columns(&mut group)
         .put("cycles", |cycles| *cycles);
-    (group.columns(&entries, Shape::Picked(&Picks::new(numbers))))
-        .put("isa", |entry| entry.facts.leg.isa.name())
-        .put("kind", |entry| entry.facts.leg.kind.name())
-        .put("exception", |entry| {
-            entry.facts.leg.exception.map(|exception| exception.name())
+    let picks = Picks::new(numbers);
+    let mut columns = group.columns(&entries, Shape::Picked(&picks));
+    let sorts = columns.classes(
+        |Entry {
+             facts: LegFacts { leg, .. },
+             ..
+         }| (leg.isa, leg.kind, leg.exception),
+    );
+    columns
+        .put_by_class("isa", &sorts, |(isa, ..)| isa.name())
+        .put_by_class("kind", &sorts, |(_, kind, _)| kind.name())
+        .put_by_class("exception", &sorts, |(.., exception)| {
+            exception.map(|exception| exception.name())
         })
         .put("flags", |entry| entry.facts.leg.flags)
         .put("from_ip", |entry| entry.from_ip)

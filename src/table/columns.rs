@@ -1,6 +1,6 @@
 //! Groups of columns that several tables have.
 
-use super::pages::{Columns, RowGroup, Shape};
+use super::pages::{Classes, Columns, RowGroup, Shape};
 use crate::flow::{BinaryId, Code, Place, Who};
 
 impl<'a, T> Columns<'_, 'a, T> {
@@ -11,12 +11,23 @@ impl<'a, T> Columns<'_, 'a, T> {
         code: &'a Code,
         id: impl Fn(&'a T) -> Option<BinaryId>,
     ) -> &mut Self {
-        let binary = |item| id(item).map(|id| code.binary(id));
-        self.put(&format!("{prefix}dso"), |item| {
-            binary(item).map(|binary| &binary.dso)
+        let binaries = self.classes(id);
+        self.put_classed_binary(prefix, code, &binaries, |id| *id)
+    }
+
+    pub(super) fn put_classed_binary<K>(
+        &mut self,
+        prefix: &str,
+        code: &'a Code,
+        classes: &Classes<K>,
+        id: impl Fn(&K) -> Option<BinaryId>,
+    ) -> &mut Self {
+        let binary = |key: &K| id(key).map(|id| code.binary(id));
+        self.put_by_class(&format!("{prefix}dso"), classes, |key| {
+            binary(key).map(|binary| &binary.dso)
         })
-        .put(&format!("{prefix}build_id"), |item| {
-            binary(item).and_then(|binary| binary.build_id.as_ref())
+        .put_by_class(&format!("{prefix}build_id"), classes, |key| {
+            binary(key).and_then(|binary| binary.build_id.as_ref())
         })
     }
 
@@ -27,11 +38,19 @@ impl<'a, T> Columns<'_, 'a, T> {
         code: &'a Code,
         place: impl Fn(&'a T) -> &'a Place,
     ) -> &mut Self {
-        self.put_binary(prefix, code, |item| place(item).binary)
+        let functions = self.classes(|item| (place(item).binary, place(item).function));
+        let in_function = |&(binary, function): &_| Place {
+            binary,
+            function,
+            address: None,
+        };
+        self.put_classed_binary(prefix, code, &functions, |(binary, _)| *binary)
             .put(&format!("{prefix}address"), |item| place(item).address)
-            .put(&format!("{prefix}symbol"), |item| code.symbol(place(item)))
-            .put(&format!("{prefix}function"), |item| {
-                code.function_start(place(item))
+            .put_by_class(&format!("{prefix}symbol"), &functions, |key| {
+                code.symbol(&in_function(key))
+            })
+            .put_by_class(&format!("{prefix}function"), &functions, |key| {
+                code.function_start(&in_function(key))
             })
     }
 }

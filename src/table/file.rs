@@ -44,17 +44,22 @@ fn write_error(path: &Path, cause: impl Into<ParquetError>) -> Error {
 }
 
 impl<'a> Files<'a> {
-    pub fn new(destination: Destination<'a>) -> Self {
+    /// Begins every table, so that one with no rows has a file too.
+    pub fn new(destination: Destination<'a>) -> Result<Self> {
         let version = KeyValue::new(FORMAT_VERSION_KEY.to_owned(), FORMAT_VERSION.to_string());
         let properties = WriterProperties::builder()
             .set_created_by(format!("etm2parquet version {}", env!("CARGO_PKG_VERSION")))
             .set_key_value_metadata(Some(vec![version]));
-        Self {
+        let mut files = Self {
             destination,
             properties: Arc::new(properties.build()),
             tables: Table::ALL.iter().map(|_| (0, None)).collect(),
             stand_ins: Vec::new(),
-        }
+        };
+        Table::ALL
+            .iter()
+            .try_for_each(|&table| files.open(table).map(drop))?;
+        Ok(files)
     }
 
     pub fn append(&mut self, Encoded { table, chunks }: Encoded) -> Result<()> {
@@ -111,12 +116,7 @@ impl<'a> Files<'a> {
 
     /// Completes every file, and gives each table's number of parts, which is never 0.
     pub fn finish(mut self, ids: Option<&StackIds>) -> Result<Vec<(Table, usize)>> {
-        for &table in Table::ALL {
-            if self.tables[table as usize].0 == 0 {
-                self.open(table)?;
-            }
-            self.close(table)?;
-        }
+        Table::ALL.iter().try_for_each(|&table| self.close(table))?;
         for (frames, ids) in self
             .stand_ins
             .chunk_by(|a, b| a.0 == b.0)

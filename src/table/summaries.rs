@@ -29,9 +29,11 @@ pub fn blocks(source: Source<'_>, rows: &[BlockCount]) -> Encoded {
 
 pub fn edges(source: Source<'_>, rows: &[Edge]) -> Encoded {
     let mut group = source.row_group(Table::Edges, rows.len());
-    (group.columns(rows, Shape::Each))
+    let mut columns = group.columns(rows, Shape::Each);
+    let kinds = columns.classes(|row| row.kind);
+    columns
         .put("pid", |row| row.pid)
-        .put("kind", |row| row.kind.name())
+        .put_by_class("kind", &kinds, |kind| kind.name())
         .put_place("from_", source.shared.code(), |row| &row.from)
         .put_place("to_", source.shared.code(), |row| &row.to)
         .put("taken", |row| row.taken)
@@ -140,14 +142,15 @@ fn put_context<'a, T>(
     code: &'a Code,
     context: impl Fn(&'a T) -> &'a Context,
 ) {
+    let functions = columns.classes(|row| context(row).function);
     columns
         .put("pid", |row| context(row).pid)
         .put("tid", |row| context(row).tid)
         .put("stack_id", |row| context(row).id)
         .put("depth", |row| context(row).depth)
-        .put_binary("", code, |row| context(row).function.binary)
-        .put("symbol", |row| context(row).function.symbol(code))
-        .put("function", |row| context(row).function.start);
+        .put_classed_binary("", code, &functions, |function| function.binary)
+        .put_by_class("symbol", &functions, |function| function.symbol(code))
+        .put_by_class("function", &functions, |function| function.start);
 }
 
 pub fn stacks(source: Source<'_>, rows: &[Context]) -> Encoded {

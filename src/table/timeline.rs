@@ -99,7 +99,7 @@ pub fn streams(source: Source<'_>, rows: &[(u32, StreamTotals)]) -> Encoded {
             unit(row).map(|unit| unit.config.protocol())
         })
         .put("configuration", |row| {
-            unit(row).map(|unit| unit.config.control_register())
+            unit(row).map(|unit| u64::from(unit.config.control_register()))
         })
         .put("instructions", |(_, totals)| totals.instructions)
         .put("branches", |(_, totals)| totals.branches)

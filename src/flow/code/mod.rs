@@ -92,7 +92,7 @@ pub struct LegFacts {
 }
 
 /// Part of a leg, up to a waypoint or the leg's end.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy)]
 pub struct Block {
     pub start: u64,
     pub module: ModuleId,
@@ -264,36 +264,20 @@ impl Code {
         )
     }
 
-    /// Visits a leg's blocks in order, each with whether it ends in a branch that was not taken.
-    pub fn blocks(&self, leg: &Leg, mut visit: impl FnMut(Block, bool)) {
-        let module = self.module(leg.module);
-        let mut walk = Walk::new(
-            Spot {
-                module: leg.module,
-                offset: leg.start,
-            },
-            leg.isa,
-            leg.rules,
-        );
-        while walk.next < leg.end {
-            let (start, before) = (walk.next, walk.instructions);
-            let stop = |walk: &Walk, met: &Instruction| {
-                walk.next >= leg.end || leg.rules.is_waypoint(met.class)
-            };
-            let Some(met) = walk.advance(module, stop) else {
-                return;
-            };
-            let block = Block {
-                start,
-                module: leg.module,
-                bytes: (walk.next - start) as u32,
-                instructions: walk.instructions - before,
-                last_size: met.instruction.size,
-                isa: leg.isa,
-                branch: met.branch_kind(),
-            };
-            let taken = walk.next >= leg.end && leg.kind.is_branch();
-            visit(block, block.branch.is_some() && !taken);
+    /// The block from `first` on, cut short if it reaches the offset `end`.
+    pub fn block(&self, first: Spot, isa: Isa, rules: Rules, end: u64) -> Block {
+        let mut walk = Walk::new(first, isa, rules);
+        let met = walk.advance(self.module(first.module), |walk, met| {
+            walk.next >= end || rules.is_waypoint(met.class)
+        });
+        Block {
+            start: first.offset,
+            module: first.module,
+            bytes: (walk.next - first.offset) as u32,
+            instructions: walk.instructions,
+            last_size: walk.leg(Kind::Silent).last_size,
+            isa,
+            branch: met.and_then(|met| met.branch_kind()),
         }
     }
 

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::os::unix::fs::FileExt;
 
 use crate::error::Result;
-use crate::synth::spool::scratch_error;
+use crate::scratch::Scratch;
 
 const ID_BYTES: u64 = 8;
 
@@ -12,19 +12,19 @@ pub struct StackIds(File);
 
 impl StackIds {
     pub fn new() -> Result<Self> {
-        tempfile::tempfile().map(Self).map_err(scratch_error)
+        tempfile::tempfile().map(Self).map_err(Scratch::error)
     }
 
     pub(super) fn set(&self, first_node: u64, ids: &[[u8; ID_BYTES as usize]]) -> Result<()> {
         self.0
             .write_all_at(ids.as_flattened(), first_node * ID_BYTES)
-            .map_err(scratch_error)
+            .map_err(Scratch::error)
     }
 
     /// Replaces each node number with its `stack_id`.
     pub fn resolve(&self, nodes: &mut [[u8; ID_BYTES as usize]]) -> Result<()> {
         // SAFETY: the file has no name, and every writer is done with it.
-        let map = unsafe { memmap2::Mmap::map(&self.0) }.map_err(scratch_error)?;
+        let map = unsafe { memmap2::Mmap::map(&self.0) }.map_err(Scratch::error)?;
         let ids = map.as_chunks().0;
         nodes
             .iter_mut()

@@ -73,7 +73,6 @@ pub struct Stitcher<'a> {
     at_birth: bool,
     here: CallEnd,
     steps: FxHashMap<LegId, Step>,
-    buffer: Vec<u8>,
     /// The context of each of the stint's nodes.
     nodes: Vec<Option<u32>>,
     pub finished_calls: Vec<Call>,
@@ -93,7 +92,7 @@ impl<'a> Stitcher<'a> {
             at_birth: false,
             here: CallEnd::default(),
             steps: FxHashMap::default(),
-            buffer: Vec::new(),
+
             nodes: Vec::new(),
             finished_calls: Vec::new(),
         }
@@ -107,11 +106,8 @@ impl<'a> Stitcher<'a> {
         }
         self.thread = (stint.pid, stint.tid);
         self.nodes.clear();
-        let mut buffer = std::mem::take(&mut self.buffer);
-        let mut summary = self
-            .shared
-            .spool
-            .read(stint.stack_summary.clone(), &mut buffer)?;
+
+        let mut summary = self.shared.spool.read(stint.stack_summary.clone())?;
         let mut call_id = stint.first_call_id;
         while !summary.is_empty() {
             self.segment(&mut summary);
@@ -142,12 +138,12 @@ impl<'a> Stitcher<'a> {
             }
             call_id += 1;
         }
-        self.buffer = buffer;
+
         let id = |node: &Option<u32>| {
             node.map_or(0, |node| self.contexts[node as usize].id)
                 .to_le_bytes()
         };
-        self.ids.map_or(Ok(()), |ids| {
+        self.ids.filter(|_| stint.sampled).map_or(Ok(()), |ids| {
             ids.set(
                 stint.first_node,
                 &self.nodes.iter().map(id).collect::<Vec<_>>(),

@@ -1,5 +1,7 @@
 //! A column's values, and the dictionary made of them.
 
+use std::borrow::Cow;
+use std::hash::Hash;
 use std::sync::Arc;
 
 use parquet::basic::Type;
@@ -12,47 +14,52 @@ use crate::address::{BinaryAddress, FileOffset, RuntimeAddress};
 /// The code of a NULL.
 pub const NULL: u32 = u32::MAX;
 
-#[derive(Clone, Copy, Debug, Eq)]
-pub enum Value<'a> {
-    Null,
-    Int(i64),
-    Text(&'a str),
+/// A column's value for each item.
+pub enum Values<'a> {
+    /// A NULL is 0 in `ints`, and false in `present`.
+    Ints {
+        ints: Vec<i64>,
+        present: Vec<bool>,
+    },
+    Texts(Vec<Option<&'a str>>),
 }
 
-impl PartialEq for Value<'_> {
-    #[inline]
-    fn eq(&self, other: &Self) -> bool {
-        match (self, other) {
-            (Self::Null, Self::Null) => true,
-            (Self::Int(a), Self::Int(b)) => a == b,
-            (Self::Text(a), Self::Text(b)) => std::ptr::eq(*a, *b) || a == b,
-            _ => false,
+impl Values<'_> {
+    pub fn len(&self) -> usize {
+        match self {
+            Self::Ints { ints, .. } => ints.len(),
+            Self::Texts(texts) => texts.len(),
         }
     }
-}
 
-impl Value<'_> {
-    pub fn int(&self) -> Option<i64> {
-        if let Self::Int(value) = self {
-            Some(*value)
-        } else {
-            None
+    /// Keeps only the first value if all are equal, and says whether they were.
+    pub fn reduce_to_constant(&mut self) -> bool {
+        fn reduce<T: PartialEq>(values: &mut Vec<T>) -> bool {
+            let constant = values.iter().all(|value| *value == values[0]);
+            values.truncate(if constant { 1 } else { usize::MAX });
+            constant
+        }
+        match self {
+            Self::Ints { ints, present } => {
+                ints.iter().all(|int| *int == ints[0]) && reduce(present) && reduce(ints)
+            }
+            Self::Texts(texts) => reduce(texts),
         }
     }
 }
 
 /// What can stand in a column. An unsigned number keeps its bit pattern.
-pub trait Cell<'a> {
-    fn value(self) -> Value<'a>;
+pub trait Cell<'a>: Sized {
+    fn values(cells: impl Iterator<Item = Option<Self>>) -> Values<'a>;
 }
 
 macro_rules! integer_cells {
     ($($type:ty => |$cell:ident| $value:expr,)*) => {$(
         impl<'a> Cell<'a> for $type {
             #[inline]
-            fn value(self) -> Value<'a> {
-                let $cell = self;
-                Value::Int($value as i64)
+            fn values(cells: impl Iterator<Item = Option<Self>>) -> Values<'a> {
+                let (ints, present) = cells.map(|cell| cell.map_or((0, false), |$cell| ($value as i64, true))).unzip();
+                Values::Ints { ints, present }
             }
         }
     )*};
@@ -63,7 +70,8 @@ integer_cells! {
     u8 => |cell| cell,
     u16 => |cell| cell,
     i32 => |cell| cell,
-    u32 => |cell| cell,
+    // Only 32-bit columns hold these, so the sign must be right for their statistics.
+    u32 => |cell| cell as i32,
     u64 => |cell| cell,
     RuntimeAddress => |cell| cell.0,
     BinaryAddress => |cell| cell.0,
@@ -71,22 +79,55 @@ integer_cells! {
 }
 
 impl<'a> Cell<'a> for &'a str {
-    fn value(self) -> Value<'a> {
-        Value::Text(self)
+    fn values(cells: impl Iterator<Item = Option<Self>>) -> Values<'a> {
+        Values::Texts(cells.collect())
     }
 }
 
 impl<'a> Cell<'a> for &'a Arc<str> {
-    fn value(self) -> Value<'a> {
-        Value::Text(self)
+    fn values(cells: impl Iterator<Item = Option<Self>>) -> Values<'a> {
+        Values::Texts(cells.map(|cell| cell.map(|text| &**text)).collect())
     }
 }
 
 impl<'a, T: Cell<'a>> Cell<'a> for Option<T> {
     #[inline]
-    fn value(self) -> Value<'a> {
-        self.map_or(Value::Null, Cell::value)
+    fn values(cells: impl Iterator<Item = Option<Self>>) -> Values<'a> {
+        T::values(cells.map(Option::flatten))
     }
+}
+
+/// The values that are not NULL.
+pub fn only_present<'a>(ints: &'a [i64], present: &[bool]) -> Cow<'a, [i64]> {
+    match present.contains(&false) {
+        true => ints
+            .iter()
+            .zip(present)
+            .filter(|(_, present)| **present)
+            .map(|(int, _)| *int)
+            .collect(),
+        false => ints.into(),
+    }
+}
+
+/// Numbers keys in order of first use. Gives the distinct ones, and each one's number.
+pub fn number_by_first_use<K: Copy + Eq + Hash>(
+    keys: impl Iterator<Item = Option<K>>,
+) -> (Vec<K>, Vec<u32>) {
+    let (mut distinct, mut numbers, mut last) = (Vec::new(), FxHashMap::default(), None);
+    let number = |key: Option<K>| match (key, last) {
+        (None, _) => NULL,
+        (Some(key), Some((last, number))) if key == last => number,
+        (Some(key), _) => {
+            let number = *numbers.entry(key).or_insert_with(|| {
+                distinct.push(key);
+                distinct.len() as u32 - 1
+            });
+            last.insert((key, number)).1
+        }
+    };
+    let numbers = keys.map(number).collect();
+    (distinct, numbers)
 }
 
 pub struct Dictionary<'a> {
@@ -94,72 +135,71 @@ pub struct Dictionary<'a> {
     pub bytes: Vec<u8>,
     pub len: usize,
     pub extremes: Extremes<'a>,
-    narrow: bool,
 }
 
 impl<'a> Dictionary<'a> {
-    fn new(column: &ColumnDescriptor) -> Self {
-        Self {
-            bytes: Vec::new(),
-            len: 0,
-            extremes: Extremes::default(),
-            narrow: column.physical_type() == Type::INT32,
-        }
-    }
-
-    /// Numbers values in order of first use, and gives each one's code.
-    pub fn distinct(
+    /// With each item's code. Only integers can have `duplicates`: one entry for each item.
+    pub fn new(
         column: &ColumnDescriptor,
-        values: impl Iterator<Item = Value<'a>>,
+        values: &Values<'a>,
+        duplicates: bool,
     ) -> (Self, Vec<u32>) {
-        let mut dictionary = Self::new(column);
-        let (mut ints, mut texts, mut pointers) = (
-            FxHashMap::default(),
-            FxHashMap::default(),
-            FxHashMap::default(),
-        );
-        let mut last = (Value::Null, NULL);
-        let code = |value: Value<'a>| {
-            let code = match (value, last.0) {
-                (Value::Null, _) => NULL,
-                (Value::Int(a), Value::Int(b)) if a == b => last.1,
-                (Value::Text(a), Value::Text(b)) if std::ptr::eq(a, b) => last.1,
-                (Value::Int(int), _) => *ints.entry(int).or_insert_with(|| dictionary.add(value)),
-                // Equal names mostly lie at one address, which is quicker to hash than they are.
-                (Value::Text(text), _) => *(pointers.entry((text.as_ptr(), text.len())))
-                    .or_insert_with(|| *texts.entry(text).or_insert_with(|| dictionary.add(value))),
-            };
-            last = (value, code);
-            code
-        };
-        let codes = values.map(code).collect();
-        (dictionary, codes)
-    }
-
-    /// An entry for every value but NULL, equal or not.
-    pub fn one_for_each(column: &ColumnDescriptor, values: &[Value<'a>]) -> (Self, Vec<u32>) {
-        let mut dictionary = Self::new(column);
-        dictionary.bytes.reserve(8 * values.len());
-        let codes = values.iter().map(|&value| dictionary.add(value)).collect();
-        (dictionary, codes)
-    }
-
-    #[inline]
-    fn add(&mut self, mut value: Value<'a>) -> u32 {
-        match value {
-            Value::Null => return NULL,
-            Value::Int(int) if self.narrow => {
-                value = Value::Int((int as i32).into());
-                self.bytes.extend((int as i32).to_le_bytes());
+        match values {
+            Values::Ints { ints, present } if duplicates => {
+                let mut entries = 0;
+                let code = |&present: &bool| {
+                    entries += u32::from(present);
+                    if present { entries - 1 } else { NULL }
+                };
+                (
+                    Self::of_ints(column, &only_present(ints, present)),
+                    present.iter().map(code).collect(),
+                )
             }
-            Value::Int(int) => self.bytes.extend(int.to_le_bytes()),
-            Value::Text(text) => {
-                self.bytes.extend((text.len() as u32).to_le_bytes());
-                self.bytes.extend_from_slice(text.as_bytes());
+            Values::Ints { ints, present } => {
+                let (ints, codes) = number_by_first_use(
+                    ints.iter()
+                        .zip(present)
+                        .map(|(int, present)| present.then_some(*int)),
+                );
+                (Self::of_ints(column, &ints), codes)
+            }
+            Values::Texts(texts) => {
+                let (texts, codes) = number_by_first_use(texts.iter().copied());
+                let mut bytes = Vec::new();
+                for text in &texts {
+                    bytes.extend((text.len() as u32).to_le_bytes());
+                    bytes.extend_from_slice(text.as_bytes());
+                }
+                (
+                    Self {
+                        bytes,
+                        len: texts.len(),
+                        extremes: Extremes::of_texts(&texts),
+                    },
+                    codes,
+                )
             }
         }
-        self.extremes.add(value);
-        self.len += 1;
-        self.len as u32 - 1
+    }
+
+    fn of_ints(column: &ColumnDescriptor, ints: &[i64]) -> Self {
+        let bytes = match column.physical_type() {
+            Type::INT32 => ints
+                .iter()
+                .map(|&int| (int as i32).to_le_bytes())
+                .collect::<Vec<_>>()
+                .into_flattened(),
+            _ => ints
+                .iter()
+                .map(|int| int.to_le_bytes())
+                .collect::<Vec<_>>()
+                .into_flattened(),
+        };
+        Self {
+            bytes,
+            len: ints.len(),
+            extremes: Extremes::of_ints(ints),
+        }
     }
 }

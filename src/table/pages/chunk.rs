@@ -14,9 +14,10 @@ use parquet::file::statistics::Statistics;
 use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 use parquet::schema::types::{ColumnDescPtr, ColumnDescriptor, SchemaDescriptor};
 
-use super::cell::{Dictionary, Value};
+use super::cell::Dictionary;
 use super::compress::{compressed, stored};
 use super::levels::{Lists, Presence};
+use crate::cpu::vectorised;
 use crate::schema::Table;
 
 /// Longer strings would swell the file's footer, and get no statistics.
@@ -90,17 +91,22 @@ pub struct Extremes<'a> {
 }
 
 impl<'a> Extremes<'a> {
-    #[inline]
-    pub fn add(&mut self, value: Value<'a>) {
-        fn widen<T: Ord + Copy>(ends: &mut Option<(T, T)>, value: T) {
-            *ends = Some(ends.map_or((value, value), |(least, greatest)| {
-                (least.min(value), greatest.max(value))
-            }));
+    pub fn of_ints(ints: &[i64]) -> Self {
+        let widen = |(least, greatest): (i64, i64), &int: &i64| (least.min(int), greatest.max(int));
+        let ends = vectorised(
+            #[inline(always)]
+            || ints.iter().fold((i64::MAX, i64::MIN), widen),
+        );
+        Self {
+            ints: Some(ends).filter(|_| !ints.is_empty()),
+            texts: None,
         }
-        match value {
-            Value::Null => {}
-            Value::Int(int) => widen(&mut self.ints, int),
-            Value::Text(text) => widen(&mut self.texts, text),
+    }
+
+    pub fn of_texts(texts: &[&'a str]) -> Self {
+        Self {
+            ints: None,
+            texts: texts.iter().copied().min().zip(texts.iter().copied().max()),
         }
     }
 

@@ -1,6 +1,7 @@
 //! Parquet's DELTA_BINARY_PACKED encoding, at whole bytes so that zstd finds what repeats.
 
 use super::levels::put_varint;
+use crate::cpu::vectorised;
 
 const BLOCK: usize = 512;
 const MINIBLOCKS: usize = 4;
@@ -30,8 +31,11 @@ fn put_header(out: &mut Vec<u8>, len: usize, first: i64) {
     put_signed(out, first);
 }
 
+#[inline(always)]
 fn put_block(out: &mut Vec<u8>, deltas: &[i64]) {
-    let least = deltas.iter().copied().min().unwrap_or(0);
+    let least = deltas
+        .iter()
+        .fold(i64::MAX, |least, &delta| least.min(delta));
     put_signed(out, least);
     let widths = out.len();
     out.extend([0; MINIBLOCKS]);
@@ -49,6 +53,7 @@ fn put_block(out: &mut Vec<u8>, deltas: &[i64]) {
     }
 }
 
+#[inline(always)]
 fn put_all<const N: usize>(
     out: &mut Vec<u8>,
     values: impl ExactSizeIterator<Item = [u8; N]>,
@@ -72,14 +77,32 @@ pub fn encode(values: &[i64], narrow: bool, out: &mut Vec<u8>) {
         values.len(),
         values.first().map_or(0, |&first| wrap(first)),
     );
-    let deltas: Vec<i64> = values
-        .windows(2)
-        .map(|pair| wrap(pair[1].wrapping_sub(pair[0])))
-        .collect();
-    deltas.chunks(BLOCK).for_each(|block| put_block(out, block));
+    let mut block = [0; BLOCK];
+    vectorised(
+        #[inline(always)]
+        || {
+            for (earlier, later) in values
+                .chunks(BLOCK)
+                .zip(values.get(1..).unwrap_or_default().chunks(BLOCK))
+            {
+                for ((delta, earlier), later) in block.iter_mut().zip(earlier).zip(later) {
+                    *delta = wrap(later.wrapping_sub(*earlier));
+                }
+                put_block(out, &block[..later.len()]);
+            }
+        },
+    );
 }
 
 pub fn encode_ramps(ramps: &[Ramp], len: usize, out: &mut Vec<u8>) {
+    vectorised(
+        #[inline(always)]
+        || put_ramps(ramps, len, out),
+    );
+}
+
+#[inline(always)]
+fn put_ramps(ramps: &[Ramp], len: usize, out: &mut Vec<u8>) {
     put_header(out, len, ramps.first().map_or(0, |ramp| ramp.first));
     let (mut block, mut filled, mut last) = ([0; BLOCK], 0, None);
     for ramp in ramps {

@@ -15,12 +15,14 @@ mod repeats;
 #[cfg(test)]
 mod tests;
 
-use parquet::basic::Encoding;
+use std::hash::Hash;
+
+use parquet::basic::{Encoding, Type};
 use parquet::schema::types::ColumnDescPtr;
 
 use crate::schema::Table;
 pub use cell::Cell;
-use cell::{Dictionary, NULL, Value};
+use cell::{Dictionary, NULL, Values, number_by_first_use, only_present};
 pub use chunk::{Chunk, schema_of};
 use chunk::{DataPage, Extremes};
 pub use compress::stored;
@@ -100,7 +102,8 @@ impl RowGroup {
     pub fn put_constant<'a>(&mut self, name: &str, value: impl Cell<'a>) {
         self.put(
             name,
-            &[value.value()],
+            Cell::values([Some(value)].into_iter()),
+            None,
             Shape::Runs(&[self.rows as u32]),
             None,
         );
@@ -109,11 +112,7 @@ impl RowGroup {
     /// A column of integers that count up or stand still.
     pub fn put_ramps(&mut self, name: &str, ramps: &[Ramp]) {
         let (index, column) = self.column(name);
-        let mut extremes = Extremes::default();
-        ramps
-            .iter()
-            .flat_map(Ramp::ends)
-            .for_each(|end| extremes.add(Value::Int(end)));
+        let extremes = Extremes::of_ints(&ramps.iter().flat_map(Ramp::ends).collect::<Vec<_>>());
         let page = DataPage::new(
             &column,
             &Presence::All(self.rows),
@@ -135,7 +134,8 @@ impl RowGroup {
         lengths: &[u32],
     ) {
         let (index, column) = self.column(name);
-        let (dictionary, codes) = Dictionary::distinct(&column, stand_ins.map(Cell::value));
+        let (dictionary, codes) =
+            Dictionary::new(&column, &Cell::values(stand_ins.map(Some)), false);
         let page = run_page(&column, &codes, lengths, dictionary.len, None);
         self.chunks[index] = Some(Chunk::with_stand_ins(column, self.rows, &dictionary, &page));
     }
@@ -166,82 +166,107 @@ impl RowGroup {
 
 impl<'a, T> Columns<'_, 'a, T> {
     pub fn put<C: Cell<'a>>(&mut self, name: &str, cell: impl Fn(&'a T) -> C) -> &mut Self {
-        let values: Vec<Value<'a>> = self.items.iter().map(|item| cell(item).value()).collect();
-        self.group.put(name, &values, self.shape, self.lists);
+        let values = C::values(self.items.iter().map(|item| Some(cell(item))));
+        self.group.put(name, values, None, self.shape, self.lists);
+        self
+    }
+
+    /// Sorts the items into classes, for columns that depend on nothing but `key`.
+    pub fn classes<K: Copy + Eq + Hash>(&self, key: impl Fn(&'a T) -> K) -> Classes<K> {
+        let (keys, of_item) = number_by_first_use(self.items.iter().map(|item| Some(key(item))));
+        Classes { keys, of_item }
+    }
+
+    /// The same as `put`, asking for one value for each class.
+    pub fn put_by_class<K, C: Cell<'a>>(
+        &mut self,
+        name: &str,
+        classes: &Classes<K>,
+        cell: impl Fn(&K) -> C,
+    ) -> &mut Self {
+        let values = C::values(classes.keys.iter().map(|key| Some(cell(key))));
+        self.group
+            .put(name, values, Some(&classes.of_item), self.shape, self.lists);
         self
     }
 }
 
+pub struct Classes<K> {
+    keys: Vec<K>,
+    of_item: Vec<u32>,
+}
+
 impl RowGroup {
-    fn put(&mut self, name: &str, values: &[Value<'_>], shape: Shape<'_>, lists: Option<&Lists>) {
-        use parquet::basic::Type::{BOOLEAN, BYTE_ARRAY, INT32};
+    /// With `classes`, which gives each item's, there is a value for each class and not each item.
+    fn put(
+        &mut self,
+        name: &str,
+        mut values: Values<'_>,
+        classes: Option<&[u32]>,
+        shape: Shape<'_>,
+        lists: Option<&Lists>,
+    ) {
         let (index, column) = self.column(name);
-        let mut extremes = Extremes::default();
-        let is_text = column.physical_type() == BYTE_ARRAY;
-        let constant = values.iter().all(|value| Some(value) == values.first());
         let total = match shape {
-            Shape::Each => values.len(),
+            Shape::Each => classes.map_or(values.len(), <[u32]>::len),
             Shape::Runs(lengths) => lengths.iter().map(|&length| length as usize).sum(),
             Shape::Picked(picks) => picks.len(),
         };
         let whole = [total as u32];
-        let (values, shape) = if constant {
-            (
-                &values[..values.len().min(1)],
-                Shape::Runs(&whole[..values.len().min(1)]),
-            )
-        } else {
-            (values, shape)
+        let (classes, shape) = match values.reduce_to_constant() {
+            true => (None, Shape::Runs(&whole[..values.len()])),
+            false => (classes, shape),
         };
-        let (dictionary, page) = if column.physical_type() == BOOLEAN {
-            values.iter().for_each(|&value| extremes.add(value));
-            (None, flag_page(&column, values, shape, total, lists))
-        } else if let (Shape::Each, false) = (shape, is_text) {
-            let present: Vec<i64> = values.iter().filter_map(Value::int).collect();
-            [present.iter().min(), present.iter().max()]
-                .into_iter()
-                .flatten()
-                .for_each(|&end| extremes.add(Value::Int(end)));
-            let presence = Presence::of(
-                values.iter().map(|value| *value != Value::Null),
-                present.len(),
-            );
-            let page = DataPage::new(
-                &column,
-                &presence,
-                lists,
-                Encoding::DELTA_BINARY_PACKED,
-                |page| {
-                    delta::encode(&present, column.physical_type() == INT32, page);
-                },
-            );
-            (None, page)
-        } else {
-            // Integer columns that keep one entry for each item can share a page. Some readers
-            // reject a dictionary of strings that holds one twice.
-            let (dictionary, codes) = match shape {
-                Shape::Picked(_) if !is_text => Dictionary::one_for_each(&column, values),
-                // Times only grow, and looking for repeats among them is in vain.
-                Shape::Runs(_) if matches!(name, "time" | "ticks") => {
-                    Dictionary::one_for_each(&column, values)
-                }
-                _ => Dictionary::distinct(&column, values.iter().copied()),
-            };
-            let page = match shape {
-                Shape::Picked(picks) => picks.page(&column, codes, dictionary.len, lists),
-                Shape::Runs(lengths) => run_page(&column, &codes, lengths, dictionary.len, lists),
-                Shape::Each => Picks::new((0..total as u32).collect()).page(
+        let (dictionary, page, extremes) = match (&values, shape, classes) {
+            (Values::Ints { ints, .. }, ..) if column.physical_type() == Type::BOOLEAN => (
+                None,
+                flag_page(&column, ints, shape, total, lists),
+                Extremes::of_ints(ints),
+            ),
+            (Values::Ints { ints, present }, Shape::Each, None) => {
+                let ints = only_present(ints, present);
+                let presence = Presence::of(present.iter().copied(), ints.len());
+                let put = |page: &mut _| {
+                    delta::encode(&ints, column.physical_type() == Type::INT32, page)
+                };
+                let page = DataPage::new(
                     &column,
-                    codes,
-                    dictionary.len,
+                    &presence,
                     lists,
-                ),
-            };
-            extremes = dictionary.extremes;
-            (
-                Some(dictionary).filter(|dictionary| dictionary.len > 0),
-                page,
-            )
+                    Encoding::DELTA_BINARY_PACKED,
+                    put,
+                );
+                (None, page, Extremes::of_ints(&ints))
+            }
+            _ => {
+                // Integer columns that keep one entry for each item can share a page. Times only
+                // grow, so looking for repeats among them is in vain.
+                let duplicates = classes.is_none() && matches!(shape, Shape::Picked(_))
+                    || matches!(name, "time" | "ticks");
+                let (dictionary, mut codes) = Dictionary::new(&column, &values, duplicates);
+                if let Some(classes) = classes {
+                    codes = classes.iter().map(|&class| codes[class as usize]).collect();
+                }
+                let page = match shape {
+                    Shape::Picked(picks) => picks.page(&column, codes, dictionary.len, lists),
+                    Shape::Runs(lengths) => {
+                        run_page(&column, &codes, lengths, dictionary.len, lists)
+                    }
+                    Shape::Each => {
+                        let runs = codes
+                            .chunk_by(|a, b| a == b)
+                            .map(|run| (run[0], run.len() as u32));
+                        let (codes, lengths): (Vec<_>, Vec<_>) = runs.unzip();
+                        run_page(&column, &codes, &lengths, dictionary.len, lists)
+                    }
+                };
+                let extremes = dictionary.extremes;
+                (
+                    Some(dictionary).filter(|dictionary| dictionary.len > 0),
+                    page,
+                    extremes,
+                )
+            }
         };
         self.chunks[index] = Some(Chunk::new(
             column,
@@ -285,12 +310,12 @@ fn run_page(
 /// No table has a boolean that can be NULL.
 fn flag_page(
     column: &ColumnDescPtr,
-    values: &[Value<'_>],
+    values: &[i64],
     shape: Shape<'_>,
     total: usize,
     lists: Option<&Lists>,
 ) -> DataPage {
-    let is_set = |item: usize| values[item] == Value::Int(1);
+    let is_set = |item: usize| values[item] == 1;
     let bits = match shape {
         Shape::Each => levels::bitmap((0..total).map(|item| (is_set(item), 1))),
         Shape::Runs(lengths) => levels::bitmap(

@@ -63,27 +63,25 @@ pub fn find<T: Pod + Eq>(items: &[T]) -> Vec<Repeat> {
         return Vec::new();
     }
     let (mut short, mut long) = (vec![0_u32; 1 << TABLE_BITS], vec![0_u32; 1 << TABLE_BITS]);
-    let mut candidates = |at: usize| {
-        let key = &bytes[at * size..][..LONG_KEY];
-        [
-            &mut long[slot::<LONG_KEY>(key)],
-            &mut short[slot::<SHORT_KEY>(key)],
-        ]
-        .map(|seen| std::mem::replace(seen, at as u32) as usize)
-    };
-    let (mut repeats, mut at, mut matched) = (Vec::new(), 1, 0);
+    let key = |at: usize| &bytes[at * size..][..LONG_KEY];
+    let swap = |seen: &mut u32, at: usize| std::mem::replace(seen, at as u32) as usize;
+    let (mut repeats, mut at, mut matched) = (Vec::with_capacity(items.len() / 32), 1, 0);
     let last = (bytes.len() - LONG_KEY) / size;
     while at <= last {
-        let [far, near] = candidates(at);
+        let mut earlier = swap(&mut short[slot::<SHORT_KEY>(key(at))], at);
         let length = |earlier: usize| common_bytes(bytes, earlier * size, at * size) / size;
-        let (mut earlier, mut len) = (far, length(far));
-        if len < LONG_KEY / size {
-            (len, earlier) = (len, earlier).max((length(near), near));
-        }
-        if len < SHORT_KEY / size {
-            at += 1;
+        if key(earlier)[..SHORT_KEY] != key(at)[..SHORT_KEY] {
+            // Where nothing has repeated for a while, little will.
+            at += 1 + (at - matched) / 64;
             continue;
         }
+        let far = swap(&mut long[slot::<LONG_KEY>(key(at))], at);
+        if key(far)[..SHORT_KEY] == key(at)[..SHORT_KEY]
+            && key(far)[LONG_KEY - SHORT_KEY..] == key(at)[LONG_KEY - SHORT_KEY..]
+        {
+            earlier = far;
+        }
+        let mut len = length(earlier);
         let (found_at, distance) = (at, at - earlier);
         while at > matched.max(distance) && items[at - 1] == items[at - 1 - distance] {
             (at, len) = (at - 1, len + 1);
@@ -94,10 +92,11 @@ pub fn find<T: Pod + Eq>(items: &[T]) -> Vec<Repeat> {
             len: len as u32,
         });
         (at, matched) = (at + len, at + len);
-        for inside in [found_at + 1, at - 1] {
-            if inside <= last {
-                candidates(inside);
-            }
+        for inside in [found_at + 1, at - 1]
+            .into_iter()
+            .filter(|&inside| inside <= last)
+        {
+            short[slot::<SHORT_KEY>(key(inside))] = inside as u32;
         }
     }
     repeats

@@ -14,7 +14,7 @@ use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use parquet::file::statistics::Statistics;
 
-use super::{Lists, Picks, Ramp, RowGroup, Shape, Value};
+use super::{Cell, Lists, Picks, Ramp, RowGroup, Shape, Values, number_by_first_use};
 use crate::schema::Table;
 use crate::table::Files;
 
@@ -81,31 +81,39 @@ fn put_leaf(
     let spread = random.pick(&[1, 3, 1 << 20, u64::MAX]);
     let value = |_| {
         let number = ((random.bits() % spread) as i64).wrapping_sub(1);
-        match field.data_type() {
-            _ if random.below(100) < nulls_in_100 => Value::Null,
-            DataType::Utf8 => Value::Text(NAMES[number.rem_euclid(6) as usize]),
-            DataType::Boolean => Value::Int(number & 1),
-            DataType::Int8 => Value::Int((number as i8).into()),
-            DataType::Int32 => Value::Int((number as i32).into()),
-            _ => Value::Int(number),
-        }
+        let number = match field.data_type() {
+            DataType::Boolean => number & 1,
+            DataType::Int8 => (number as i8).into(),
+            DataType::Int32 => (number as i32).into(),
+            _ => number,
+        };
+        Some(number).filter(|_| !random.percent(nulls_in_100))
     };
-    let values: Vec<_> = (0..rows.items).map(value).collect();
-    group.put(name, &values, rows.shape(), lists);
-    let values = rows.of_row.iter().map(|&item| values[item as usize]);
-    let ints = values.clone().map(|value| value.int());
+    let numbers: Vec<_> = (0..rows.items).map(value).collect();
+    let text = |number: Option<i64>| number.map(|number| NAMES[number.rem_euclid(6) as usize]);
+    let (distinct, classes) = number_by_first_use(numbers.iter().map(Some));
+    let classed = *field.data_type() != DataType::Boolean && random.percent(30);
+    let given = if classed {
+        distinct
+    } else {
+        numbers.iter().collect()
+    }
+    .into_iter()
+    .copied();
+    let values: Values<'_> = match field.data_type() {
+        DataType::Utf8 => Cell::values(given.map(text)),
+        _ => Cell::values(given.map(|number| number.map(|number| number as u64))),
+    };
+    group.put(
+        name,
+        values,
+        classed.then_some(&classes),
+        rows.shape(),
+        lists,
+    );
+    let ints = rows.of_row.iter().map(|&item| numbers[item as usize]);
     match field.data_type() {
-        DataType::Utf8 => Arc::new(
-            values
-                .map(|value| {
-                    if let Value::Text(text) = value {
-                        Some(text)
-                    } else {
-                        None
-                    }
-                })
-                .collect::<StringArray>(),
-        ),
+        DataType::Utf8 => Arc::new(ints.map(text).collect::<StringArray>()),
         DataType::Boolean => Arc::new(
             ints.map(|int| int.map(|int| int == 1))
                 .collect::<BooleanArray>(),
@@ -227,7 +235,7 @@ fn check(table: Table, rows: usize, seed: u64) {
 
     let folder = tempfile::tempdir().unwrap();
     let destination = |table: Table, _| folder.path().join(table.name());
-    let mut files = Files::new(&destination);
+    let mut files = Files::new(&destination).unwrap();
     files.append(group.finish()).unwrap();
     files.finish(None).unwrap();
     let mut twin =
