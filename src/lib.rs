@@ -46,8 +46,8 @@ mod table;
 mod text;
 
 pub use api::{Batches, Conversion, Options, Outcome, Recording, Totals, convert};
-/// The version of Arrow whose types this crate gives.
-pub use {arrow_array, arrow_schema};
 pub use cli::run_command;
 pub use error::{Error, ErrorKind, Result};
 pub use schema::Table;
+/// The version of Arrow whose types this crate gives.
+pub use {arrow_array, arrow_schema};

@@ -241,8 +241,8 @@ impl Sequencer<'_, '_, '_> {
         })
     }
 
+    /// All but the branches.
     fn flush(&mut self) -> ControlFlow<()> {
-        self.flush_branches()?;
         self.collect_samples(0)?;
         self.flush_samples()?;
         self.flush_marks(0)
@@ -336,7 +336,9 @@ impl Engine {
                     let flushed = decoded.is_continue() && sequencer.flush().is_continue();
                     let totals = sequencer.totals();
                     // Only the writer's failure breaks anything off, and that is reported below.
-                    _ = flushed.then(|| encoders.summarise(sequencer.ledger, ids));
+                    let ledger = std::mem::take(&mut sequencer.ledger);
+                    _ = flushed
+                        .then(|| encoders.summarise(ledger, ids, || sequencer.flush_branches()));
                     Ok(totals)
                 });
                 drop(encoders);

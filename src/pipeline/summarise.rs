@@ -49,10 +49,12 @@ fn same_thread(a: &StintRecord, b: &StintRecord) -> bool {
 }
 
 impl<'scope> Encoders<'scope, '_> {
+    /// `last_rows` starts its tasks after the longest ones, so that all end together.
     pub(super) fn summarise(
         &self,
         mut ledger: Ledger,
         ids: Option<&'scope StackIds>,
+        last_rows: impl FnOnce() -> ControlFlow<()>,
     ) -> ControlFlow<()> {
         let layouts = &self.source.shared.scene.layouts;
         let mut stints = std::mem::take(&mut ledger.stints);
@@ -86,6 +88,7 @@ impl<'scope> Encoders<'scope, '_> {
             })?;
         }
         drop(profilers);
+        last_rows()?;
         for range in tasks(&stints, same_thread, |stint| &stint.stack_summary) {
             let stints = stints.clone();
             self.start(Stage::Stitch, move |source, groups| {

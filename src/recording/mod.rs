@@ -157,7 +157,10 @@ impl TraceUnit {
 
 impl Fragment {
     pub fn bytes(&self) -> u64 {
-        self.extents.iter().map(|extent| extent.end - extent.start).sum()
+        self.extents
+            .iter()
+            .map(|extent| extent.end - extent.start)
+            .sum()
     }
 }
 
@@ -225,8 +228,14 @@ impl Recording {
 
     /// The file of one of `binaries`. The kernel's resolves a module's calls into it.
     pub fn find(&self, wanted: &Wanted, finder: &Binaries) -> Arc<Binary> {
-        let candidates = if matches!(wanted.role, Role::KernelModule { .. }) { &self.binaries[..] } else { &[] };
-        let kernel = candidates.iter().find(|other| matches!(other.role, Role::Kernel { .. }));
+        let candidates = if matches!(wanted.role, Role::KernelModule { .. }) {
+            &self.binaries[..]
+        } else {
+            &[]
+        };
+        let kernel = candidates
+            .iter()
+            .find(|other| matches!(other.role, Role::Kernel { .. }));
         finder.find_with_kernel(wanted, &self.companions, kernel)
     }
 

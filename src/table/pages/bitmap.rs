@@ -76,6 +76,13 @@ impl Bitmap {
         self.ranks[word] + (self.word(64 * word) & ((1 << (row % 64)) - 1)).count_ones()
     }
 
+    pub fn set_rows(&self, rows: usize) -> impl Iterator<Item = usize> {
+        let words = (0..rows).step_by(64).filter(|&first| self.word(first) != 0);
+        words.flat_map(move |first| {
+            (first..rows.min(first + 64)).filter(|&row| self.word(row) & 1 == 1)
+        })
+    }
+
     pub fn bytes(&self, rows: usize) -> Vec<u8> {
         self.bytes[..rows.div_ceil(8)].to_vec()
     }

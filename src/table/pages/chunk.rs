@@ -15,11 +15,14 @@ use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 use parquet::schema::types::{ColumnDescPtr, ColumnDescriptor, SchemaDescriptor};
 
 use super::cell::Dictionary;
-use super::compress::{compressed, stored};
-use super::levels::{Lists, Presence};
+use super::compress::{compressed, compressed_with, stored};
+use super::levels::{Hybrid, Lists, Presence};
 use crate::cpu::vectorised;
 use crate::schema::Table;
 
+/// In this many integers zstd would find a short match for each, at three times the cost of
+/// coding their bytes alone.
+const MANY_ENTRIES: usize = 8192;
 /// Longer strings would swell the file's footer, and get no statistics.
 const LONGEST_EXTREME: usize = 256;
 
@@ -43,36 +46,50 @@ pub struct DataPage {
     nulls: usize,
 }
 
-impl DataPage {
-    pub fn new(
-        column: &ColumnDescriptor,
-        presence: &Presence,
-        lists: Option<&Lists>,
-        encoding: Encoding,
-        put_values: impl FnOnce(&mut Vec<u8>),
-    ) -> Self {
-        Self::compressing(column, presence, lists, encoding, |page| {
+/// All of a data page but its values.
+#[derive(Clone, Copy)]
+pub struct Levels<'a> {
+    pub column: &'a ColumnDescriptor,
+    pub presence: &'a Presence,
+    pub lists: Option<&'a Lists>,
+}
+
+impl Levels<'_> {
+    pub fn page(self, encoding: Encoding, put_values: impl FnOnce(&mut Vec<u8>)) -> DataPage {
+        self.compressing(encoding, |page| {
             put_values(page);
             compressed(page)
         })
     }
 
+    /// A page of runs of codes, for a dictionary of that many `entries`.
+    pub fn run_page(self, runs: impl Iterator<Item = (u32, usize)>, entries: usize) -> DataPage {
+        if entries == 0 {
+            return self.page(Encoding::PLAIN, |_| {});
+        }
+        self.page(Encoding::RLE_DICTIONARY, |page| {
+            let width = entries.max(2).next_power_of_two().ilog2();
+            page.push(width as u8);
+            let mut hybrid = Hybrid::new(page, width);
+            runs.for_each(|(code, length)| hybrid.run(code, length));
+            hybrid.finish();
+        })
+    }
+
     /// `finish` adds the values to a page that has its levels, and compresses it.
     pub fn compressing(
-        column: &ColumnDescriptor,
-        presence: &Presence,
-        lists: Option<&Lists>,
+        self,
         encoding: Encoding,
         finish: impl FnOnce(&mut Vec<u8>) -> Bytes,
-    ) -> Self {
+    ) -> DataPage {
         thread_local! {
             static PAGE: RefCell<Vec<u8>> = RefCell::default();
         }
         PAGE.with_borrow_mut(|page| {
             page.clear();
-            let (levels, nulls) = presence.put_levels(column, lists, page);
+            let (levels, nulls) = self.presence.put_levels(self.column, self.lists, page);
             let bytes = finish(page);
-            Self {
+            DataPage {
                 bytes,
                 uncompressed_len: page.len(),
                 encoding,
@@ -160,13 +177,14 @@ impl Chunk {
         page: &DataPage,
         extremes: &Extremes<'_>,
     ) -> Self {
-        Self::assemble(
-            column,
-            rows,
-            dictionary.map(|d| (d, compressed(&d.bytes))),
-            page,
-            extremes,
-        )
+        let compress = |dictionary: &Dictionary<'_>| match column.physical_type() {
+            Type::INT32 | Type::INT64 if dictionary.len >= MANY_ENTRIES => {
+                compressed_with(&dictionary.bytes, std::iter::empty())
+            }
+            _ => compressed(&dictionary.bytes),
+        };
+        let dictionary = dictionary.map(|dictionary| (dictionary, compress(dictionary)));
+        Self::assemble(column, rows, dictionary, page, extremes)
     }
 
     pub fn with_stand_ins(

@@ -124,7 +124,8 @@ pub fn compressed_with(page: &[u8], repeats: impl Iterator<Item = Repeat>) -> By
                     rep: 0,
                 }
             }));
-        compressor.compress(page, !compressor.sequences.is_empty())
+
+        compressor.compress(page, true)
     })
 }
 

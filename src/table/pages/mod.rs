@@ -24,11 +24,11 @@ use crate::schema::Table;
 pub use cell::Cell;
 use cell::{Dictionary, NULL, Values, number_by_first_use, only_present};
 pub use chunk::{Chunk, schema_of};
-use chunk::{DataPage, Extremes};
+use chunk::{DataPage, Extremes, Levels};
 pub use compress::stored;
 pub use delta::Ramp;
 pub use levels::Lists;
-use levels::{Hybrid, Presence};
+use levels::Presence;
 pub use picks::Picks;
 
 /// How a column's rows come from a list of items.
@@ -113,15 +113,14 @@ impl RowGroup {
     pub fn put_ramps(&mut self, name: &str, ramps: &[Ramp]) {
         let (index, column) = self.column(name);
         let extremes = Extremes::of_ints(&ramps.iter().flat_map(Ramp::ends).collect::<Vec<_>>());
-        let page = DataPage::new(
-            &column,
-            &Presence::All(self.rows),
-            None,
-            Encoding::DELTA_BINARY_PACKED,
-            |page| {
-                delta::encode_ramps(ramps, self.rows, page);
-            },
-        );
+        let page = Levels {
+            column: &column,
+            presence: &Presence::All(self.rows),
+            lists: None,
+        }
+        .page(Encoding::DELTA_BINARY_PACKED, |page| {
+            delta::encode_ramps(ramps, self.rows, page);
+        });
         self.chunks[index] = Some(Chunk::new(column, self.rows, None, &page, &extremes));
     }
 
@@ -229,13 +228,12 @@ impl RowGroup {
                 let put = |page: &mut _| {
                     delta::encode(&ints, column.physical_type() == Type::INT32, page)
                 };
-                let page = DataPage::new(
-                    &column,
-                    &presence,
+                let page = Levels {
+                    column: &column,
+                    presence: &presence,
                     lists,
-                    Encoding::DELTA_BINARY_PACKED,
-                    put,
-                );
+                }
+                .page(Encoding::DELTA_BINARY_PACKED, put);
                 (None, page, Extremes::of_ints(&ints))
             }
             _ => {
@@ -294,17 +292,12 @@ fn run_page(
             .map(|(code, length)| (code != NULL, length))
             .collect(),
     );
-    if entries == 0 {
-        return DataPage::new(column, &presence, lists, Encoding::PLAIN, |_| {});
+    Levels {
+        column,
+        presence: &presence,
+        lists,
     }
-    DataPage::new(column, &presence, lists, Encoding::RLE_DICTIONARY, |page| {
-        let width = entries.max(2).next_power_of_two().ilog2();
-        page.push(width as u8);
-        let mut hybrid = Hybrid::new(page, width);
-        runs.filter(|(code, _)| *code != NULL)
-            .for_each(|(code, length)| hybrid.run(code, length));
-        hybrid.finish();
-    })
+    .run_page(runs.filter(|(code, _)| *code != NULL), entries)
 }
 
 /// No table has a boolean that can be NULL.
@@ -326,11 +319,10 @@ fn flag_page(
         ),
         Shape::Picked(picks) => levels::bitmap(picks.items().map(|item| (is_set(item), 1))),
     };
-    DataPage::new(
+    Levels {
         column,
-        &Presence::All(total),
+        presence: &Presence::All(total),
         lists,
-        Encoding::PLAIN,
-        |page| page.extend_from_slice(&bits),
-    )
+    }
+    .page(Encoding::PLAIN, |page| page.extend_from_slice(&bits))
 }

@@ -3,13 +3,14 @@
 //! Codes take whole bytes, so that a repeat of the rows is a repeat of the page's bytes.
 
 use std::cell::{OnceCell, RefCell};
+use std::rc::Rc;
 
 use parquet::basic::Encoding;
 use parquet::schema::types::ColumnDescriptor;
 
 use super::bitmap::Bitmap;
 use super::cell::NULL;
-use super::chunk::DataPage;
+use super::chunk::{DataPage, Levels};
 use super::compress::{SHORTEST_REPEAT, compressed_with};
 use super::levels::{Lists, Presence, put_packed_header};
 use super::repeats::{self, Repeat, common_bytes};
@@ -17,10 +18,14 @@ use crate::cpu::vectorised;
 
 /// Repeats are copied in steps of this size, which may overshoot.
 const STEP_BYTES: usize = 32;
+/// Where only one row in this many has a value, they are written one by one.
+const FEW_ROWS: usize = 256;
 
 pub struct Picks {
     items: Vec<u32>,
     repeats: OnceCell<Vec<Repeat>>,
+    /// By which items are present.
+    bitmaps: RefCell<Vec<(Vec<bool>, Rc<Bitmap>)>>,
     /// Columns whose items have the same codes, and that are alike in being optional, share a page.
     pages: RefCell<Vec<(Vec<u32>, bool, DataPage)>>,
 }
@@ -30,6 +35,7 @@ impl Picks {
         Self {
             items,
             repeats: OnceCell::new(),
+            bitmaps: RefCell::default(),
             pages: RefCell::default(),
         }
     }
@@ -62,57 +68,89 @@ impl Picks {
         {
             return page.clone();
         }
-        let (rows, nulls) = (
-            self.len(),
-            codes.iter().filter(|&&code| code == NULL).count(),
-        );
-        let is_present = |row: usize| codes[self.items[row] as usize] != NULL;
-        let bitmap = (nulls > 0).then(|| {
-            vectorised(
-                #[inline(always)]
-                || Bitmap::new(rows, self.repeats(), is_present),
-            )
-        });
+        let bitmap = self.bitmap(&codes);
         let present = bitmap
             .as_ref()
-            .map_or(rows, |bitmap| bitmap.rank(rows as u32) as usize);
+            .map_or(self.len(), |bitmap| bitmap.rank(self.len() as u32) as usize);
         let presence = match &bitmap {
-            None => Presence::All(rows),
+            None => Presence::All(self.len()),
             Some(bitmap) => Presence::Bits {
-                bitmap: bitmap.bytes(rows),
-                len: rows,
+                bitmap: bitmap.bytes(self.len()),
+                len: self.len(),
                 present,
             },
         };
+        let levels = Levels {
+            column,
+            presence: &presence,
+            lists,
+        };
+        let page = match bitmap.as_deref() {
+            Some(_) if entries == 1 => levels.run_page([(0, present)].into_iter(), entries),
+            Some(bitmap) if present < self.len() / FEW_ROWS => levels.run_page(
+                bitmap
+                    .set_rows(self.len())
+                    .map(|row| (codes[self.items[row] as usize], 1)),
+                entries,
+            ),
+            bitmap => self.packed_page(levels, &codes, entries, bitmap, present),
+        };
+        pages.push((codes, optional, page.clone()));
+        page
+    }
+
+    /// `None` if no code is NULL.
+    fn bitmap(&self, codes: &[u32]) -> Option<Rc<Bitmap>> {
+        let present: Vec<bool> = codes
+            .contains(&NULL)
+            .then(|| codes.iter().map(|&code| code != NULL).collect())?;
+        let mut bitmaps = self.bitmaps.borrow_mut();
+        if let Some((_, bitmap)) = bitmaps.iter().find(|(known, _)| *known == present) {
+            return Some(bitmap.clone());
+        }
+        let is_present = |row: usize| present[self.items[row] as usize];
+        let bitmap = Rc::new(vectorised(
+            #[inline(always)]
+            || Bitmap::new(self.len(), self.repeats(), is_present),
+        ));
+        bitmaps.push((present, bitmap.clone()));
+        Some(bitmap)
+    }
+
+    fn packed_page(
+        &self,
+        levels: Levels<'_>,
+        codes: &[u32],
+        entries: usize,
+        bitmap: Option<&Bitmap>,
+        present: usize,
+    ) -> DataPage {
         let width = match entries {
             ..=0x100 => 1,
             0x101..=0x1_0000 => 2,
             _ => 4,
         };
-        let page =
-            DataPage::compressing(column, &presence, lists, Encoding::RLE_DICTIONARY, |page| {
-                let mut repeats = repeats::find(page);
-                page.push(8 * width as u8);
-                put_packed_header(page, present.div_ceil(8));
-                let (start, first_value) = (page.len(), repeats.len());
-                page.resize(start + width * present.next_multiple_of(8) + STEP_BYTES, 0);
-                vectorised(
-                    #[inline(always)]
-                    || match width {
-                        1 => self.fill::<1>(&codes, bitmap.as_ref(), page, start, &mut repeats),
-                        2 => self.fill::<2>(&codes, bitmap.as_ref(), page, start, &mut repeats),
-                        _ => self.fill::<4>(&codes, bitmap.as_ref(), page, start, &mut repeats),
-                    },
-                );
-                page[start + width * present..].fill(0);
-                page.truncate(page.len() - STEP_BYTES);
-                if entries + nulls < codes.len() {
-                    lengthen(page, &mut repeats, first_value);
-                }
-                compressed_with(page, repeats.into_iter())
-            });
-        pages.push((codes, optional, page.clone()));
-        page
+        levels.compressing(Encoding::RLE_DICTIONARY, |page| {
+            let mut repeats = repeats::find(page);
+            page.push(8 * width as u8);
+            put_packed_header(page, present.div_ceil(8));
+            let (start, first_value) = (page.len(), repeats.len());
+            page.resize(start + width * present.next_multiple_of(8) + STEP_BYTES, 0);
+            vectorised(
+                #[inline(always)]
+                || match width {
+                    1 => self.fill::<1>(codes, bitmap, page, start, &mut repeats),
+                    2 => self.fill::<2>(codes, bitmap, page, start, &mut repeats),
+                    _ => self.fill::<4>(codes, bitmap, page, start, &mut repeats),
+                },
+            );
+            page[start + width * present..].fill(0);
+            page.truncate(page.len() - STEP_BYTES);
+            if entries < codes.iter().filter(|&&code| code != NULL).count() {
+                lengthen(page, &mut repeats, first_value);
+            }
+            compressed_with(page, repeats.into_iter())
+        })
     }
 
     /// Writes the codes of `N` bytes from `start` on, and adds their repeats in the page's terms.
