@@ -1,12 +1,14 @@
 //! Keeps the binaries of a batch, so that each is read once.
 
 use std::collections::HashMap;
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use super::file::Stamp;
 use super::kallsyms::KallsymsFiles;
 use super::search::Search;
 use super::{Binary, Companions, Role, SearchPaths, Status, Wanted, kernel, module, user};
+use crate::scratch::lasting_name;
 
 /// How many binaries may be added before those that nobody uses are dropped.
 const SPARE_BINARIES: usize = 2048;
@@ -30,7 +32,8 @@ struct Request {
 #[derive(Default)]
 struct Known {
     by_request: HashMap<Request, Weak<Binary>>,
-    by_files: HashMap<(Wanted, Status, Vec<Stamp>), Arc<Binary>>,
+    /// The path is part of the key because `binaries` shows it, and it must not depend on a race.
+    by_files: HashMap<(Wanted, Option<PathBuf>, Status, Vec<Stamp>), Arc<Binary>>,
     added_since_sweep: usize,
 }
 
@@ -123,6 +126,7 @@ impl Known {
         }
         let files = (
             request.wanted.clone(),
+            binary.file().map(|file| lasting_name(file).to_owned()),
             binary.status.clone(),
             binary.content.stamps.clone(),
         );

@@ -93,6 +93,12 @@ impl Engine {
             .measure(Stage::Index, || Recording::open(path, name))
     }
 
+    /// Runs work from outside the pipeline as one of the `jobs`. It must not use the engine.
+    pub fn as_job<T>(&self, work: impl FnOnce() -> T) -> T {
+        let _permit = self.permits.acquire();
+        work()
+    }
+
     pub(super) fn with_recording<T>(
         &self,
         recording: &Recording,

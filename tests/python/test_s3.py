@@ -78,9 +78,7 @@ def endpoint(tmp_path_factory):
                     Folder(connect(url), "traces").write("ready", b"ready")
                     break
                 except OSError:
-                    assert server.poll() is None and time.monotonic() < deadline, (
-                        log.read_text()
-                    )
+                    assert server.poll() is None and time.monotonic() < deadline, log.read_text()
                     time.sleep(0.5)
             yield url
         finally:
@@ -95,9 +93,7 @@ class Folder:
         self.store, self.path, self.url = store, path, f"s3://{path}"
 
     def write(self, name, content):
-        with self.store.open_output_stream(
-            f"{self.path}/{name}", compression=None
-        ) as stream:
+        with self.store.open_output_stream(f"{self.path}/{name}", compression=None) as stream:
             stream.write(content)
 
     def write_all(self, name, folder):
@@ -122,8 +118,7 @@ def folder(endpoint):
 
 def tables(dataset):
     return {
-        str(path.relative_to(dataset)): path.read_bytes()
-        for path in dataset.glob("*/*.parquet")
+        str(path.relative_to(dataset)): path.read_bytes() for path in dataset.glob("*/*.parquet")
     }
 
 
@@ -136,12 +131,7 @@ def test_a_dataset_in_a_bucket_has_the_bytes_of_a_local_one(folder, run, convert
     arguments = (DEMO / "perf.data", *SYMFS)
     local, remote = convert(*arguments), f"{folder.url}/é out"
     for outcome in ("converted", "skipped"):
-        assert (
-            json.loads(run("convert", *arguments, "-o", remote, "--json").stdout)[
-                outcome
-            ]
-            == 1
-        )
+        assert json.loads(run("convert", *arguments, "-o", remote, "--json").stdout)[outcome] == 1
         assert folder.tables("é out") == tables(local)
 
 
@@ -188,11 +178,7 @@ def test_a_prefix_is_searched_like_a_folder(folder, run, corpus, convert):
     expected = tables(convert(DEMO / "perf.data", real / "perf.data", snapshot, *SYMFS))
     actual = folder.tables("out")
     assert actual.keys() == expected.keys()
-    assert all(
-        actual[name] == expected[name]
-        for name in expected
-        if name.startswith("branches/")
-    )
+    assert all(actual[name] == expected[name] for name in expected if name.startswith("branches/"))
 
 
 def test_a_named_object_comes_with_its_tarball(folder, run, corpus, convert):
@@ -216,31 +202,19 @@ def test_a_large_object_is_downloaded_whole(folder, run, tmp_path):
 def test_report_and_export_read_from_a_bucket(folder, run, convert, tmp_path):
     local, remote = convert(DEMO / "perf.data", *SYMFS), f"{folder.url}/out"
     folder.write_all("out", local)
-    reports = [
-        run("report", where).stdout.replace(str(where), "") for where in (local, remote)
-    ]
+    reports = [run("report", where).stdout.replace(str(where), "") for where in (local, remote)]
     assert reports[0] == reports[1]
     for name, where in (("local", local), ("remote", remote)):
         run("export", where, "--format", "bolt", "-o", tmp_path / name)
-    assert (
-        (tmp_path / "local").read_bytes() == (tmp_path / "remote").read_bytes() != b""
-    )
+    assert (tmp_path / "local").read_bytes() == (tmp_path / "remote").read_bytes() != b""
 
 
 def test_errors_name_the_url(folder, run, tmp_path):
     absent = run("convert", f"{folder.url}/absent", "-o", tmp_path, check=False)
-    assert (
-        absent.returncode == 1 and f"{folder.url}/absent: is neither" in absent.stderr
-    )
+    assert absent.returncode == 1 and f"{folder.url}/absent: is neither" in absent.stderr
     wrong_key = os.environ | {"AWS_SECRET_ACCESS_KEY": "wrong"}
-    denied = run(
-        "convert", DEMO / "perf.data", "-o", folder.url, check=False, env=wrong_key
-    )
-    assert (
-        denied.returncode == 1
-        and folder.url in denied.stderr
-        and "credentials" in denied.stderr
-    )
+    denied = run("convert", DEMO / "perf.data", "-o", folder.url, check=False, env=wrong_key)
+    assert denied.returncode == 1 and folder.url in denied.stderr and "credentials" in denied.stderr
 
 
 def test_a_killed_upload_is_mended_by_the_next_run(folder, run, convert):
@@ -257,8 +231,6 @@ def test_a_killed_upload_is_mended_by_the_next_run(folder, run, convert):
             process.kill()
         left = folder.tables(name)
         assert left.items() <= expected.items()
-        assert left == expected or not any(
-            file.startswith("recordings/") for file in left
-        )
+        assert left == expected or not any(file.startswith("recordings/") for file in left)
         run("convert", *arguments, "-o", f"{folder.url}/{name}")
         assert folder.tables(name) == expected

@@ -134,9 +134,8 @@ impl<'a> Batch<'a> {
             return self.skip(earlier, input, turn, report);
         }
 
-        let members = self
-            .unpacker
-            .members(candidate, &|| self.observer.keep_going());
+        let keep_going = || self.observer.keep_going();
+        let members = (self.engine).as_job(|| self.unpacker.members(candidate, &keep_going));
         let count = members.len();
         let mut identified = Vec::new();
         for member in members {
