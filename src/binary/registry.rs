@@ -29,11 +29,13 @@ struct Request {
     kernel: Option<Wanted>,
 }
 
+/// The path is part of it because `binaries` shows the path, which must not depend on a race.
+type Files = (Wanted, Option<PathBuf>, Status, Vec<Stamp>);
+
 #[derive(Default)]
 struct Known {
     by_request: HashMap<Request, Weak<Binary>>,
-    /// The path is part of the key because `binaries` shows it, and it must not depend on a race.
-    by_files: HashMap<(Wanted, Option<PathBuf>, Status, Vec<Stamp>), Arc<Binary>>,
+    by_files: HashMap<Files, Arc<Binary>>,
     added_since_sweep: usize,
 }
 
