@@ -20,6 +20,17 @@ def corpus():
 
 
 @pytest.fixture(scope="session")
+def traced_programs(corpus):
+    if (
+        not (corpus / "real/sort_multi_thread/debug").is_dir()
+        or not (corpus / "simpleperf/symfs").is_dir()
+    ):
+        pytest.skip(
+            "needs the programs behind the real recordings, which the corpus gets from their repositories"
+        )
+
+
+@pytest.fixture(scope="session")
 def run():
     binary = required_path("ETM2PARQUET_BIN")
 

@@ -185,6 +185,7 @@ def test_bolt_optimises_with_no_mismatched_trace(name, build, export, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["sort_single_thread", "sort_multi_thread"])
+@pytest.mark.usefixtures("traced_programs")
 def test_bolt_accepts_real_hardware_s_trace(name, corpus, convert, run, tmp_path):
     folder, profile = corpus / "real" / name, tmp_path / "profile"
     [binary] = folder.glob("debug/home/**/elf")
@@ -216,6 +217,7 @@ def sections(text):
 @pytest.mark.parametrize(
     "name", ["perf_etm", "perf_for_small_binary", "perf_with_unformatted_trace"]
 )
+@pytest.mark.usefixtures("traced_programs")
 def test_autofdo_agrees_with_simpleperf(name, corpus, convert, run):
     folder = corpus / "simpleperf"
     dataset = convert(folder / f"{name}.data", "--symfs", folder / "symfs", "--summary-only")

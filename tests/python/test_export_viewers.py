@@ -198,6 +198,7 @@ def perfetto_threads(path):
 
 @pytest.mark.parametrize("name", ["sort_single_thread", "sort_multi_thread"])
 @pytest.mark.parametrize("itrace", ["--itrace=i1000il16", "--itrace=i100il"])
+@pytest.mark.usefixtures("traced_programs")
 def test_perf_sees_the_samples_of_perf_inject(convert, export, corpus, tmp_path, name, itrace):
     recording, cache = corpus / "real" / name / "perf.data", tmp_path / "debug"
     shutil.copytree(recording.parent / "debug", cache, symlinks=True)
@@ -342,6 +343,7 @@ def test_coverage_adds_up_over_recordings(emulated, export):
         ("real/sort_multi_thread/perf.data", "b", False),
     ],
 )
+@pytest.mark.usefixtures("traced_programs")
 def test_perfetto_has_a_slice_for_each_call(convert, export, corpus, recording, itrace, timed):
     code = ["--symfs", corpus / "symfs", "--buildid-dir", corpus / "real/sort_multi_thread/debug"]
     dataset = convert(corpus / recording, *code, "--calls", f"--itrace={itrace}")

@@ -48,6 +48,7 @@ def without_closing_rows(cpus):
 
 
 @pytest.mark.parametrize("name", SORTS)
+@pytest.mark.usefixtures("traced_programs")
 def test_branches_equal_perfs_and_its_missing_closing_rows(convert, corpus, name):
     folder = corpus / "real" / name
     dataset = convert(folder / "perf.data", "--buildid-dir", folder / "debug", "--strict")
@@ -58,6 +59,7 @@ def test_branches_equal_perfs_and_its_missing_closing_rows(convert, corpus, name
 
 @pytest.mark.parametrize("spec", ["i1i", "i100i", "i1000il16"])
 @pytest.mark.parametrize("name", SORTS)
+@pytest.mark.usefixtures("traced_programs")
 def test_instruction_samples_equal_perfs(convert, corpus, name, spec):
     folder = corpus / "real" / name
     dataset = convert(folder / "perf.data", "--buildid-dir", folder / "debug", f"--itrace={spec}")
@@ -80,6 +82,7 @@ def test_instruction_samples_equal_perfs(convert, corpus, name, spec):
 
 
 @pytest.mark.parametrize("name", SORTS)
+@pytest.mark.usefixtures("traced_programs")
 def test_page_faults_and_system_calls_leave_the_stack_alone(convert, corpus, name):
     folder = corpus / "real" / name
     dataset = convert(folder / "perf.data", "--buildid-dir", folder / "debug", "--itrace=i1i")
@@ -94,6 +97,7 @@ def test_page_faults_and_system_calls_leave_the_stack_alone(convert, corpus, nam
     ) == [(0, True)]
 
 
+@pytest.mark.usefixtures("traced_programs")
 def test_a_missing_vdso_gives_gaps_and_not_the_call_that_perf_invents(convert, corpus, tmp_path):
     folder = corpus / "real" / "sort_single_thread"
     shutil.copytree(folder / "debug", tmp_path / "debug", symlinks=True)
@@ -113,6 +117,7 @@ def test_a_missing_vdso_gives_gaps_and_not_the_call_that_perf_invents(convert, c
     ("name", "instructions"),
     [("perf_etm", 944), ("perf_with_unformatted_trace", 944), ("perf_for_small_binary", 49387)],
 )
+@pytest.mark.usefixtures("traced_programs")
 def test_simpleperf_branches_equal_perfs(convert, corpus, name, instructions):
     folder = corpus / "simpleperf"
     dataset = convert(folder / f"{name}.data", "--symfs", folder / "symfs")
@@ -130,6 +135,7 @@ def test_simpleperf_branches_equal_perfs(convert, corpus, name, instructions):
     assert value(dataset, "select sum(insn_count) from {branches}") == instructions
 
 
+@pytest.mark.usefixtures("traced_programs")
 def test_simpleperfs_kernel_module_runs_as_opencsd_has_it(run, corpus):
     folder = corpus / "simpleperf"
     lines = run(

@@ -146,6 +146,7 @@ def test_a_replacement_leaves_no_old_part_and_all_else(folder, run, convert):
     assert folder.tables("out") == expected | {"branches/mine.parquet": b"mine"}
 
 
+@pytest.mark.usefixtures("traced_programs")
 def test_a_prefix_is_searched_like_a_folder(folder, run, corpus, convert):
     demo, real = (DEMO / "perf.data").read_bytes(), corpus / "real/sort_single_thread"
     folder.write("a b/100% é.gz", gzip.compress(demo))
@@ -181,6 +182,7 @@ def test_a_prefix_is_searched_like_a_folder(folder, run, corpus, convert):
     assert all(actual[name] == expected[name] for name in expected if name.startswith("branches/"))
 
 
+@pytest.mark.usefixtures("traced_programs")
 def test_a_named_object_comes_with_its_tarball(folder, run, corpus, convert):
     real = corpus / "real/sort_single_thread"
     for name in ("perf.data", "perf.data.tar.bz2"):

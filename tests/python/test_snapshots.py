@@ -82,6 +82,9 @@ def test_tables_hold_opencsds_instructions_events_and_unknown_paths(convert, cor
         assert query(dataset, f"select coalesce(sum({count}), 0) from {{{table}}}") == [
             (sum(totals.values()),)
         ], table
+    if query(dataset, "select distinct protocol from {streams}") == [("ETE",)]:
+        cycles = sum(int(row["cycles"] or 0) for row in expected.get("cycles", []))
+        assert query(dataset, "select coalesce(sum(cycles), 0) from {branches}") == [(cycles,)]
     events = dict(
         query(dataset, "select split_part(kind, '_', 1), count(*) from {events} group by all")
     )

@@ -63,7 +63,7 @@ def job():
 
 
 @pytest.fixture(scope="module")
-def archive(corpus, tmp_path_factory):
+def archive(corpus, traced_programs, tmp_path_factory):
     """Good recordings, kept in several ways, among broken ones and files that are none."""
     archive = tmp_path_factory.mktemp("archive")
     for name in GOOD:
