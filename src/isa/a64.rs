@@ -3,9 +3,13 @@
 use super::{Class, Instruction, Isa, SystemCall, bits, fits, sign_extend};
 
 #[inline]
+pub(super) fn is_branch_or_system(opcode: u32) -> bool {
+    bits(opcode, 28, 26) == 0b101
+}
+
+#[inline]
 pub(super) fn decode(opcode: u32, address: u64) -> Instruction {
-    const BRANCH_AND_SYSTEM_GROUP: u32 = 0b101;
-    if bits(opcode, 28, 26) == BRANCH_AND_SYSTEM_GROUP {
+    if is_branch_or_system(opcode) {
         branch_or_system(opcode, address)
     } else {
         Instruction::new(opcode, 4, Class::Plain)

@@ -78,6 +78,15 @@ pub fn decode(isa: Isa, code: &[u8], address: u64) -> Option<Instruction> {
     }
 }
 
+/// How many instructions at the start of `code` are surely no waypoints.
+#[inline]
+pub fn plain_a64_instructions(code: &[u8]) -> usize {
+    let words = code.as_chunks().0.iter();
+    words
+        .take_while(|&&word| !a64::is_branch_or_system(u32::from_le_bytes(word)))
+        .count()
+}
+
 pub fn system_call(isa: Isa, opcode: u32) -> Option<SystemCall> {
     match isa {
         Isa::A64 => a64::system_call(opcode),

@@ -301,7 +301,7 @@ impl Engine {
         let ids = ids.as_ref();
         self.with_recording(recording, |shared, memory| {
             std::thread::scope(|scope| {
-                let (to_writer, tasks) = bounded::<Receiver<Result<Encoded>>>(self.jobs + 2);
+                let (to_writer, tasks) = bounded::<Receiver<Result<Encoded>>>(self.jobs + 4);
                 let writer = scope.spawn(move || {
                     self.timings.measure(Stage::Write, || {
                         let mut files = Files::new(destination)?;

@@ -103,31 +103,32 @@ impl<'scope> Encoders<'scope, '_> {
             .filter(|space| space.index != layouts.recording.guest_kernel().index);
         let mappings =
             mapped.flat_map(|space| space.mappings.iter().map(move |mapping| (space, mapping)));
-        self.encode(mappings.collect(), table::mappings)?;
-        self.encode(slices, table::slices)?;
-        self.encode(
-            std::mem::take(&mut ledger.threads).into_values().collect(),
-            table::threads,
-        )?;
+        let threads: Vec<_> = std::mem::take(&mut ledger.threads).into_values().collect();
         let streams = ledger.streams.iter().filter(|(_, totals)| totals.bytes > 0);
-        self.encode(
-            streams
-                .filter_map(|(stream, totals)| Some(((*stream)?, *totals)))
-                .collect(),
-            table::streams,
-        )?;
+        let streams: Vec<_> = streams
+            .filter_map(|(stream, totals)| Some(((*stream)?, *totals)))
+            .collect();
+        let options = self.engine.settings.spelled();
+        self.start(Stage::Encode, move |source, groups| {
+            _ = send_rows(
+                source,
+                &mappings.collect::<Vec<_>>(),
+                table::mappings,
+                groups,
+            );
+            _ = send_rows(source, &slices, table::slices, groups);
+            _ = send_rows(source, &threads, table::threads, groups);
+            _ = send_rows(source, &streams, table::streams, groups);
+            _ = groups.send(Ok(table::recording(source, &options, &ledger)));
+            Ok(())
+        })?;
 
         drop(counting);
         _ = counted.recv();
         let coverage = Arc::new(std::mem::take(
             &mut *coverage.lock().expect("no thread panics with the lock"),
         ));
-        self.describe(binaries, &coverage)?;
-        let options = self.engine.settings.spelled();
-        self.start(Stage::Encode, move |source, groups| {
-            _ = groups.send(Ok(table::recording(source, &options, &ledger)));
-            Ok(())
-        })
+        self.describe(binaries, &coverage)
     }
 
     fn describe(&self, binaries: Vec<BinaryId>, coverage: &Arc<Coverage>) -> ControlFlow<()> {

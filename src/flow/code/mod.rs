@@ -267,9 +267,7 @@ impl Code {
     /// The block from `first` on, cut short if it reaches the offset `end`.
     pub fn block(&self, first: Spot, isa: Isa, rules: Rules, end: u64) -> Block {
         let mut walk = Walk::new(first, isa, rules);
-        let met = walk.advance(self.module(first.module), |walk, met| {
-            walk.next >= end || rules.is_waypoint(met.class)
-        });
+        let met = walk.advance_to_waypoint(self.module(first.module), end);
         Block {
             start: first.offset,
             module: first.module,

@@ -7,6 +7,9 @@ use crate::isa::{self, Instruction, Isa};
 /// No compiler puts this many instructions between two branches; a wild address in data can.
 const MOST_INSTRUCTIONS: u32 = 1 << 20;
 
+/// Covers nearly every block, and adds nothing worth counting to the limit above.
+const MOST_SKIPPED: u64 = 256;
+
 /// A leg in the making.
 #[derive(Clone, Copy, Debug)]
 pub struct Walk {
@@ -57,9 +60,35 @@ impl Walk {
     pub fn advance(
         &mut self,
         module: &Module,
+        stop: impl FnMut(&Self, &Instruction) -> bool,
+    ) -> Option<Met> {
+        self.advance_in(module.code(self.next), stop)
+    }
+
+    /// Goes past the next waypoint, or else to the offset `end`.
+    pub fn advance_to_waypoint(&mut self, module: &Module, end: u64) -> Option<Met> {
+        let (mut code, rules) = (module.code(self.next), self.rules);
+        if self.isa == Isa::A64 {
+            // The last instruction is always decoded, since the leg keeps its opcode.
+            let room = end.saturating_sub(self.next).min(code.len() as u64) / 4;
+            let plain = isa::plain_a64_instructions(
+                &code[..4 * room.saturating_sub(1).min(MOST_SKIPPED) as usize],
+            );
+            code = &code[4 * plain..];
+            self.next += 4 * plain as u64;
+            self.instructions = self.instructions.saturating_add(plain as u32);
+        }
+        self.advance_in(code, |walk, met| {
+            walk.next >= end || rules.is_waypoint(met.class)
+        })
+    }
+
+    #[inline]
+    fn advance_in(
+        &mut self,
+        mut code: &[u8],
         mut stop: impl FnMut(&Self, &Instruction) -> bool,
     ) -> Option<Met> {
-        let mut code = module.code(self.next);
         for _ in 0..MOST_INSTRUCTIONS {
             let instruction = isa::decode(self.isa, code, self.next)?;
             let in_it_block = self.left_in_it_block > 0;
@@ -86,10 +115,10 @@ impl Walk {
 
     /// Goes past the instruction that the next atom is about.
     pub fn advance_to_atom(&mut self, module: &Module) -> Option<Met> {
-        let rules = self.rules;
-        self.advance(module, |_, met| {
-            rules.waypoints.every_instruction || rules.is_waypoint(met.class)
-        })
+        match self.rules.waypoints.every_instruction {
+            true => self.advance(module, |_, _| true),
+            false => self.advance_to_waypoint(module, u64::MAX),
+        }
     }
 
     /// Whether an `IT` before the walk's start could still govern its last instruction.
