@@ -105,16 +105,13 @@ fn copies_in_two_archives_share_a_binary_until_it_is_forgotten() {
     fn shared<T: Send + Sync>(value: T) -> T {
         value
     }
-    let root = tempfile::tempdir().unwrap();
-    let binaries = shared(finder(root.path()));
-    let [a, b] = ["a", "b"].map(|name| {
-        put(
-            root.path(),
-            &format!("{name}/.build-id/01/01010101010101"),
-            &program([1; 8]),
-        );
+    let scratch = crate::scratch::Scratch::default();
+    let binaries = shared(finder(scratch.path().unwrap()));
+    let [a, b] = [(); 2].map(|()| {
+        let root = scratch.folder().unwrap();
+        put(root.path(), ".build-id/01/01010101010101", &program([1; 8]));
         let companions = Companions {
-            buildid_dirs: vec![root.path().join(name)],
+            buildid_dirs: vec![root.path().into()],
             ..Companions::default()
         };
         binaries.find(&wanted("/app", Some(&[1; 8]), Role::User), &companions)
