@@ -5,7 +5,8 @@ use std::ops::{ControlFlow, Range};
 
 use super::cache::Cache;
 use super::reader::Reader;
-use super::situation::{Scene, Situation};
+use super::scene::Scene;
+use super::situation::Situation;
 use super::track::{Gap, Mark, Track};
 use super::walker::{ExecutedRange, Walker};
 use crate::coresight::{

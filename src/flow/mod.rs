@@ -5,6 +5,7 @@ mod code;
 mod decode;
 mod layout;
 mod reader;
+mod scene;
 mod scout;
 mod situation;
 mod track;
@@ -17,6 +18,7 @@ pub use code::{
 pub use decode::{Decoding, Output, unit_of};
 pub use layout::{Layouts, SpaceId};
 pub use reader::Reader;
-pub use situation::{Scene, TimeSource, Timestamps, Who};
+pub use scene::{Scene, TimeSource, Timestamps};
+pub use situation::Who;
 pub use track::{Comm, Event, Gap, Mark, Stint, Track};
 pub use walker::ExecutedRange;

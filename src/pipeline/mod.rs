@@ -10,9 +10,11 @@
 
 mod convert;
 mod decode;
+mod encoders;
 mod engine;
 mod fingerprint;
 mod pool;
+mod sequencer;
 mod summarise;
 mod text;
 mod timings;

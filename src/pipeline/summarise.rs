@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use crossbeam_channel::bounded;
 
-use super::convert::{Encoders, GROUP_ROWS, Groups, send_rows};
+use super::encoders::{Encoders, GROUP_ROWS, Groups, send_rows};
 use super::engine::Spares;
 use super::timings::Stage;
 use crate::error::Result;

@@ -5,6 +5,7 @@
 
 mod continuity;
 mod exception;
+mod gaps;
 mod marks;
 mod waypoint;
 

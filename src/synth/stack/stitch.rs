@@ -320,12 +320,13 @@ impl<'a> Stitcher<'a> {
         let starts_thread =
             std::mem::take(&mut self.at_birth) || push.entry == Entry::Root && push.counted;
         let node = self.context(parent, push.function, starts_thread);
-        let entry = if parent.is_some() {
-            push.entry
-        } else {
-            Entry::Root
+        let root = Push {
+            entry: Entry::Root,
+            returns_to: NOWHERE,
+            ..push
         };
-        self.frames.push(Push { entry, ..push }.frame(node));
+        self.frames
+            .push(if parent.is_some() { push } else { root }.frame(node));
         let (context, function) = (
             &mut self.contexts[node as usize],
             *self.shared.functions.get(push.function),

@@ -1,0 +1,213 @@
+//! Takes the pieces in order, and gathers them and their samples into row groups.
+
+use super::convert::{Converted, Mend};
+use super::encoders::{Encoders, GROUP_ROWS};
+use super::timings::Stage;
+use crate::binary::Status;
+use crate::synth::{Analysis, Ledger, Piece, SampleIndex, Samples};
+use crate::table::{self};
+use crossbeam_channel::Receiver;
+use std::collections::{BTreeMap, VecDeque};
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+/// A row group of `branches` is closed at this many legs, selected or not.
+const GROUP_LEGS: usize = 1 << 19;
+/// Streams have row groups of their own, so that readers can skip them, while they fit in this.
+const MOST_WAITING_LEGS: usize = 4 * GROUP_LEGS;
+/// A row group of `instructions` is closed at this `Samples::weight`.
+const GROUP_SAMPLES: usize = 1 << 20;
+
+pub(super) struct Sequencer<'a, 'scope, 'env> {
+    encoders: &'a Encoders<'scope, 'env>,
+    pub ledger: Ledger,
+    /// The pieces of each stream that await a row group, and their legs.
+    waiting: BTreeMap<Option<u32>, (Vec<Arc<Piece>>, usize)>,
+    waiting_legs: usize,
+    sampling: VecDeque<Receiver<Samples>>,
+    samples: Samples,
+    samples_to_skip: u64,
+    samples_written: u64,
+}
+
+impl<'a, 'scope, 'env> Sequencer<'a, 'scope, 'env> {
+    pub fn new(encoders: &'a Encoders<'scope, 'env>) -> Self {
+        Self {
+            encoders,
+            ledger: Ledger::default(),
+            waiting: BTreeMap::new(),
+            waiting_legs: 0,
+            sampling: VecDeque::new(),
+            samples: Samples::default(),
+            samples_to_skip: encoders.engine.settings.itrace.skip,
+            samples_written: 0,
+        }
+    }
+
+    pub fn take(&mut self, analysis: Analysis) -> ControlFlow<()> {
+        let (piece, index) = self.ledger.enter(analysis, self.encoders.source.shared);
+        let piece = Arc::new(piece);
+        self.sample(&piece, index)?;
+        if !piece.selection.is_empty() {
+            self.queue_branches(piece)?;
+        }
+        self.flush_marks(GROUP_ROWS)
+    }
+
+    fn flush_marks(&mut self, least: usize) -> ControlFlow<()> {
+        if self.ledger.gaps.len() >= least {
+            self.encoders
+                .encode(std::mem::take(&mut self.ledger.gaps), table::gaps)?;
+        }
+        if self.ledger.events.len() >= least {
+            self.encoders
+                .encode(std::mem::take(&mut self.ledger.events), table::events)?;
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn queue_branches(&mut self, piece: Arc<Piece>) -> ControlFlow<()> {
+        let (pieces, legs) = self.waiting.entry(piece.track.stream).or_default();
+        *legs += piece.track.weight();
+        self.waiting_legs += piece.track.weight();
+        pieces.push(piece);
+        if *legs >= GROUP_LEGS {
+            self.waiting_legs -= std::mem::take(legs);
+            self.encoders
+                .encode(std::mem::take(pieces), table::branches)?;
+        }
+        if self.waiting_legs >= MOST_WAITING_LEGS {
+            self.flush_branches()
+        } else {
+            ControlFlow::Continue(())
+        }
+    }
+
+    pub fn flush_branches(&mut self) -> ControlFlow<()> {
+        let (mut group, mut group_legs) = (Vec::new(), 0);
+        self.waiting_legs = 0;
+        for (pieces, legs) in std::mem::take(&mut self.waiting).into_values() {
+            if group_legs + legs > GROUP_LEGS {
+                self.encoders
+                    .encode(std::mem::take(&mut group), table::branches)?;
+                group_legs = 0;
+            }
+            group.extend(pieces);
+            group_legs += legs;
+        }
+        self.encoders.encode(group, table::branches)
+    }
+
+    fn sample(&mut self, piece: &Arc<Piece>, index: SampleIndex) -> ControlFlow<()> {
+        /// Finding this few samples takes less time than handing the work to another thread.
+        const FEW_SAMPLES: u64 = 512;
+        let Encoders {
+            engine,
+            source,
+            pool,
+            ..
+        } = self.encoders;
+        let (settings, code) = (&source.shared.settings, source.shared.code());
+        let (Some(period), ring) = (settings.period(), settings.itrace.last_branches) else {
+            return ControlFlow::Continue(());
+        };
+        let index = Arc::new(index);
+        let samples_in_part = GROUP_SAMPLES / 4 / (1 + ring.unwrap_or(0) / 2);
+        for legs in index.parts(period.saturating_mul(samples_in_part as u64)) {
+            let (piece, index, timings) = (piece.clone(), index.clone(), &engine.timings);
+            let few = self.sampling.is_empty()
+                && ring.is_none()
+                && index.instructions / period < FEW_SAMPLES;
+            let extract = move || Samples::extract(&piece, &index, legs, code, period, ring);
+            if few {
+                self.add_samples(extract())?;
+            } else {
+                self.sampling.push_back(
+                    pool.start(move |outlet| {
+                        _ = outlet.send(timings.measure(Stage::Sample, extract))
+                    }),
+                );
+                self.collect_samples(engine.jobs)?;
+            }
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn collect_samples(&mut self, left: usize) -> ControlFlow<()> {
+        while self.sampling.len() > left {
+            self.sampling
+                .pop_front()
+                .into_iter()
+                .flatten()
+                .try_for_each(|samples| self.add_samples(samples))?;
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn add_samples(&mut self, mut samples: Samples) -> ControlFlow<()> {
+        if self.samples_to_skip > 0 {
+            samples.skip(&mut self.samples_to_skip);
+        }
+        self.ledger.note_samples(&samples);
+        self.samples.append(samples);
+        if self.samples.weight() >= GROUP_SAMPLES {
+            self.flush_samples()
+        } else {
+            ControlFlow::Continue(())
+        }
+    }
+
+    fn flush_samples(&mut self) -> ControlFlow<()> {
+        let samples = std::mem::take(&mut self.samples);
+        self.samples_written += samples.count as u64;
+        let group = if samples.count > 0 {
+            vec![samples]
+        } else {
+            Vec::new()
+        };
+        self.encoders.encode(group, |source, samples| {
+            table::instructions(source, &samples[0])
+        })
+    }
+
+    /// All but the branches.
+    pub fn flush(&mut self) -> ControlFlow<()> {
+        self.collect_samples(0)?;
+        self.flush_samples()?;
+        self.flush_marks(0)
+    }
+
+    pub fn totals(&self) -> Converted {
+        let (ledger, code) = (&self.ledger, self.encoders.source.shared.code());
+        let mend = |(&binary, &(gaps, bytes))| {
+            let binary = code.binary(binary);
+            let (dso, build_id) = (
+                binary.dso.to_string(),
+                binary.build_id.as_deref().map(str::to_owned),
+            );
+            (binary.status != Status::Found { verified: true } || binary.is_kernel).then_some(
+                Mend {
+                    dso,
+                    build_id,
+                    gaps,
+                    bytes,
+                },
+            )
+        };
+        let mut mends: Vec<_> = ledger.gaps_in.iter().filter_map(mend).collect();
+        mends.sort_by(|a, b| (b.bytes, &a.dso, &a.build_id).cmp(&(a.bytes, &b.dso, &b.build_id)));
+        let undecoded_bytes = ledger.total(|stream| stream.undecoded_bytes);
+        Converted {
+            instructions: ledger.total(|stream| stream.instructions),
+            branches: ledger.total(|stream| stream.branches),
+            samples: self.samples_written,
+            gaps: ledger.total(|stream| stream.gaps),
+            decoded_bytes: ledger
+                .total(|stream| stream.bytes)
+                .saturating_sub(undecoded_bytes),
+            undecoded_bytes,
+            mends,
+            parts: Vec::new(),
+        }
+    }
+}
