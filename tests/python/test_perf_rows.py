@@ -102,7 +102,9 @@ def test_a_missing_vdso_gives_gaps_and_not_the_call_that_perf_invents(convert, c
     folder = corpus / "real" / "sort_single_thread"
     shutil.copytree(folder / "debug", tmp_path / "debug", symlinks=True)
     shutil.rmtree(tmp_path / "debug" / "[vdso]")
-    dataset = convert(folder / "perf.data", "--buildid-dir", tmp_path / "debug")
+    # Away from the `perf archive` tarball, which holds the vDSO too.
+    recording = shutil.copy(folder / "perf.data", tmp_path)
+    dataset = convert(recording, "--buildid-dir", tmp_path / "debug")
     assert query(dataset, "select distinct reason, dso from {gaps}") == [
         ("missing_binary", "[vdso]")
     ]
@@ -184,10 +186,13 @@ def test_wrapped_snapshots_give_perfs_rows_and_a_gap_where_it_invents_one(conver
 
     expected = by_key((cpu, (row, gap)) for cpu, row, gap in expected_rows(folder / "branches.csv"))
     found = rows_as_perf(dataset)
+
+    def closing_row(cpu):
+        """perf has no such row, unless its last one ends the trace at a gap."""
+        (_, _, target, _), has_gap = expected[cpu][-1]
+        return [] if has_gap and target == "0x0" else found[cpu][-1:]
+
     assert_same_lists(
         {cpu: joined_across_gaps(rows) for cpu, rows in found.items()},
-        {
-            cpu: joined_across_gaps(rows + found[cpu][-1:] * (not rows[-1][1]))
-            for cpu, rows in expected.items()
-        },
+        {cpu: joined_across_gaps(rows + closing_row(cpu)) for cpu, rows in expected.items()},
     )

@@ -26,6 +26,11 @@ const MANY_ENTRIES: usize = 8192;
 /// Longer strings would swell the file's footer, and get no statistics.
 const LONGEST_EXTREME: usize = 256;
 
+/// Times only grow, so none repeats, but neighbours have most of their bytes in common.
+pub fn is_time(column: &str) -> bool {
+    matches!(column, "time" | "ticks")
+}
+
 pub fn schema_of(table: Table) -> &'static SchemaDescriptor {
     static SCHEMAS: LazyLock<Vec<SchemaDescriptor>> = LazyLock::new(|| {
         let convert = |table: &Table| ArrowSchemaConverter::new().convert(&table.schema());
@@ -178,7 +183,9 @@ impl Chunk {
         extremes: &Extremes<'_>,
     ) -> Self {
         let compress = |dictionary: &Dictionary<'_>| match column.physical_type() {
-            Type::INT32 | Type::INT64 if dictionary.len >= MANY_ENTRIES => {
+            Type::INT32 | Type::INT64
+                if dictionary.len >= MANY_ENTRIES && !is_time(column.name()) =>
+            {
                 compressed_with(&dictionary.bytes, std::iter::empty())
             }
             _ => compressed(&dictionary.bytes),

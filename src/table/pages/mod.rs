@@ -24,7 +24,7 @@ use crate::schema::Table;
 pub use cell::Cell;
 use cell::{Dictionary, NULL, Values, number_by_first_use, only_present};
 pub use chunk::{Chunk, schema_of};
-use chunk::{DataPage, Extremes, Levels};
+use chunk::{DataPage, Extremes, Levels, is_time};
 pub use compress::stored;
 pub use delta::Ramp;
 pub use levels::Lists;
@@ -237,10 +237,9 @@ impl RowGroup {
                 (None, page, Extremes::of_ints(&ints))
             }
             _ => {
-                // Integer columns that keep one entry for each item can share a page. Times only
-                // grow, so looking for repeats among them is in vain.
-                let duplicates = classes.is_none() && matches!(shape, Shape::Picked(_))
-                    || matches!(name, "time" | "ticks");
+                // Integer columns that keep one entry for each item can share a page.
+                let duplicates =
+                    classes.is_none() && matches!(shape, Shape::Picked(_)) || is_time(name);
                 let (dictionary, mut codes) = Dictionary::new(&column, &values, duplicates);
                 if let Some(classes) = classes {
                     codes = classes.iter().map(|&class| codes[class as usize]).collect();
