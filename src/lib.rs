@@ -34,6 +34,7 @@ mod gap;
 mod info;
 mod input;
 mod isa;
+mod matching;
 mod perfdata;
 mod pipeline;
 mod recording;

@@ -16,6 +16,32 @@ pub trait Sink {
     fn address(&mut self, address: u64, isa: Isa, at: u64);
 
     fn element(&mut self, element: Element, at: u64);
+
+    /// The same as the element.
+    fn timestamp(&mut self, ticks: u64, at: u64) {
+        self.element(Element::Timestamp(ticks), at);
+    }
+
+    /// Takes a hop whole if it remembers what that did from here, and says whether it did.
+    fn knows_hop(&mut self, _hop: &Hop) -> bool {
+        false
+    }
+
+    /// Takes a hop that it does not know, as the calls that `play` makes.
+    fn learn_hop(&mut self, _hop: &Hop, play: impl FnOnce(&mut Self)) {
+        play(self);
+    }
+}
+
+/// A few atoms and the address after them: mostly the way from one indirect branch to the next.
+#[derive(Clone, Copy)]
+pub struct Hop {
+    /// Stands for the atoms: equal numbers mean equal outcomes.
+    pub atoms: u32,
+    /// The address before this one, which hints at where the hop starts.
+    pub from: u64,
+    pub to: u64,
+    pub isa: Isa,
 }
 
 /// Turns one source's bytes in one fragment into calls on a [`Sink`].

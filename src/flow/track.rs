@@ -1,6 +1,7 @@
 //! What a decoder makes of a stretch of one stream: legs, and rarer things that point at them.
 
 use std::borrow::Cow;
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::code::{BinaryId, Code, Kind, LegId};
@@ -137,6 +138,39 @@ impl Track {
                 .rev()
                 .all(|event| date(&mut event.mark));
         }
+    }
+
+    /// Leaves every leg one stamp, and times that never decrease.
+    pub fn settle_stamps(&mut self) {
+        let (mut dated, mut latest) = (0, None);
+        self.stamps.push(Stamp {
+            end: self.legs.len(),
+            ticks: None,
+            time: None,
+        });
+        self.stamps.retain_mut(|stamp| {
+            let has_legs = stamp.end > dated;
+            if has_legs {
+                (dated, latest) = (stamp.end, latest.max(stamp.time));
+                stamp.time = latest;
+            }
+            has_legs
+        });
+    }
+
+    /// Once the stamps are settled: those of `legs`, each with its share of them.
+    pub fn stamps_of(&self, legs: Range<usize>) -> impl Iterator<Item = (&Stamp, Range<usize>)> {
+        let mut start = legs.start;
+        let first = self.stamps.partition_point(|stamp| stamp.end <= start);
+        self.stamps[first..].iter().map_while(move |stamp| {
+            let share = start..stamp.end.min(legs.end);
+            start = share.end;
+            (!share.is_empty()).then_some((stamp, share))
+        })
+    }
+
+    pub fn stamp_of(&self, leg: usize) -> &Stamp {
+        &self.stamps[self.stamps.partition_point(|stamp| stamp.end <= leg)]
     }
 
     /// Gives away all but the last legs, which trace yet to come may still change.

@@ -76,12 +76,12 @@ impl Ledger {
             totals
                 .first_cpu
                 .or(piece.track.spans.first().and_then(|(_, who)| who.cpu));
-        piece
-            .runs
+        let stamps = &mut piece.track.stamps;
+        (stamps
             .iter_mut()
-            .take_while(|run| run.time < totals.time)
-            .for_each(|run| run.time = totals.time);
-        totals.time = piece.runs.last().map_or(totals.time, |run| run.time);
+            .take_while(|stamp| stamp.time < totals.time))
+        .for_each(|stamp| stamp.time = totals.time);
+        totals.time = stamps.last().map_or(totals.time, |stamp| stamp.time);
 
         (index.first_node, index.phase) = (self.nodes, totals.phase);
         if let Some(period) = settings.period() {
@@ -107,8 +107,11 @@ impl Ledger {
             .chunk_by(|a, b| (a.span, a.passes) == (b.span, b.passes))
             .filter(|runs| runs[0].passes)
         {
-            let (who, first_time, last_time) =
-                (piece.who(&runs[0]), runs[0].time, runs[runs.len() - 1].time);
+            let (who, ends) = (
+                piece.who(&runs[0]),
+                [runs[0].legs.start, runs[runs.len() - 1].legs.end - 1],
+            );
+            let [first_time, last_time] = ends.map(|leg| piece.track.stamp_of(leg).time);
             let instructions = runs.iter().map(|run| run.instructions).sum::<u64>();
             totals.instructions += instructions;
             totals.branches += runs.iter().map(|run| run.rows()).sum::<u64>();

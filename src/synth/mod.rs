@@ -10,6 +10,7 @@ mod profile;
 mod samples;
 mod spool;
 mod stack;
+mod tally;
 
 pub use analyst::{Analysis, Analyst, Shared};
 pub use coverage::{BinaryCoverage, Coverage};

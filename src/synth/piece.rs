@@ -1,4 +1,4 @@
-//! A track made ready for the tables: its legs in runs that share all their other columns.
+//! A track made ready for the tables: its legs in runs that share a thread and a fate.
 
 use std::ops::Range;
 
@@ -22,8 +22,6 @@ pub struct Run {
     pub legs: Range<usize>,
     /// An index in `Track::spans`.
     pub span: usize,
-    pub ticks: Option<u64>,
-    pub time: Option<u64>,
     /// The piece's rows before it.
     pub row: u64,
     /// It is one leg that makes no row.
@@ -52,6 +50,7 @@ impl Run {
 
 impl Piece {
     pub fn new(mut track: Track, settings: &Settings, code: &Code) -> Self {
+        track.settle_stamps();
         let runs = runs(&track, settings, code);
         let rows = (track.legs.len() - track.silent.len()) as u64;
         // Cycles reported after the last row have no later one to go to.
@@ -133,11 +132,17 @@ impl Piece {
     }
 }
 
-/// Cuts the legs wherever a span, stamp, stint, gap or silent leg begins or ends.
+/// Cuts the legs wherever a span, stint, gap or silent leg begins or ends, and at each stamp if
+/// rows are chosen by time.
 fn runs(track: &Track, settings: &Settings, code: &Code) -> Vec<Run> {
-    let mut runs: Vec<Run> = Vec::with_capacity(track.stamps.len() + track.spans.len());
+    let mut runs: Vec<Run> = Vec::new();
+    let stamps = if settings.filter.times.is_some() {
+        &track.stamps[..]
+    } else {
+        &[]
+    };
     let (mut span, mut stamp, mut stint, mut gap, mut silent) = (0, 0, 0, 0, 0);
-    let (mut start, mut row, mut carried, mut time) = (0, 0, 0_u32, None);
+    let (mut start, mut row, mut carried) = (0, 0, 0_u32);
     while start < track.legs.len() {
         // The first mark of a list that lies past `start`.
         let beyond = |cursor: &mut usize, mark: &dyn Fn(usize) -> Option<usize>| {
@@ -151,7 +156,7 @@ fn runs(track: &Track, settings: &Settings, code: &Code) -> Vec<Run> {
                 track.spans.get(i).map(|(leg, _)| *leg)
             }))
             .min(beyond(&mut stamp, &|i| {
-                track.stamps.get(i).map(|stamp| stamp.end)
+                stamps.get(i).map(|stamp| stamp.end)
             }))
             .min(beyond(&mut stint, &|i| {
                 track.stints.get(i).map(|stint| stint.leg)
@@ -164,13 +169,13 @@ fn runs(track: &Track, settings: &Settings, code: &Code) -> Vec<Run> {
         if is_silent {
             end = start + 1;
         }
-        let (who, dated) = (&track.spans[span - 1].1, track.stamps.get(stamp));
-        time = time.max(dated.and_then(|stamp| stamp.time));
+        let (who, time) = (
+            &track.spans[span - 1].1,
+            stamps.get(stamp).and_then(|stamp| stamp.time),
+        );
         runs.push(Run {
             legs: start..end,
             span: span - 1,
-            ticks: dated.and_then(|stamp| stamp.ticks),
-            time,
             row,
             silent: is_silent,
             carried,

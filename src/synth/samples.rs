@@ -14,11 +14,10 @@ pub struct SampleIndex {
     pub checkpoints: Vec<u64>,
     pub instructions: u64,
     pub legs: usize,
-    /// For each checkpoint: a bit for each leg whose calling context may differ from the leg's
-    /// before, and how many such legs precede it.
-    changes: Vec<(u64, usize)>,
-    /// The relative context at each of those legs.
-    nodes: Vec<u32>,
+    /// For each leg, the number of the original that it is or that it copies.
+    pub(super) origins: Vec<u32>,
+    /// The relative context of each original.
+    pub(super) nodes: Vec<u32>,
     /// Set once the pieces are in order: the number of node 0 in the recording, and the
     /// instructions since the stream's last sample.
     pub first_node: u64,
@@ -60,25 +59,32 @@ pub struct Samples {
 }
 
 impl SampleIndex {
-    pub(super) fn add_checkpoint(&mut self, instructions: u64) {
-        self.checkpoints.push(instructions);
-        self.changes.push((0, self.nodes.len()));
+    pub(super) fn start(&mut self, legs: usize) {
+        self.origins.clear();
+        self.nodes.clear();
+        self.origins.reserve(legs);
+        self.checkpoints.reserve(legs.div_ceil(CHECKPOINT_LEGS));
     }
 
-    /// Takes legs after the last checkpoint: a bit for each that moves the stack, and the
-    /// context before the first of those and after each.
-    #[inline]
-    pub(super) fn add_nodes(&mut self, legs: Range<usize>, movers: u64, nodes: &[u32]) {
-        let changes = (movers << 1 | 1) & u64::MAX >> (CHECKPOINT_LEGS - legs.len());
-        self.changes[legs.start / CHECKPOINT_LEGS].0 |= changes << (legs.start % CHECKPOINT_LEGS);
-        self.nodes
-            .extend_from_slice(&nodes[..nodes.len() - (movers >> (legs.len() - 1)) as usize]);
+    /// Gives the index away. Only `samples` need the contexts.
+    pub(super) fn finish(&mut self, instructions: u64, samples: bool) -> Self {
+        let legs = self.origins.len();
+        let index = match samples {
+            true => std::mem::take(self),
+            false => Self {
+                checkpoints: std::mem::take(&mut self.checkpoints),
+                ..Self::default()
+            },
+        };
+        Self {
+            instructions,
+            legs,
+            ..index
+        }
     }
 
     fn node(&self, leg: usize) -> u64 {
-        let (changes, before) = self.changes[leg / CHECKPOINT_LEGS];
-        let so_far = (changes << (CHECKPOINT_LEGS - 1 - leg % CHECKPOINT_LEGS)).count_ones();
-        self.first_node + u64::from(self.nodes[before + so_far as usize - 1])
+        self.first_node + u64::from(self.nodes[self.origins[leg] as usize])
     }
 
     fn instructions_before(&self, leg: usize, piece: &Piece, code: &Code) -> u64 {
@@ -148,7 +154,8 @@ impl Samples {
             leg: legs.start,
             before,
             due,
-            run: None,
+            run: 0,
+            stretch: 0..0,
         };
         let stops = &piece.track.stops[piece
             .track
@@ -230,8 +237,9 @@ struct Sampler<'a> {
     leg: usize,
     before: u64,
     due: u64,
-    /// That of the last stretch.
-    run: Option<usize>,
+    /// The legs that share the last stretch's columns, and their run.
+    stretch: Range<usize>,
+    run: usize,
 }
 
 impl Sampler<'_> {
@@ -292,8 +300,8 @@ impl Sampler<'_> {
     #[inline]
     fn hit(&mut self, leg: usize, offset: u32, count: u32, period: u64) {
         let piece = self.piece;
-        let same_run = self.run.filter(|&run| piece.runs[run].legs.contains(&leg));
-        let run_index = same_run.unwrap_or_else(|| piece.run_at(leg));
+        let goes_on = self.stretch.contains(&leg);
+        let run_index = if goes_on { self.run } else { piece.run_at(leg) };
         let run = &piece.runs[run_index];
         if !run.passes {
             return;
@@ -302,8 +310,10 @@ impl Sampler<'_> {
             (0..count).fold(0, |_, _| self.add_ring(leg, run_index, size))
         });
         let samples = &mut self.samples;
-        if same_run.is_none() {
-            self.run = Some(run_index);
+        if !goes_on {
+            let (stamp, dated) =
+                (piece.track.stamps_of(leg..run.legs.end).next()).expect("every leg has a stamp");
+            (self.run, self.stretch) = (run_index, dated);
             let (stream, who) = (
                 piece.track.stream.unwrap_or_default(),
                 piece.who(run).clone(),
@@ -314,8 +324,8 @@ impl Sampler<'_> {
                 samples: 0,
                 stream,
                 who,
-                ticks: run.ticks,
-                time: run.time,
+                ticks: stamp.ticks,
+                time: stamp.time,
             });
         }
         let (seq, node) = (piece.first_seq + run.row_of(leg), self.index.node(leg));

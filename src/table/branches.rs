@@ -34,7 +34,10 @@ pub fn branches(source: Source<'_>, pieces: &[Arc<Piece>]) -> Encoded {
                 rest = &rest[1..];
             }
             numbering.extend(who.space, rest, &mut numbers);
-            circumstances.push(stream, who, run.ticks, run.time, legs.len());
+            circumstances.push_who(stream, who, legs.len());
+            for (stamp, dated) in piece.track.stamps_of(legs.clone()) {
+                circumstances.push_time(stamp.ticks, stamp.time, dated.len());
+            }
             let first = (piece.first_seq + run.row_of(legs.start)) as i64;
             match seqs
                 .last_mut()

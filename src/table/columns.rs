@@ -96,18 +96,15 @@ pub struct Circumstances<'a> {
 }
 
 impl<'a> Circumstances<'a> {
-    pub fn push(
-        &mut self,
-        stream: u32,
-        who: &'a Who,
-        ticks: Option<u64>,
-        time: Option<u64>,
-        rows: usize,
-    ) {
+    pub fn push_who(&mut self, stream: u32, who: &'a Who, rows: usize) {
         match self.whos.items.last().zip(self.whos.lengths.last_mut()) {
             Some(((_, last), length)) if std::ptr::eq(*last, who) => *length += rows as u32,
             _ => self.whos.push((stream, who), rows),
         }
+    }
+
+    #[inline]
+    pub fn push_time(&mut self, ticks: Option<u64>, time: Option<u64>, rows: usize) {
         self.times.push((ticks, time), rows);
     }
 

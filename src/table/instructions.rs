@@ -29,13 +29,8 @@ pub fn instructions(source: Source<'_>, samples: &Samples) -> Encoded {
     let (mut slots, mut first_slots) = (Vec::new(), Vec::new());
     for stretch in &samples.stretches {
         let space = stretch.who.space;
-        circumstances.push(
-            stretch.stream,
-            &stretch.who,
-            stretch.ticks,
-            stretch.time,
-            stretch.samples as usize,
-        );
+        circumstances.push_who(stretch.stream, &stretch.who, stretch.samples as usize);
+        circumstances.push_time(stretch.ticks, stretch.time, stretch.samples as usize);
         for hit in &samples.hits[stretch.hits.clone()] {
             let number = numbering.number(space, hit.leg) as usize;
             if number == first_slots.len() {

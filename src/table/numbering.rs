@@ -34,6 +34,14 @@ impl Numbering {
     }
 
     pub fn extend(&mut self, space: SpaceId, legs: &[LegId], numbers: &mut Vec<u32>) {
+        /// So few that their room is still in the cache after it is cleared.
+        const AT_ONCE: usize = 1 << 10;
+        legs.chunks(AT_ONCE)
+            .for_each(|legs| self.extend_by_few(space, legs, numbers));
+    }
+
+    #[inline(never)]
+    fn extend_by_few(&mut self, space: SpaceId, legs: &[LegId], numbers: &mut Vec<u32>) {
         let (start, tag) = (numbers.len(), tag(space));
         numbers.resize(start + legs.len(), 0);
         let mut rest = legs.iter().zip(&mut numbers[start..]);

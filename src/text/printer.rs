@@ -69,14 +69,15 @@ impl<'a> Printer<'a> {
         let selection = &piece.selection[piece
             .selection
             .partition_point(|(_, selected)| selected.end <= legs.start)..];
-        for (run, selected) in selection
+        let selection = selection
             .iter()
-            .take_while(|(_, selected)| selected.start < legs.end)
-        {
-            let (run, selected) = (
-                &piece.runs[*run],
-                selected.start.max(legs.start)..selected.end.min(legs.end),
-            );
+            .take_while(|(_, selected)| selected.start < legs.end);
+        let dated = selection.flat_map(|(run, selected)| {
+            let selected = selected.start.max(legs.start)..selected.end.min(legs.end);
+            (piece.track.stamps_of(selected))
+                .map(|(stamp, legs)| (&piece.runs[*run], stamp.time, legs))
+        });
+        for (run, time, selected) in dated {
             let who = piece.who(run);
             self.branch_start.clear();
             Line {
@@ -84,7 +85,7 @@ impl<'a> Printer<'a> {
                 fields: self.fields,
                 code: self.shared.code(),
             }
-            .start(who, run.time, 1, "branches");
+            .start(who, time, 1, "branches");
             for (seq, &leg) in
                 (piece.first_seq + run.row_of(selected.start)..).zip(piece.legs(&selected))
             {

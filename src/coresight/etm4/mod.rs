@@ -1,5 +1,7 @@
 //! ETMv4 and its successor ETE: finds synchronisation, and turns packets into elements.
 
+mod address;
+mod common;
 mod packet;
 mod parser;
 mod speculation;
@@ -7,8 +9,7 @@ mod speculation;
 use super::config::bit;
 use super::{Element, Etm4Registers, EventKind, Exception, PacketLine, Protocol, Sink};
 use crate::gap::{GapReason, Loss};
-use crate::isa::Isa;
-use packet::{Address, Atoms, Packet};
+use packet::{Address, Packet};
 use parser::{ASYNC, Fault, Parser, header};
 use speculation::{Item, Speculation};
 
@@ -170,46 +171,6 @@ impl Decoder {
         }
     }
 
-    /// Takes atoms and addresses from `bytes[start..]`, and stops at any other packet.
-    #[inline(never)]
-    fn feed_common_packets(
-        &mut self,
-        bytes: &[u8],
-        start: usize,
-        at: u64,
-        set_0: Isa,
-        sink: &mut impl Sink,
-    ) -> usize {
-        let mut used = start;
-        let (mut latest, mut latest_end) = (Address::default(), usize::MAX);
-        while let Some(&first) = bytes.get(used) {
-            let here = at + used as u64;
-            if first >= header::FIRST_ATOMS {
-                let atoms = Atoms::OF_HEADER[usize::from(first)];
-                sink.atoms(atoms.outcomes, atoms.count, here);
-                used += 1;
-            } else if let Some((address, len)) =
-                self.parser.address_packet(first, &bytes[used + 1..])
-            {
-                sink.address(
-                    address.value,
-                    if address.t32 { Isa::T32 } else { set_0 },
-                    here,
-                );
-                used += len;
-                (latest, latest_end) = (address, used);
-            } else {
-                break;
-            }
-        }
-        if used > start {
-            self.just_synchronised = false;
-            self.speculation
-                .bypassed((latest_end == used).then_some(latest));
-        }
-        used
-    }
-
     fn seek_async(&mut self, bytes: &[u8], at: u64, sink: &mut impl Sink) -> usize {
         let (skipped, found) = find_async(bytes);
         let hole = self.hole.get_or_insert(Hole::before_sync(at));
@@ -263,7 +224,7 @@ impl Decoder {
             Packet::Ignore
                 if self.ete && matches!(self.state, State::ExceptionNeedsAddress { .. }) =>
             {
-                self.parser.remember_unknown_address();
+                self.parser.memory.addresses.push_unknown();
                 self.take_address(None, at, sink);
                 return Ok(());
             }

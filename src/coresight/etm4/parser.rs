@@ -1,5 +1,6 @@
 //! Bytes to packets. Addresses and timestamps are sent as changes, so the parser has a memory.
 
+use super::address::{History, Layout, form};
 use super::packet::{Address, Atoms, FullContext, Packet};
 use crate::coresight::config::bit;
 use crate::coresight::{Context, Etm4Registers};
@@ -27,16 +28,6 @@ pub mod header {
     /// The low half of these headers is an address form.
     pub const ADDRESSES: u8 = 0x90;
     pub const FIRST_ATOMS: u8 = 0xc0;
-}
-
-/// How an address is sent: the low half of an address or Q header.
-mod form {
-    pub const SHORT: u8 = 0x5;
-    pub const SHORT_T32: u8 = 0x6;
-    pub const LONG_32: u8 = 0xa;
-    pub const LONG_32_T32: u8 = 0xb;
-    pub const LONG_64: u8 = 0xd;
-    pub const LONG_64_T32: u8 = 0xe;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -88,16 +79,15 @@ pub struct Parser {
     cycle_counts_commit: bool,
     has_q_elements: bool,
     most_uncommitted: u32,
-    memory: Memory,
+    pub memory: Memory,
 }
 
 #[derive(Clone, Copy, Default)]
-struct Memory {
-    /// Newest first.
-    addresses: [Address; 3],
+pub struct Memory {
+    pub addresses: History,
     ticks: u64,
     cycle_threshold: u32,
-    aarch32: bool,
+    pub aarch32: bool,
 }
 
 impl Parser {
@@ -126,16 +116,6 @@ impl Parser {
         // An incomplete packet comes again, and must then find the same memory.
         let packet = packet.inspect_err(|_| self.memory = before)?;
         Ok((packet, bytes.len() - cursor.0.len()))
-    }
-
-    /// The same for a plain address packet, which with atoms makes up nearly all trace.
-    #[inline(always)]
-    pub fn address_packet(&mut self, header: u8, payload: &[u8]) -> Option<(Address, usize)> {
-        let mut cursor = Cursor(payload);
-        let address = self
-            .address(header.wrapping_sub(header::ADDRESSES), &mut cursor)
-            .ok()?;
-        Some((address, 1 + payload.len() - cursor.0.len()))
     }
 
     fn parse(&mut self, bytes: &mut Cursor<'_>) -> Result<Packet, Fault> {
@@ -183,59 +163,23 @@ impl Parser {
         })
     }
 
-    #[inline(always)]
     fn address(&mut self, form: u8, bytes: &mut Cursor<'_>) -> Result<Address, Fault> {
-        let [newest, older, oldest] = self.memory.addresses;
-        let top = if self.memory.aarch32 {
-            0
-        } else {
-            newest.value >> 32 << 32
-        };
-        // The bits that alignment makes zero are never sent.
-        let short = |bytes: &mut Cursor<'_>, aligned: u32| {
-            let first = u64::from(bytes.byte()?);
-            let (sent, width) = match first {
-                ..0x80 => (first, 7),
-                _ => (first & 0x7f | u64::from(bytes.byte()?) << 7, 15),
-            };
-            Ok(newest.value >> (width + aligned) << (width + aligned) | sent << aligned)
-        };
-        let long = |sent: u64| sent & !0xffff | (sent & 0x7f00) << 1 | (sent & 0x7f) << 2;
-        let long_t32 = |sent: u64| sent & !0xff | (sent & 0x7f) << 1;
-        let (value, t32) = match form {
-            form::SHORT => (short(bytes, 2)?, false),
-            form::SHORT_T32 => (short(bytes, 1)?, true),
-            form::LONG_32 => (top | long(u32::from_le_bytes(bytes.bytes()?).into()), false),
-            form::LONG_32_T32 => (
-                top | long_t32(u32::from_le_bytes(bytes.bytes()?).into()),
-                true,
-            ),
-            form::LONG_64 => (long(u64::from_le_bytes(bytes.bytes()?)), false),
-            form::LONG_64_T32 => (long_t32(u64::from_le_bytes(bytes.bytes()?)), true),
-            0 => (newest.value, newest.t32),
-            1 => (older.value, older.t32),
-            2 => (oldest.value, oldest.t32),
-            _ => return Err(RESERVED),
-        };
-        let address = Address { value, t32 };
-        self.memory.addresses = [address, newest, older];
-        Ok(address)
-    }
-
-    /// ETE remembers the address of an exception that has none as zero.
-    pub fn remember_unknown_address(&mut self) {
-        self.memory.addresses.rotate_right(1);
-        self.memory.addresses[0] = Address::default();
+        let mut payload = [0; 8];
+        let at_hand = bytes.0.len().min(payload.len());
+        payload[..at_hand].copy_from_slice(&bytes.0[..at_hand]);
+        let layout = Layout::of(self.memory.aarch32, form, payload[0]).ok_or(RESERVED)?;
+        bytes.0 = (bytes.0.get(layout.bytes.into()..)).ok_or(Fault::Incomplete)?;
+        Ok((self.memory.addresses).read(layout, u64::from_le_bytes(payload)))
     }
 
     fn address_with_context(&mut self, form: u8, bytes: &mut Cursor<'_>) -> Result<Packet, Fault> {
         self.address(form, bytes)?;
         let context = self.context(bytes)?;
         if !context.aarch64 {
-            self.memory.addresses[0].value &= u64::from(u32::MAX);
+            self.memory.addresses.narrow_newest_to_32_bits();
         }
         Ok(Packet::AddressWithContext(
-            self.memory.addresses[0],
+            self.memory.addresses.newest(),
             context,
         ))
     }
@@ -282,9 +226,11 @@ impl Parser {
         Ok(Packet::TraceInfo { uncommitted })
     }
 
-    fn timestamp(&mut self, header: u8, bytes: &mut Cursor<'_>) -> Result<Packet, Fault> {
-        let mut ticks = self.memory.ticks;
-        for shift in (0..=56).step_by(7) {
+    /// A timestamp's value, and how many bytes of `payload` it took.
+    #[inline(always)]
+    pub fn ticks(&mut self, payload: &[u8]) -> Result<(u64, usize), Fault> {
+        let (mut ticks, mut bytes) = (self.memory.ticks, Cursor(payload));
+        for shift in (0..9).map(|index| 7 * index) {
             let byte = u64::from(bytes.byte()?);
             // The ninth byte can have no successor, so all its bits count.
             let mask = if shift == 56 { 0xff } else { 0x7f };
@@ -294,6 +240,12 @@ impl Parser {
             }
         }
         self.memory.ticks = ticks;
+        Ok((ticks, payload.len() - bytes.0.len()))
+    }
+
+    fn timestamp(&mut self, header: u8, bytes: &mut Cursor<'_>) -> Result<Packet, Fault> {
+        let (ticks, len) = self.ticks(bytes.0)?;
+        bytes.0 = &bytes.0[len..];
         let cycles = (header == header::TIMESTAMP_WITH_CYCLES).then(|| bytes.continued());
         Ok(Packet::Timestamp {
             ticks,

@@ -8,6 +8,8 @@ mod walk;
 
 use std::sync::Arc;
 
+use bytemuck::{Pod, Zeroable};
+
 use crate::address::{BinaryAddress, FileOffset};
 use crate::binary::Binary;
 use crate::isa::{self, Instruction, Isa};
@@ -21,7 +23,8 @@ pub struct BinaryId(pub u32);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct ModuleId(pub u32);
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Pod, Zeroable)]
+#[repr(transparent)]
 pub struct LegId(pub u32);
 
 impl ModuleId {

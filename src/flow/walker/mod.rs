@@ -6,6 +6,7 @@
 mod continuity;
 mod exception;
 mod gaps;
+mod hop;
 mod marks;
 mod waypoint;
 
@@ -15,7 +16,7 @@ use super::cache::{Cache, Departure, Link};
 use super::code::{Code, Leg, Rules};
 use super::situation::Situation;
 use super::track::{Gap, Track};
-use crate::coresight::{Element, Sink};
+use crate::coresight::{Element, Hop, Sink};
 use crate::isa::{Class, Isa};
 
 /// The last leg is an indirect branch whose target is yet to come.
@@ -48,6 +49,8 @@ pub struct Walker<'a> {
     cursor: u32,
     /// Each atom needs more than its link.
     careful: bool,
+    /// Since the hop began, an atom or an address has needed more than the cache.
+    took_detour: bool,
     situation: Situation<'a>,
     code: &'a Code,
     rules: Rules,
@@ -80,6 +83,7 @@ impl<'a> Walker<'a> {
             ranges: keep_ranges.then(Vec::new),
             cursor: OFF,
             careful: keep_ranges || situation.config.return_stack(),
+            took_detour: false,
             code: situation.scene.layouts.code,
             rules: Rules::new(&situation.config),
             situation,
@@ -136,6 +140,7 @@ impl Sink for Walker<'_> {
             self.cursor = cursor;
         }
         if count > 0 {
+            self.took_detour = true;
             self.careful_atoms(outcomes, count, at);
         }
     }
@@ -153,8 +158,24 @@ impl Sink for Walker<'_> {
         {
             (*last, self.cursor) = (arrival.leg, arrival.node);
         } else {
+            self.took_detour = true;
             self.unforeseen_address(address, isa, at);
         }
+    }
+
+    #[inline(always)]
+    fn knows_hop(&mut self, hop: &Hop) -> bool {
+        self.repeat_hop(hop)
+    }
+
+    #[inline(always)]
+    fn learn_hop(&mut self, hop: &Hop, play: impl FnOnce(&mut Self)) {
+        self.walk_hop(hop, play);
+    }
+
+    #[inline(never)]
+    fn timestamp(&mut self, ticks: u64, at: u64) {
+        self.take_timestamp(ticks, at);
     }
 
     #[inline(never)]

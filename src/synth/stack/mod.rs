@@ -11,8 +11,8 @@ mod rules;
 mod step;
 mod stitch;
 
-pub use function::Functions;
+pub use function::{FunctionId, Functions};
 pub use ids::StackIds;
-pub use relative::{CallSite, Deferred, Position, RelativeStack};
-pub use step::{Move, Step};
+pub use relative::{Deferred, Position, RelativeStack, StateId};
+pub use step::{Move, Step, Token};
 pub use stitch::{Call, Context, Stitcher};

@@ -4,10 +4,12 @@
 //! frame on top when it began, the frames that it leaves pushed, and the step that ended it
 //! because only the frames below could decide it.
 
+use std::num::NonZeroU32;
+
 use rustc_hash::FxHashMap;
 
 use super::function::{FunctionId, Functions};
-use super::rules::{Entry, Frame, Rules};
+use super::rules::{Entry, Frame, Push, Rules};
 use super::step::{Move, NOWHERE, Step, Token};
 use crate::flow::LegId;
 use crate::synth::spool::{put, put_option};
@@ -33,29 +35,6 @@ pub struct Position {
     pub passes: bool,
 }
 
-/// A leg that enters a function, with the contexts on both its sides when it last did.
-#[derive(Clone, Copy, Default)]
-pub struct CallSite {
-    callee: FunctionId,
-    parent: u32,
-    child: u32,
-}
-
-impl CallSite {
-    pub fn new(callee: FunctionId) -> Self {
-        Self {
-            callee,
-            parent: u32::MAX,
-            child: 0,
-        }
-    }
-
-    /// Contexts are numbered anew in each piece.
-    pub fn forget(&mut self) {
-        *self = Self::new(self.callee);
-    }
-}
-
 struct Node {
     parent: u32,
     function: FunctionId,
@@ -63,24 +42,68 @@ struct Node {
     instructions: u64,
 }
 
+/// Stands for all of a segment's frames, so that the same legs move equal states equally.
+pub type StateId = NonZeroU32;
+
+#[derive(Clone, Copy)]
+struct State {
+    /// The top one.
+    frame: Frame,
+    below: u32,
+    depth: u32,
+    /// Where the top chain returns to, and the state after that, if it was plainly called.
+    returns_to: Token,
+    caller: Option<StateId>,
+}
+
 #[derive(Default)]
 pub struct RelativeStack {
     /// Numbered through the piece, so that a sample can name one.
     nodes: Vec<Node>,
     /// By parent and function.
-    children: FxHashMap<u64, u32>,
-    frames: Vec<Frame>,
+    children: FxHashMap<(u32, FunctionId), u32>,
+    states: Vec<State>,
+    /// By the state below and the frame.
+    pushed: FxHashMap<(u32, FunctionId, Entry, bool, Token), u32>,
+    /// The states at the segment's start and now.
     root: u32,
-    pub top: u32,
+    top: u32,
+    /// The frames of the state that last needed them, and the state up to each.
+    frames: Vec<Frame>,
+    path: Vec<u32>,
     resumes_at: Option<Token>,
     pub summary: Vec<u8>,
     pub segments: u64,
+}
+
+impl State {
+    fn root(node: u32) -> Self {
+        let frame = Frame {
+            function: FunctionId::default(),
+            entry: Entry::Root,
+            returns_to: NOWHERE,
+            binding: false,
+            node,
+        };
+        Self {
+            frame,
+            below: 0,
+            depth: 0,
+            returns_to: NOWHERE,
+            caller: None,
+        }
+    }
 }
 
 impl RelativeStack {
     pub fn start_piece(&mut self) {
         self.nodes.clear();
         self.children.clear();
+        self.pushed.clear();
+        self.summary.clear();
+        // No state is numbered 0.
+        self.states.clear();
+        self.states.push(State::root(0));
     }
 
     pub fn node_count(&self) -> u64 {
@@ -88,27 +111,56 @@ impl RelativeStack {
     }
 
     pub fn start_segment(&mut self) {
-        (self.root, self.top) = (self.nodes.len() as u32, self.nodes.len() as u32);
+        let node = self.nodes.len() as u32;
         self.nodes.push(Node {
-            parent: self.root,
+            parent: node,
             function: FunctionId::default(),
             calls: 0,
             instructions: 0,
         });
+        (self.root, self.top) = (self.states.len() as u32, self.states.len() as u32);
+        self.states.push(State::root(node));
+        self.path.clear();
+    }
+
+    /// `None` while trace is off, when the next step depends on more than the frames.
+    #[inline(always)]
+    pub fn state(&self) -> Option<StateId> {
+        StateId::new(self.top).filter(|_| self.resumes_at.is_none())
     }
 
     #[inline(always)]
-    pub fn run(&mut self, instructions: u64) {
-        self.nodes[self.top as usize].instructions += instructions;
+    pub fn restore(&mut self, state: StateId) {
+        self.top = state.get();
     }
 
-    /// The context in which `parent` calls `function`.
-    #[inline(never)]
-    fn child(&mut self, parent: u32, function: FunctionId) -> u32 {
-        *self
-            .children
-            .entry(u64::from(parent) << 32 | u64::from(function.0))
-            .or_insert_with(|| {
+    /// The present calling context.
+    #[inline(always)]
+    pub fn node(&self) -> u32 {
+        self.states[self.top as usize].frame.node
+    }
+
+    pub fn add_instructions(&mut self, node: u32, instructions: u64) {
+        self.nodes[node as usize].instructions += instructions;
+    }
+
+    pub fn add_calls(&mut self, node: u32, calls: u32) {
+        self.nodes[node as usize].calls += calls;
+    }
+
+    fn push(&mut self, push: Push) {
+        let Push {
+            function,
+            entry,
+            returns_to,
+            binding,
+            ..
+        } = push;
+        let below = self.top;
+        let new = || {
+            let under = self.states[below as usize];
+            let parent = under.frame.node;
+            let node = *self.children.entry((parent, function)).or_insert_with(|| {
                 self.nodes.push(Node {
                     parent,
                     function,
@@ -116,75 +168,67 @@ impl RelativeStack {
                     instructions: 0,
                 });
                 self.nodes.len() as u32 - 1
-            })
+            });
+            let (returns_to, caller) = match entry {
+                Entry::Call => (returns_to, StateId::new(below)),
+                Entry::Tail => (under.returns_to, under.caller),
+                _ => (NOWHERE, None),
+            };
+            self.states.push(State {
+                frame: push.frame(node),
+                below,
+                depth: under.depth + 1,
+                returns_to,
+                caller,
+            });
+            self.states.len() as u32 - 1
+        };
+        self.top = *(self
+            .pushed
+            .entry((below, function, entry, binding, returns_to)))
+        .or_insert_with(new);
     }
 
-    #[inline(always)]
-    fn enter(&mut self, parent: u32, site: &mut CallSite, entry: Entry, returns_to: Token) {
-        if site.parent != parent {
-            (site.parent, site.child) = (parent, self.child(parent, site.callee));
-        }
-        self.frames.push(Frame {
-            function: site.callee,
-            entry,
+    pub fn call(&mut self, function: FunctionId, returns_to: Token) {
+        self.push(Push {
+            function,
+            entry: Entry::Call,
             returns_to,
+            counted: true,
             binding: false,
-            node: site.child,
         });
-        self.nodes[site.child as usize].calls += 1;
-        self.top = site.child;
-    }
-
-    #[inline(always)]
-    pub fn call(&mut self, site: &mut CallSite, returns_to: Token) {
-        self.enter(self.top, site, Entry::Call, returns_to);
-    }
-
-    /// Takes a jump to the start of a function from a frame that was called, if this is one.
-    #[inline(always)]
-    pub fn plain_tail_call(&mut self, site: &mut CallSite, target: Token) -> bool {
-        let plain = |top: &&Frame| {
-            top.entry == Entry::Call
-                && !top.binding
-                && top.function != site.callee
-                && top.returns_to != target
-        };
-        let Some(&top) = self.frames.last().filter(plain) else {
-            return false;
-        };
-        if top.function.is_plt() {
-            self.frames.pop();
-            self.enter(
-                self.nodes[top.node as usize].parent,
-                site,
-                Entry::Call,
-                top.returns_to,
-            );
-        } else {
-            self.enter(top.node, site, Entry::Tail, NOWHERE);
-        }
-        true
     }
 
     /// Takes a return to the caller of the top chain, if this is one.
     #[inline(always)]
     pub fn plain_return(&mut self, target: Token) -> bool {
-        let base = self
-            .frames
-            .iter()
-            .rposition(|frame| frame.entry != Entry::Tail);
-        let Some(base) = base.filter(|&base| {
-            self.frames[base].entry == Entry::Call && self.frames[base].returns_to == target
-        }) else {
-            return false;
-        };
-        self.top = self.nodes[self.frames[base].node as usize].parent;
-        self.frames.truncate(base);
-        true
+        let top = &self.states[self.top as usize];
+        let caller = top.caller.filter(|_| top.returns_to == target);
+        caller.map(|caller| self.restore(caller)).is_some()
     }
 
-    /// Takes any step, and says whether these frames were enough to decide it.
-    pub fn step(&mut self, step: Step, functions: &Functions, counted: bool) -> bool {
+    /// Brings `frames` and `path` up to date, which mostly changes only their ends.
+    fn list_frames(&mut self) {
+        let mut state = self.top;
+        let State { frame, depth, .. } = self.states[state as usize];
+        self.frames.resize(depth as usize, frame);
+        self.path.resize(depth as usize, 0);
+        for (listed, frame) in self.path.iter_mut().zip(&mut self.frames).rev() {
+            if std::mem::replace(listed, state) == state {
+                break;
+            }
+            State {
+                frame: *frame,
+                below: state,
+                ..
+            } = self.states[state as usize];
+        }
+    }
+
+    /// Takes any step, and says whether it counts as a call. `None` if these frames are not enough
+    /// to decide it.
+    pub fn step(&mut self, step: Step, functions: &Functions) -> Option<bool> {
+        self.list_frames();
         let rules = Rules {
             functions,
             frames: &self.frames,
@@ -192,27 +236,24 @@ impl RelativeStack {
         };
         // Where trace last ended may lie in another stint.
         let knows_enough = self.resumes_at.is_some() || !matches!(step.action, Move::Begin(_));
-        let Some(plan) = rules
+        let plan = rules
             .plan(step.action, self.resumes_at)
-            .filter(|_| knows_enough)
-        else {
-            return false;
-        };
-        self.frames.truncate(plan.keep);
-        self.top = self.frames.last().map_or(self.root, |frame| frame.node);
-        if let Some(push) = plan.push {
-            self.top = self.child(self.top, push.function);
-            self.frames.push(push.frame(self.top));
-        }
-        let entered = plan.reentered || plan.push.is_some_and(|push| push.counted);
-        self.nodes[self.top as usize].calls += u32::from(entered && counted);
+            .filter(|_| knows_enough)?;
+        self.top = self.path[..plan.keep]
+            .last()
+            .map_or(self.root, |&state| state);
+        plan.push.into_iter().for_each(|push| self.push(push));
         self.resumes_at = step.resumes_at;
-        true
+        Some(plan.reentered || plan.push.is_some_and(|push| push.counted))
     }
 
     /// Ends the segment. `Stitcher` reads what this writes.
     pub fn defer(&mut self, deferred: Deferred, position: Position) {
-        let (out, root) = (&mut self.summary, self.root);
+        self.list_frames();
+        let (out, root) = (
+            &mut self.summary,
+            self.states[self.root as usize].frame.node,
+        );
         let nodes = &self.nodes[root as usize..];
         put(out, nodes.len() as u64);
         for (index, node) in (root..).zip(nodes) {
@@ -222,7 +263,7 @@ impl RelativeStack {
             put(out, node.instructions);
         }
         put(out, self.frames.len() as u64);
-        for frame in self.frames.drain(..) {
+        for frame in &self.frames {
             put(out, frame.node - root);
             put(out, frame.function.0);
             put(out, frame.entry as u8);

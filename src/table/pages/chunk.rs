@@ -63,7 +63,7 @@ impl Levels<'_> {
     pub fn page(self, encoding: Encoding, put_values: impl FnOnce(&mut Vec<u8>)) -> DataPage {
         self.compressing(encoding, |page| {
             put_values(page);
-            compressed(page)
+            (compressed(page), page.len())
         })
     }
 
@@ -85,7 +85,7 @@ impl Levels<'_> {
     pub fn compressing(
         self,
         encoding: Encoding,
-        finish: impl FnOnce(&mut Vec<u8>) -> Bytes,
+        finish: impl FnOnce(&mut Vec<u8>) -> (Bytes, usize),
     ) -> DataPage {
         thread_local! {
             static PAGE: RefCell<Vec<u8>> = RefCell::default();
@@ -93,10 +93,10 @@ impl Levels<'_> {
         PAGE.with_borrow_mut(|page| {
             page.clear();
             let (levels, nulls) = self.presence.put_levels(self.column, self.lists, page);
-            let bytes = finish(page);
+            let (bytes, uncompressed_len) = finish(page);
             DataPage {
                 bytes,
-                uncompressed_len: page.len(),
+                uncompressed_len,
                 encoding,
                 levels,
                 nulls,

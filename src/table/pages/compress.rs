@@ -14,7 +14,7 @@ const SMALLEST_COMPRESSED: usize = 64;
 /// zstd has no shorter match.
 pub const SHORTEST_REPEAT: u32 = 4;
 /// Every decoder takes a window of this size.
-const WINDOW_BITS: u32 = 23;
+pub const WINDOW_BITS: u32 = 23;
 
 struct Compressor {
     context: NonNull<sys::ZSTD_CCtx>,
@@ -126,6 +126,44 @@ pub fn compressed_with(page: &[u8], repeats: impl Iterator<Item = Repeat>) -> By
             }));
 
         compressor.compress(page, true)
+    })
+}
+
+/// `None` if a block would grow, which zstd cannot mend without the page.
+pub fn compressed_sequences(
+    sequences: &[ZSTD_Sequence],
+    literals: &mut Vec<u8>,
+    len: usize,
+) -> Option<Bytes> {
+    literals.reserve(8);
+    COMPRESSOR.with_borrow_mut(|Compressor { context, frame, .. }| {
+        frame.clear();
+        frame.reserve(zstd::zstd_safe::compress_bound(
+            literals.len() + 12 * sequences.len(),
+        ));
+        let context = context.as_ptr();
+        // SAFETY: each pointer comes with its buffer's length, and zstd has written as many bytes as it says.
+        unsafe {
+            sys::ZSTD_CCtx_reset(context, sys::ZSTD_ResetDirective::ZSTD_reset_session_only);
+            sys::ZSTD_CCtx_setParameter(context, ZSTD_cParameter::ZSTD_c_experimentalParam11, 1);
+            let written = sys::ZSTD_compressSequencesAndLiterals(
+                context,
+                frame.as_mut_ptr().cast(),
+                frame.capacity(),
+                sequences.as_ptr(),
+                sequences.len(),
+                literals.as_ptr().cast(),
+                literals.len(),
+                literals.capacity(),
+                len,
+            );
+            sys::ZSTD_CCtx_reset(context, sys::ZSTD_ResetDirective::ZSTD_reset_session_only);
+            sys::ZSTD_CCtx_setParameter(context, ZSTD_cParameter::ZSTD_c_experimentalParam11, 0);
+            (sys::ZSTD_isError(written) == 0).then(|| {
+                frame.set_len(written);
+                Bytes::copy_from_slice(frame)
+            })
+        }
     })
 }
 

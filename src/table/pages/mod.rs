@@ -12,6 +12,7 @@ mod delta;
 mod levels;
 mod picks;
 mod repeats;
+mod sketch;
 #[cfg(test)]
 mod tests;
 

@@ -3,6 +3,7 @@
 //! Codes take whole bytes, so that a repeat of the rows is a repeat of the page's bytes.
 
 use std::cell::{OnceCell, RefCell};
+use std::ops::Range;
 use std::rc::Rc;
 
 use parquet::basic::Encoding;
@@ -13,8 +14,10 @@ use super::cell::NULL;
 use super::chunk::{DataPage, Levels};
 use super::compress::{SHORTEST_REPEAT, compressed_with};
 use super::levels::{Lists, Presence, put_packed_header};
-use super::repeats::{self, Repeat, common_bytes};
+use super::repeats::{self, Repeat};
+use super::sketch::Sketch;
 use crate::cpu::vectorised;
+use crate::matching::common_len;
 
 /// Repeats are copied in steps of this size, which may overshoot.
 const STEP_BYTES: usize = 32;
@@ -130,6 +133,27 @@ impl Picks {
             0x101..=0x1_0000 => 2,
             _ => 4,
         };
+        static T: std::sync::LazyLock<usize> =
+            std::sync::LazyLock::new(|| std::env::var("T").map_or(0, |t| t.parse().unwrap()));
+        if entries > *T {
+            return levels.compressing(Encoding::RLE_DICTIONARY, |page| {
+                let repeats = repeats::find(page);
+                page.push(8 * width as u8);
+                put_packed_header(page, present.div_ceil(8));
+                Sketch::with(|sketch| {
+                    sketch.add(page, &repeats);
+                    vectorised(
+                        #[inline(always)]
+                        || match width {
+                            1 => self.sketch::<1>(codes, bitmap, sketch),
+                            2 => self.sketch::<2>(codes, bitmap, sketch),
+                            _ => self.sketch::<4>(codes, bitmap, sketch),
+                        },
+                    );
+                    sketch.literal(&[0; 32][..width * (present.next_multiple_of(8) - present)]);
+                })
+            });
+        }
         levels.compressing(Encoding::RLE_DICTIONARY, |page| {
             let mut repeats = repeats::find(page);
             page.push(8 * width as u8);
@@ -149,8 +173,39 @@ impl Picks {
             if entries < codes.iter().filter(|&&code| code != NULL).count() {
                 lengthen(page, &mut repeats, first_value);
             }
-            compressed_with(page, repeats.into_iter())
+            (compressed_with(page, repeats.into_iter()), page.len())
         })
+    }
+
+    /// Adds the codes, of `N` bytes each.
+    #[inline(always)]
+    fn sketch<const N: usize>(&self, codes: &[u32], bitmap: Option<&Bitmap>, sketch: &mut Sketch) {
+        let spell = |rows: Range<usize>, sketch: &mut Sketch| {
+            for &item in &self.items[rows] {
+                let code = codes[item as usize];
+                sketch.literal_code::<N>(code, code != NULL);
+            }
+        };
+        let mut row = 0;
+        for repeat in self.repeats() {
+            let [source, start, end] = [
+                repeat.at - repeat.distance,
+                repeat.at,
+                repeat.at + repeat.len,
+            ]
+            .map(
+                #[inline(always)]
+                |row| N * rank(bitmap, row) as usize,
+            );
+            spell(row..repeat.at as usize, sketch);
+            row = repeat.end();
+            if Sketch::can_repeat(start - source, end - start) {
+                sketch.repeat(start - source, end - start);
+            } else if start < end {
+                spell(repeat.at as usize..row, sketch);
+            }
+        }
+        spell(row..self.len(), sketch);
     }
 
     /// Writes the codes of `N` bytes from `start` on, and adds their repeats in the page's terms.
@@ -221,7 +276,7 @@ fn lengthen(page: &[u8], repeats: &mut Vec<Repeat>, first: usize) {
             continue;
         }
         let (at, known) = (covered.max(repeat.at as usize), repeat.end());
-        let end = known + common_bytes(page, known - repeat.distance as usize, known);
+        let end = known + common_len(page, known - repeat.distance as usize, known);
         if end - at >= SHORTEST_REPEAT as usize {
             repeats[kept] = Repeat {
                 at: at as u32,

@@ -3,12 +3,16 @@
 //! Most columns of `branches` are functions of the leg, so they repeat wherever the legs do. One
 //! search then serves them all, and a column costs time for each repeat instead of for each row.
 
+use std::ops::Range;
+
 use bytemuck::Pod;
 
-const TABLE_BITS: u32 = 14;
-/// The bytes hashed to find a match: the long key finds the better one, the short key more.
+use crate::matching::{common_len, slot};
+
+const TABLE_BITS: u32 = 13;
+/// The bytes hashed to find a match: a longer key finds a better one, a shorter key more.
 const SHORT_KEY: usize = 16;
-const LONG_KEY: usize = 64;
+const LONG_KEYS: [usize; 2] = [64, 256];
 
 /// `len` items from `at` on equal those `distance` before them.
 #[derive(Clone, Copy, Debug)]
@@ -24,80 +28,82 @@ impl Repeat {
     }
 }
 
-#[inline(always)]
-fn slot<const N: usize>(bytes: &[u8]) -> usize {
-    let words = bytes[..N]
-        .as_chunks()
-        .0
-        .iter()
-        .map(|word| u64::from_le_bytes(*word));
-    let mixed = words.fold(0_u64, |mixed, word| {
-        mixed.rotate_left(13).wrapping_add(word)
-    });
-    ((mixed ^ mixed >> 29).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - TABLE_BITS)) as usize
-}
-
-/// How many bytes from `at` on equal those from `earlier` on.
-#[inline(always)]
-pub fn common_bytes(bytes: &[u8], earlier: usize, at: usize) -> usize {
-    let (a, b) = (&bytes[earlier..], &bytes[at..]);
-    let mut same = 0;
-    for (a, b) in a.as_chunks().0.iter().zip(b.as_chunks().0) {
-        let difference = u128::from_le_bytes(*a) ^ u128::from_le_bytes(*b);
-        if difference != 0 {
-            return same + difference.trailing_zeros() as usize / 8;
-        }
-        same += size_of::<u128>();
-    }
-    same + a[same..]
-        .iter()
-        .zip(&b[same..])
-        .take_while(|(a, b)| a == b)
-        .count()
-}
-
 /// In order, and none overlapping the next.
 pub fn find<T: Pod + Eq>(items: &[T]) -> Vec<Repeat> {
     let (bytes, size): (&[u8], _) = (bytemuck::cast_slice(items), size_of::<T>());
-    if bytes.len() < 4 * LONG_KEY {
+    let Some(last) = bytes
+        .len()
+        .checked_sub(LONG_KEYS[1])
+        .map(|bytes| bytes / size)
+    else {
         return Vec::new();
-    }
-    let (mut short, mut long) = (vec![0_u32; 1 << TABLE_BITS], vec![0_u32; 1 << TABLE_BITS]);
-    let key = |at: usize| &bytes[at * size..][..LONG_KEY];
-    let swap = |seen: &mut u32, at: usize| std::mem::replace(seen, at as u32) as usize;
-    let (mut repeats, mut at, mut matched) = (Vec::with_capacity(items.len() / 32), 1, 0);
-    let last = (bytes.len() - LONG_KEY) / size;
+    };
+    let mut tables = vec![0_u32; 3 << TABLE_BITS];
+    let key = |at: usize| &bytes[at * size..][..LONG_KEYS[1]];
+    let mut swap = |table: usize, len: usize, at: usize| {
+        let seen = &mut tables[table << TABLE_BITS | slot(&key(at)[..len], 0, TABLE_BITS)];
+        std::mem::replace(seen, at as u32) as usize
+    };
+    let (mut repeats, mut at, mut matched) = (Vec::new(), 1, 0);
     while at <= last {
-        let mut earlier = swap(&mut short[slot::<SHORT_KEY>(key(at))], at);
-        let length = |earlier: usize| common_bytes(bytes, earlier * size, at * size) / size;
-        if key(earlier)[..SHORT_KEY] != key(at)[..SHORT_KEY] {
+        let agrees = |earlier: usize, end: usize| {
+            key(earlier)[end - SHORT_KEY..end] == key(at)[end - SHORT_KEY..end]
+        };
+        let mut earlier = swap(0, SHORT_KEY, at);
+        if !agrees(earlier, SHORT_KEY) {
             // Where nothing has repeated for a while, little will.
             at += 1 + (at - matched) / 64;
             continue;
         }
-        let far = swap(&mut long[slot::<LONG_KEY>(key(at))], at);
-        if key(far)[..SHORT_KEY] == key(at)[..SHORT_KEY]
-            && key(far)[LONG_KEY - SHORT_KEY..] == key(at)[LONG_KEY - SHORT_KEY..]
-        {
-            earlier = far;
+        let mut try_key = |table: usize, len: usize| {
+            let far = swap(table, len, at);
+            let better = agrees(far, SHORT_KEY) & agrees(far, len);
+            earlier = std::hint::select_unpredictable(better, far, earlier);
+        };
+        try_key(1, LONG_KEYS[0]);
+        try_key(2, LONG_KEYS[1]);
+        matched = at + common_len(items, earlier, at);
+        push_reaching_back(items, &mut repeats, at..matched, at - earlier);
+        for inside in [at + 1, matched - 1] {
+            if inside <= last {
+                swap(0, SHORT_KEY, inside);
+            }
         }
-        let mut len = length(earlier);
-        let (found_at, distance) = (at, at - earlier);
-        while at > matched.max(distance) && items[at - 1] == items[at - 1 - distance] {
-            (at, len) = (at - 1, len + 1);
-        }
-        repeats.push(Repeat {
-            at: at as u32,
-            distance: distance as u32,
-            len: len as u32,
-        });
-        (at, matched) = (at + len, at + len);
-        for inside in [found_at + 1, at - 1]
-            .into_iter()
-            .filter(|&inside| inside <= last)
-        {
-            short[slot::<SHORT_KEY>(key(inside))] = inside as u32;
-        }
+        at = matched;
     }
     repeats
+}
+
+/// Adds a repeat with the items before it that repeat too. Where that is all of an earlier
+/// repeat, it takes its place.
+#[inline(always)]
+fn push_reaching_back<T: Eq>(
+    items: &[T],
+    repeats: &mut Vec<Repeat>,
+    found: Range<usize>,
+    distance: usize,
+) {
+    let mut at = found.start;
+    loop {
+        let floor = repeats.last().map_or(0, Repeat::end).max(distance);
+        while at > floor && items[at - 1] == items[at - 1 - distance] {
+            at -= 1;
+        }
+        let is_covered = |last: &mut Repeat| {
+            let start = last.at as usize;
+            last.end() == at
+                && start >= distance
+                && items[start] == items[start - distance]
+                && items[start..at] == items[start - distance..at - distance]
+        };
+        match repeats.pop_if(is_covered) {
+            Some(covered) => at = covered.at as usize,
+            None => break,
+        }
+    }
+    repeats.push(Repeat {
+        at: at as u32,
+        distance: distance as u32,
+        len: (found.end - at) as u32,
+    });
 }

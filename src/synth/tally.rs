@@ -1,0 +1,285 @@
+//! Counts a piece's legs and follows its stack, looking only at the legs that are new.
+//!
+//! A program mostly does again what it did before. Where legs repeat earlier ones that ran in the
+//! same state of the stack, they move it in the same way, and are only noted as copies.
+
+use std::ops::Range;
+
+use rustc_hash::FxHashMap;
+
+use super::analyst::Shared;
+use super::samples::{CHECKPOINT_LEGS, SampleIndex};
+use super::spool::put;
+use super::stack::{Deferred, FunctionId, Move, Position, RelativeStack, StateId, Step, Token};
+use crate::flow::LegId;
+use crate::matching::{common_len, slot};
+
+const TABLE_BITS: u32 = 12;
+/// The legs hashed to find a repeat.
+const KEY_LEGS: usize = 8;
+
+/// All that the pass needs of a leg.
+#[derive(Clone, Copy, Default)]
+struct Known {
+    /// In this stint.
+    count: u32,
+    instructions: u32,
+    way: Way,
+}
+
+#[derive(Clone, Copy, Default)]
+enum Way {
+    #[default]
+    Unknown,
+    Stay,
+    Call(FunctionId, Token),
+    Return(Token),
+    Other,
+}
+
+/// A leg that is no copy.
+#[derive(Clone, Copy)]
+struct Original {
+    leg: LegId,
+    /// That in which it ran, if its copies may start or end here.
+    state: Option<StateId>,
+    passes: bool,
+    /// It counts as a call of the context that it leads to.
+    entered: Option<u32>,
+}
+
+#[derive(Clone, Copy)]
+struct Weight {
+    /// Itself and its copies.
+    count: u32,
+    instructions: u32,
+}
+
+#[derive(Default)]
+pub struct Tally {
+    pub stack: RelativeStack,
+    pub index: SampleIndex,
+    /// In the legs added up so far.
+    pub instructions: u64,
+    added: usize,
+    /// By leg number.
+    known: Vec<Known>,
+    steps: FxHashMap<LegId, Step>,
+    /// The legs of this stint, in order of first use.
+    counted: Vec<LegId>,
+    originals: Vec<Original>,
+    weights: Vec<Weight>,
+    /// The originals before this one belong to earlier segments.
+    first_original: usize,
+    /// Legs before this one are not copied, since a filter drops some.
+    floor: usize,
+    /// Where each state and key was last seen. A stale entry only fails to match.
+    seen: Vec<u32>,
+}
+
+impl Tally {
+    pub fn start_piece(&mut self, legs: usize, shared: &Shared<'_>) {
+        self.known.resize(shared.code().size().0, Known::default());
+        self.seen.resize(1 << TABLE_BITS, 0);
+        self.originals.clear();
+        self.weights.clear();
+        self.stack.start_piece();
+        self.index.start(legs);
+        (
+            self.instructions,
+            self.added,
+            self.first_original,
+            self.floor,
+        ) = (0, 0, 0, 0);
+    }
+
+    /// Takes the next legs. `position` places one, given the piece's instructions up to its end.
+    pub fn take(
+        &mut self,
+        legs: &[LegId],
+        range: Range<usize>,
+        passes: bool,
+        shared: &Shared<'_>,
+        position: impl Fn(usize, u64) -> Position,
+    ) {
+        let legs = &legs[..range.end];
+        let may_copy = passes && !shared.settings.calls;
+        self.floor = if may_copy { self.floor } else { range.end };
+        while let Some(&leg) = legs.get(self.index.origins.len()) {
+            if !(may_copy && self.copy(legs)) && !self.original(leg, passes, shared) {
+                self.add_up();
+                let position = position(self.added - 1, self.instructions);
+                self.defer(Deferred::Step(leg), position);
+            }
+        }
+        self.add_up();
+    }
+
+    /// Takes as many of the next legs as repeat earlier ones, and says whether any did.
+    #[inline(always)]
+    fn copy(&mut self, legs: &[LegId]) -> bool {
+        let origins = &mut self.index.origins;
+        let (at, legs): (_, &[u32]) = (origins.len(), bytemuck::cast_slice(legs));
+        let (Some(state), Some(key)) = (self.stack.state(), legs[at..].first_chunk::<KEY_LEGS>())
+        else {
+            return false;
+        };
+        let seen = &mut self.seen[slot(key, state.get().into(), TABLE_BITS)];
+        let earlier = std::mem::replace(seen, at as u32) as usize;
+        let state_at = |origins: &[u32], leg: usize| self.originals[origins[leg] as usize].state;
+        if !(self.floor..at).contains(&earlier)
+            || legs[earlier..].first_chunk() != Some(key)
+            || state_at(origins, earlier) != Some(state)
+        {
+            return false;
+        }
+        let mut end = at + common_len(legs, earlier, at);
+        while origins.len() < end {
+            // A short period doubles each time that it is copied.
+            let len = (end - origins.len()).min(origins.len() - earlier);
+            origins.extend_from_within(earlier..earlier + len);
+        }
+        loop {
+            if let Some(state) = state_at(origins, end - (at - earlier)) {
+                self.stack.restore(state);
+                origins.truncate(end);
+                return end > at;
+            }
+            end -= 1;
+        }
+    }
+
+    /// Takes one leg, and says whether the frames of this segment were enough to decide its step.
+    #[inline(always)]
+    fn original(&mut self, leg: LegId, passes: bool, shared: &Shared<'_>) -> bool {
+        if let Way::Unknown = self.known[leg.0 as usize].way {
+            self.learn(leg, shared);
+        }
+        let Known {
+            instructions, way, ..
+        } = self.known[leg.0 as usize];
+        self.index.origins.push(self.originals.len() as u32);
+        self.index.nodes.push(self.stack.node());
+        self.weights.push(Weight {
+            count: 0,
+            instructions,
+        });
+        let state = self.stack.state();
+        let enters = match way {
+            Way::Stay => Some(false),
+            _ if shared.settings.calls => None,
+            Way::Call(callee, returns_to) => {
+                self.stack.call(callee, returns_to);
+                Some(true)
+            }
+            Way::Return(target) if self.stack.plain_return(target) => Some(false),
+            _ => self.step(leg, shared),
+        };
+        let entered = (enters == Some(true)).then(|| self.stack.node());
+        self.originals.push(Original {
+            leg,
+            state,
+            passes,
+            entered,
+        });
+        enters.is_some()
+    }
+
+    #[inline(never)]
+    fn step(&mut self, leg: LegId, shared: &Shared<'_>) -> Option<bool> {
+        let new = || Step::of(leg, shared.code(), &shared.functions);
+        self.stack.step(
+            *self.steps.entry(leg).or_insert_with(new),
+            &shared.functions,
+        )
+    }
+
+    #[cold]
+    fn learn(&mut self, leg: LegId, shared: &Shared<'_>) {
+        let step = Step::of(leg, shared.code(), &shared.functions);
+        let way = match step.action {
+            _ if step.resumes_at.is_some() => Way::Other,
+            Move::Stay => Way::Stay,
+            Move::Call { callee, returns_to } => Way::Call(callee, returns_to),
+            Move::Return(Some(target)) => Way::Return(target.token),
+            _ => Way::Other,
+        };
+        let instructions = shared.code().leg(leg).instructions;
+        self.known[leg.0 as usize] = Known {
+            count: 0,
+            instructions,
+            way,
+        };
+    }
+
+    /// The only work for every leg.
+    #[inline(never)]
+    fn add_up(&mut self) {
+        let SampleIndex {
+            origins,
+            checkpoints,
+            ..
+        } = &mut self.index;
+        let (weights, mut instructions) = (&mut self.weights[..], self.instructions);
+        let mut add = |legs: &[u32], instructions: &mut u64| {
+            for &origin in legs {
+                let weight = &mut weights[origin as usize];
+                weight.count += 1;
+                *instructions += u64::from(weight.instructions);
+            }
+        };
+        let aligned = self
+            .added
+            .next_multiple_of(CHECKPOINT_LEGS)
+            .min(origins.len());
+        add(&origins[self.added..aligned], &mut instructions);
+        let (whole, rest) = origins[aligned..].as_chunks::<CHECKPOINT_LEGS>();
+        for legs in whole {
+            checkpoints.push(instructions);
+            add(legs, &mut instructions);
+        }
+        checkpoints.extend((!rest.is_empty()).then_some(instructions));
+        add(rest, &mut instructions);
+        (self.added, self.instructions) = (origins.len(), instructions);
+    }
+
+    /// Ends the stack's segment, all of whose legs are added up.
+    pub fn defer(&mut self, deferred: Deferred, position: Position) {
+        for index in
+            std::mem::replace(&mut self.first_original, self.originals.len())..self.originals.len()
+        {
+            let (
+                original,
+                Weight {
+                    count,
+                    instructions,
+                },
+            ) = (self.originals[index], self.weights[index]);
+            if original.passes {
+                let known = &mut self.known[original.leg.0 as usize];
+                if known.count == 0 {
+                    self.counted.push(original.leg);
+                }
+                known.count += count;
+                let instructions = u64::from(count) * u64::from(instructions);
+                self.stack
+                    .add_instructions(self.index.nodes[index], instructions);
+                if let Some(node) = original.entered {
+                    self.stack.add_calls(node, count);
+                }
+            }
+        }
+        self.stack.defer(deferred, position);
+    }
+
+    /// Adds each leg's count in the stint to the stack's summary.
+    pub fn put_counts(&mut self) {
+        for leg in self.counted.drain(..) {
+            put(&mut self.stack.summary, leg.0);
+            put(
+                &mut self.stack.summary,
+                std::mem::take(&mut self.known[leg.0 as usize].count),
+            );
+        }
+    }
+}

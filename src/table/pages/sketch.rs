@@ -1,0 +1,133 @@
+//! A page as zstd sees it: literal bytes and repeats. Most of a page is repeats, whose bytes need
+//! never be written down.
+
+use std::cell::RefCell;
+
+use bytes::Bytes;
+use zstd::zstd_safe::zstd_sys::ZSTD_Sequence;
+
+use super::compress::{SHORTEST_REPEAT, WINDOW_BITS, compressed, compressed_sequences};
+use super::repeats::Repeat;
+
+/// A little under zstd's limit, so that a block of literals alone fits with its header.
+const BLOCK_BYTES: usize = 127 << 10;
+
+#[derive(Default)]
+pub struct Sketch {
+    literals: Vec<u8>,
+    /// One with no match ends each block.
+    sequences: Vec<ZSTD_Sequence>,
+    /// The literals that `sequences` account for.
+    placed: usize,
+    block_len: usize,
+    /// Of the blocks that are ended.
+    len: usize,
+}
+
+impl Sketch {
+    /// Compresses the page that `draw` describes, and gives its length too.
+    pub fn with(draw: impl FnOnce(&mut Self)) -> (Bytes, usize) {
+        thread_local! {
+            static SKETCH: RefCell<Sketch> = RefCell::default();
+        }
+        SKETCH.with_borrow_mut(|sketch| {
+            sketch.literals.clear();
+            sketch.sequences.clear();
+            (sketch.placed, sketch.len) = (0, 0);
+            draw(sketch);
+            sketch.end_blocks();
+            let frame = compressed_sequences(&sketch.sequences, &mut sketch.literals, sketch.len);
+            (
+                frame.unwrap_or_else(|| compressed(&sketch.spelled())),
+                sketch.len,
+            )
+        })
+    }
+
+    pub fn add(&mut self, bytes: &[u8], repeats: &[Repeat]) {
+        let mut at = 0;
+        for repeat in repeats {
+            let (distance, len) = (repeat.distance as usize, repeat.len as usize);
+            if Self::can_repeat(distance, len) {
+                self.literal(&bytes[at..repeat.at as usize]);
+                self.repeat(distance, len);
+                at = repeat.end();
+            }
+        }
+        self.literal(&bytes[at..]);
+    }
+
+    pub fn literal(&mut self, bytes: &[u8]) {
+        self.literals.extend_from_slice(bytes);
+    }
+
+    /// Adds `N` bytes of `code` if it is `wanted`, with no branch on that.
+    #[inline(always)]
+    pub fn literal_code<const N: usize>(&mut self, code: u32, wanted: bool) {
+        let len = self.literals.len() + N * usize::from(wanted);
+        self.literals.extend_from_slice(&code.to_le_bytes()[..N]);
+        self.literals.truncate(len);
+    }
+
+    #[inline(always)]
+    pub fn can_repeat(distance: usize, len: usize) -> bool {
+        len >= SHORTEST_REPEAT as usize && distance >> WINDOW_BITS == 0
+    }
+
+    /// Adds `len` bytes that equal those `distance` before them, which must lie in the page.
+    #[inline(always)]
+    pub fn repeat(&mut self, distance: usize, mut len: usize) {
+        if self.block_len + self.literals.len() - self.placed + len > BLOCK_BYTES {
+            len = self.make_room(distance, len);
+        }
+        self.push(self.literals.len() - self.placed, distance, len);
+    }
+
+    /// Starts a block, after as many as a long repeat fills. Gives what is left of that repeat.
+    #[cold]
+    fn make_room(&mut self, distance: usize, mut len: usize) -> usize {
+        self.end_blocks();
+        while len > BLOCK_BYTES {
+            let part = BLOCK_BYTES - SHORTEST_REPEAT as usize;
+            self.push(0, distance, part);
+            self.end_blocks();
+            len -= part;
+        }
+        len
+    }
+
+    /// Ends this block, and as many more as the last literals need.
+    fn end_blocks(&mut self) {
+        while self.block_len > 0 || self.placed < self.literals.len() {
+            self.push(
+                (self.literals.len() - self.placed).min(BLOCK_BYTES - self.block_len),
+                0,
+                0,
+            );
+            self.len += std::mem::take(&mut self.block_len);
+        }
+    }
+
+    #[inline(always)]
+    fn push(&mut self, literals: usize, distance: usize, len: usize) {
+        self.sequences.push(ZSTD_Sequence {
+            offset: distance as u32,
+            litLength: literals as u32,
+            matchLength: len as u32,
+            rep: 0,
+        });
+        self.placed += literals;
+        self.block_len += literals + len;
+    }
+
+    fn spelled(&self) -> Vec<u8> {
+        let (mut page, mut literals) = (Vec::with_capacity(self.len), self.literals.iter());
+        for sequence in &self.sequences {
+            page.extend(literals.by_ref().take(sequence.litLength as usize));
+            for _ in 0..sequence.matchLength {
+                page.push(page[page.len() - sequence.offset as usize]);
+            }
+        }
+        page
+    }
+}
