@@ -6,14 +6,10 @@ use bytemuck::Pod;
 #[inline(always)]
 pub fn slot<T: Pod>(key: &[T], seed: u64, bits: u32) -> usize {
     let words = bytemuck::cast_slice(key).as_chunks().0.iter();
-    // The words are added in four lanes, so that a long key takes little longer than a short one.
-    let mut lanes = [seed << 20, 0, 0, 0];
-    for (index, word) in words.enumerate() {
-        let lane = &mut lanes[index % 4];
-        *lane = lane.rotate_left(11).wrapping_add(u64::from_le_bytes(*word));
-    }
-    let mixed = lanes.into_iter().fold(0_u64, |mixed, lane| {
-        mixed.rotate_left(13).wrapping_add(lane)
+    let mixed = words.fold(seed << 7, |mixed, word| {
+        mixed
+            .rotate_left(13)
+            .wrapping_add(u64::from_le_bytes(*word))
     });
     ((mixed ^ mixed >> 29).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - bits)) as usize
 }

@@ -22,13 +22,12 @@ pub trait Sink {
         self.element(Element::Timestamp(ticks), at);
     }
 
-    /// Takes a hop whole if it remembers what that did from here, and says whether it did.
-    fn knows_hop(&mut self, _hop: &Hop) -> bool {
-        false
-    }
+    /// Lends its memory of hops, in code whose instruction set 0 is `isa`.
+    fn known_hops(&mut self, _isa: Isa) -> impl KnownHops {}
 
-    /// Takes a hop that it does not know, as the calls that `play` makes.
-    fn learn_hop(&mut self, _hop: &Hop, play: impl FnOnce(&mut Self)) {
+    /// Takes atoms and an address as the calls that `play` makes. It may remember them as `hop`,
+    /// and then gives `note` back whenever it takes that again.
+    fn learn_hop(&mut self, _hop: Option<Hop>, _note: u64, play: impl FnOnce(&mut Self)) {
         play(self);
     }
 }
@@ -36,12 +35,23 @@ pub trait Sink {
 /// A few atoms and the address after them: mostly the way from one indirect branch to the next.
 #[derive(Clone, Copy)]
 pub struct Hop {
-    /// Stands for the atoms: equal numbers mean equal outcomes.
-    pub atoms: u32,
-    /// The address before this one, which hints at where the hop starts.
-    pub from: u64,
-    pub to: u64,
+    /// Its bytes, and the address that they are relative to. With `isa` they decide its meaning.
+    pub packets: u64,
+    pub base: u64,
     pub isa: Isa,
+    /// Tends to be the same whenever it starts in the same place.
+    pub hint: u64,
+}
+
+pub trait KnownHops {
+    /// Takes a hop whole and gives its note, if it remembers what that did from here.
+    fn take(&mut self, hop: &Hop) -> Option<u64>;
+}
+
+impl KnownHops for () {
+    fn take(&mut self, _: &Hop) -> Option<u64> {
+        None
+    }
 }
 
 /// Turns one source's bytes in one fragment into calls on a [`Sink`].

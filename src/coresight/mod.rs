@@ -12,5 +12,7 @@ mod ptm;
 
 pub use config::{Config, Etm3Registers, Etm4Registers, Waypoints};
 pub use decoder::Decoder;
-pub use element::{Context, Element, EventKind, Exception, Hop, PacketLine, Protocol, Sink};
+pub use element::{
+    Context, Element, EventKind, Exception, Hop, KnownHops, PacketLine, Protocol, Sink,
+};
 pub use frames::{Deformatter, FRAME_BYTES, Lane, UNKNOWN_ID};

@@ -6,15 +6,13 @@
 use rustc_hash::FxHashMap;
 
 use super::code::{LegId, Met, Module, Rules, Spot, Walk};
-use crate::coresight::Hop;
+use super::hops::Hops;
 use crate::isa::Isa;
+use crate::matching::slot;
 
 /// Node numbers below this are the walker's states that have no place in the code.
 pub const FIRST_NODE: u32 = 4;
 const TARGET_SETS: usize = 1 << 12;
-const HOPS: usize = 1 << 13;
-/// As many as leave a hop in one cache line.
-pub const MOST_HOP_LEGS: usize = 8;
 
 #[derive(Clone, Copy)]
 pub struct Link {
@@ -54,25 +52,6 @@ pub struct Arrival {
     pub leg: LegId,
 }
 
-/// All that decides a hop's legs.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub struct HopKey {
-    pub to: u64,
-    /// As in `Departure`.
-    pub view: u64,
-    pub node: u32,
-    pub atoms: u32,
-}
-
-#[derive(Clone, Copy, Default)]
-#[repr(align(64))]
-pub struct KnownHop {
-    pub key: HopKey,
-    pub next: u32,
-    pub len: u32,
-    pub legs: [LegId; MOST_HOP_LEGS],
-}
-
 #[derive(Default)]
 pub struct Cache {
     /// At `2 * node + taken`.
@@ -82,7 +61,7 @@ pub struct Cache {
     /// By index in `links`: the target's offset from the module's start.
     pub far_targets: FxHashMap<usize, (u64, Isa)>,
     targets: Vec<TargetSet>,
-    hops: Vec<KnownHop>,
+    pub hops: Hops,
     /// By node: where a walk that met no waypoint ended, which may take long to find again.
     dead_ends: FxHashMap<u32, Walk>,
 }
@@ -93,7 +72,7 @@ impl Cache {
         Self {
             links: vec![Link::UNBUILT; 2 * FIRST_NODE as usize],
             targets: vec![TargetSet::default(); TARGET_SETS],
-            hops: vec![KnownHop::default(); HOPS],
+            hops: Hops::new(),
             ..Self::default()
         }
     }
@@ -134,7 +113,7 @@ impl Cache {
     #[inline(always)]
     fn set(departure: &Departure) -> usize {
         let key = departure.address ^ u64::from(departure.leg.0) << 32 ^ departure.view << 20;
-        spread(key, TARGET_SETS)
+        slot(&[key], 0, TARGET_SETS.ilog2())
     }
 
     #[inline(always)]
@@ -149,28 +128,4 @@ impl Cache {
         let TargetSet(ways) = &mut self.targets[Self::set(&departure)];
         *ways = [(departure, arrival), ways[0]];
     }
-
-    /// The walker's node is left out, so that the look-up need not wait for the hop before.
-    #[inline(always)]
-    fn hop_slot(hop: &Hop) -> usize {
-        spread(hop.to ^ hop.from << 17 ^ u64::from(hop.atoms) << 30, HOPS)
-    }
-
-    /// The last one remembered in its place, which may be another.
-    #[inline(always)]
-    pub fn hop(&self, hop: &Hop) -> &KnownHop {
-        &self.hops[Self::hop_slot(hop)]
-    }
-
-    #[inline(always)]
-    pub fn remember_hop(&mut self, hop: &Hop, key: HopKey, legs: &[LegId], next: u32) {
-        let known = &mut self.hops[Self::hop_slot(hop)];
-        (known.key, known.next, known.len) = (key, next, legs.len() as u32);
-        known.legs[..legs.len()].copy_from_slice(legs);
-    }
-}
-
-#[inline(always)]
-fn spread(key: u64, slots: usize) -> usize {
-    (key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - slots.ilog2())) as usize
 }

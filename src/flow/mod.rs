@@ -3,6 +3,7 @@
 mod cache;
 mod code;
 mod decode;
+mod hops;
 mod layout;
 mod reader;
 mod scene;

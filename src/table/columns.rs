@@ -109,10 +109,9 @@ impl<'a> Circumstances<'a> {
     }
 
     pub fn put(&self, group: &mut RowGroup) {
-        self.times
-            .columns(group)
-            .put("ticks", |(ticks, _)| *ticks)
-            .put("time", |(_, time)| *time);
+        let Runs { items, lengths } = &self.times;
+        group.put_steps("ticks", items.iter().map(|(ticks, _)| *ticks), lengths);
+        group.put_steps("time", items.iter().map(|(_, time)| *time), lengths);
         (self.whos.columns(group))
             .put("stream", |(stream, _)| *stream)
             .put("cpu", |(_, who)| who.cpu)

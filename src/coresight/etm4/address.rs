@@ -1,6 +1,4 @@
 //! Addresses, which are sent as changes to the last three.
-//!
-//! Nothing predicts an address's form, so a table takes the place of branches.
 
 use super::packet::Address;
 
@@ -24,9 +22,9 @@ pub struct History([u64; 3]);
 /// Where each bit of an address comes from.
 #[derive(Clone, Copy)]
 pub struct Layout {
-    /// Bits of an earlier address, and which one.
+    form: u8,
+    /// Bits of an earlier address.
     kept: u64,
-    earlier: u8,
     /// Bits of the payload that stay in place, move up by one, and move up by two.
     unmoved: u64,
     moved_once: u16,
@@ -49,7 +47,7 @@ static LAYOUTS: [[[Option<Layout>; 2]; 16]; 2] = {
 };
 
 impl Layout {
-    const fn new(aarch32: bool, form: u8, continued: bool) -> Option<Self> {
+    pub const fn new(aarch32: bool, form: u8, continued: bool) -> Option<Self> {
         const LOW_HALF: u64 = u32::MAX as u64;
         let top = if aarch32 { 0 } else { !LOW_HALF };
         // The bits that alignment makes zero are never sent.
@@ -67,7 +65,7 @@ impl Layout {
         };
         Some(Self {
             kept,
-            earlier: if bytes == 0 { form } else { 0 },
+            form,
             unmoved,
             moved_once,
             moved_twice,
@@ -92,24 +90,42 @@ impl History {
         }
     }
 
+    /// The same as one number, for `push_packed`.
+    pub fn newest_packed(&self) -> u64 {
+        self.0[0]
+    }
+
+    #[inline(always)]
+    pub fn push_packed(&mut self, address: u64) {
+        self.0 = [address, self.0[0], self.0[1]];
+    }
+
+    /// The earlier address that one of this form is a change to.
+    #[inline(always)]
+    pub fn base(&self, form: u8) -> u64 {
+        use std::hint::select_unpredictable as select;
+        select(
+            form == 1,
+            self.0[1],
+            select(form == 2, self.0[2], self.0[0]),
+        )
+    }
+
     /// Takes an address. `payload` may go on with the bytes that follow the packet.
     #[inline(always)]
     pub fn read(&mut self, layout: &Layout, payload: u64) -> Address {
-        use std::hint::select_unpredictable as select;
-        let [newest, older, oldest] = self.0;
-        let earlier = select(layout.earlier == 1, older, oldest);
-        let address = select(layout.earlier == 0, newest, earlier) & layout.kept
+        let address = self.base(layout.form) & layout.kept
             | payload & layout.unmoved
             | (payload & u64::from(layout.moved_once)) << 1
             | (payload & u64::from(layout.moved_twice)) << 2
             | u64::from(layout.t32);
-        self.0 = [address, newest, older];
+        self.push_packed(address);
         self.newest()
     }
 
     /// ETE remembers the address of an exception that has none as zero.
     pub fn push_unknown(&mut self) {
-        self.0 = [0, self.0[0], self.0[1]];
+        self.push_packed(0);
     }
 
     pub fn narrow_newest_to_32_bits(&mut self) {

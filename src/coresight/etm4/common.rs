@@ -1,15 +1,36 @@
 //! The loop over atoms, addresses and timestamps, which make up nearly all trace.
 
 use super::Decoder;
-use super::address::Layout;
+use super::address::{History, Layout, form};
 use super::packet::Atoms;
 use super::parser::header;
-use crate::coresight::{Hop, Sink};
+use crate::coresight::{Hop, KnownHops, Sink};
 use crate::isa::Isa;
 
-/// The atom packets of a hop, its address packet, and room to read that as one word.
-const WINDOW_BYTES: usize = 16;
-const MOST_HOP_PACKETS: usize = size_of::<u32>();
+/// Room for any of these packets after a hop's atoms.
+const WINDOW_BYTES: usize = 24;
+const HOP_BYTES: usize = size_of::<u64>();
+/// Leaves room for a 32-bit address.
+const MOST_HOP_ATOM_PACKETS: usize = 3;
+
+/// By header: the least length of an address packet, and too much for a hop otherwise.
+static ADDRESS_BYTES: [u8; 256] = {
+    let mut table = [u8::MAX; 256];
+    let mut form = 0;
+    while form < 16 {
+        if let Some(layout) = Layout::new(false, form, false) {
+            table[(header::ADDRESSES + form) as usize] = 1 + layout.bytes;
+        }
+        form += 1;
+    }
+    table
+};
+
+type Window = [u8; WINDOW_BYTES];
+
+fn word(window: &Window, at: usize) -> u64 {
+    u64::from_le_bytes(window[at..][..8].try_into().expect("a word has 8 bytes"))
+}
 
 impl Decoder {
     /// Takes packets from `bytes[start..]`, where nothing is speculative. Stops at any of another
@@ -23,54 +44,146 @@ impl Decoder {
         set_0: Isa,
         sink: &mut impl Sink,
     ) -> usize {
-        let (mut history, aarch32) = (self.parser.memory.addresses, self.parser.memory.aarch32);
-        let (mut used, mut ends_with_address) = (start, None);
-        while let Some(window) = bytes[used..].first_chunk::<WINDOW_BYTES>() {
-            let word =
-                |at: usize| u64::from_le_bytes(window[at..][..8].try_into().expect("8 bytes"));
-            let (first, here) = (word(0), at + used as u64);
-            // The header of an atom packet, which is all of it, has its two highest bits set.
-            let others = !(first & first << 1) & 0x8080_8080_8080_8080;
-            let packets = (others.trailing_zeros() as usize / 8).min(MOST_HOP_PACKETS);
-            let [next, payload, ..] = (first >> (8 * packets)).to_le_bytes();
-            let atoms = &window[..packets];
-            if let Some(layout) = Layout::of(aarch32, next.wrapping_sub(header::ADDRESSES), payload)
-            {
-                let from = history.newest().value;
-                let to = history.read(layout, word(packets + 1));
-                let hop = Hop {
-                    atoms: (first & ((1 << (8 * packets)) - 1)) as u32,
-                    from,
-                    to: to.value,
-                    isa: if to.t32 { Isa::T32 } else { set_0 },
-                };
-                if !sink.knows_hop(&hop) {
-                    play(atoms, hop, here, sink);
-                }
-                used += packets + 1 + usize::from(layout.bytes);
+        // A hop is known by its instruction set, which must then tell the execution state.
+        if self.parser.memory.aarch32 != (set_0 == Isa::A32) {
+            return start;
+        }
+        let (mut rest, mut ends_with_address) = (&bytes[start..], None);
+        let mut hint = 0;
+        loop {
+            let before = rest.len();
+            rest = take_known_hops(
+                rest,
+                &mut self.parser.memory.addresses,
+                &mut hint,
+                set_0,
+                sink,
+            );
+            if rest.len() < before {
                 ends_with_address = Some(true);
-            } else if packets > 0 {
-                send_atoms(atoms, here, sink);
-                used += packets;
+            }
+            let Some(window) = rest.first_chunk() else {
+                break;
+            };
+            let here = at + (bytes.len() - rest.len()) as u64;
+            let (atom_packets, len) = measure(window);
+            let is_address = ADDRESS_BYTES[usize::from(window[atom_packets])] < u8::MAX;
+            let used = if is_address && (len <= HOP_BYTES || atom_packets <= MOST_HOP_ATOM_PACKETS)
+            {
+                self.take_new_hop(window, &mut hint, here, set_0, sink);
+                ends_with_address = Some(true);
+                len
+            } else if atom_packets > 0 {
+                // The last few may begin a hop.
+                let may_hop = is_address || atom_packets == HOP_BYTES;
+                let packets =
+                    &window[..atom_packets - if may_hop { MOST_HOP_ATOM_PACKETS } else { 0 }];
+                send_atoms(packets, here, sink);
                 ends_with_address = Some(false);
-            } else if next == header::TIMESTAMP && !self.awaits_timestamp_marker {
-                let Ok((ticks, len)) = self.parser.ticks(&window[1..]) else {
-                    break;
-                };
+                packets.len()
+            } else if window[0] == header::TIMESTAMP
+                && !self.awaits_timestamp_marker
+                && let Ok((ticks, len)) = self.parser.ticks(&window[1..])
+            {
                 sink.timestamp(ticks, here);
-                used += 1 + len;
+                1 + len
             } else {
                 break;
-            }
+            };
+            rest = &rest[used..];
         }
-        self.parser.memory.addresses = history;
         if let Some(is_fresh) = ends_with_address {
             self.just_synchronised = false;
-            self.speculation
-                .bypassed(is_fresh.then(|| history.newest()));
+            let newest = self.parser.memory.addresses.newest();
+            self.speculation.bypassed(is_fresh.then_some(newest));
         }
-        used
+        bytes.len() - rest.len()
     }
+
+    #[inline(always)]
+    fn take_new_hop(
+        &mut self,
+        window: &Window,
+        hint: &mut u64,
+        at: u64,
+        set_0: Isa,
+        sink: &mut impl Sink,
+    ) {
+        let (memory, (atom_packets, _)) = (&mut self.parser.memory, measure(window));
+        let hop = hop(window, &memory.addresses, *hint, set_0);
+        let (form, payload) = (
+            window[atom_packets] - header::ADDRESSES,
+            word(window, atom_packets + 1),
+        );
+        let layout = Layout::of(memory.aarch32, form, payload as u8).expect("it has a length");
+        let to = memory.addresses.read(layout, payload);
+        *hint = hop.map_or(to.value, |(hop, _)| hop.packets);
+        sink.learn_hop(
+            hop.map(|(hop, _)| hop),
+            memory.addresses.newest_packed(),
+            |sink| {
+                send_atoms(&window[..atom_packets], at, sink);
+                sink.address(
+                    to.value,
+                    if to.t32 { Isa::T32 } else { set_0 },
+                    at + atom_packets as u64,
+                );
+            },
+        );
+    }
+}
+
+/// The atom packets that a window starts with, up to eight, and their length with an address packet.
+#[inline(always)]
+fn measure(window: &Window) -> (usize, usize) {
+    let first = word(window, 0);
+    // The header of an atom packet, which is all of it, has its two highest bits set.
+    let others = !(first & first << 1) & 0x8080_8080_8080_8080;
+    let atom_packets = others.trailing_zeros() as usize / 8;
+    let next = word(window, atom_packets);
+    // Bit 7 of a short address says that it has a second byte.
+    const SHORT_AND_CONTINUED: u64 = 0x8000 | (header::ADDRESSES + form::SHORT) as u64;
+    let longer = (next & 0x80ff).wrapping_sub(SHORT_AND_CONTINUED) < 2;
+    (
+        atom_packets,
+        atom_packets + usize::from(longer) + usize::from(ADDRESS_BYTES[next as u8 as usize]),
+    )
+}
+
+/// The hop that a window starts with, and its length.
+#[inline(always)]
+fn hop(window: &Window, history: &History, hint: u64, isa: Isa) -> Option<(Hop, usize)> {
+    let (atom_packets, len) = measure(window);
+    (len <= HOP_BYTES).then(|| {
+        let hop = Hop {
+            packets: word(window, 0) << (8 * (HOP_BYTES - len)),
+            base: history.base(window[atom_packets] - header::ADDRESSES),
+            hint,
+            isa,
+        };
+        (hop, len)
+    })
+}
+
+#[inline(never)]
+fn take_known_hops<'a>(
+    mut bytes: &'a [u8],
+    history: &mut History,
+    hint: &mut u64,
+    isa: Isa,
+    sink: &mut impl Sink,
+) -> &'a [u8] {
+    let (mut addresses, mut last) = (*history, *hint);
+    let mut known = sink.known_hops(isa);
+    while let Some(window) = bytes.first_chunk()
+        && let Some((hop, len)) = hop(window, &addresses, last, isa)
+        && let Some(to) = known.take(&hop)
+    {
+        addresses.push_packed(to);
+        (bytes, last) = (&bytes[len..], hop.packets);
+    }
+    (*history, *hint) = (addresses, last);
+    bytes
 }
 
 #[inline(always)]
@@ -79,12 +192,4 @@ fn send_atoms(packets: &[u8], at: u64, sink: &mut impl Sink) {
         let atoms = Atoms::OF_HEADER[usize::from(header)];
         sink.atoms(atoms.outcomes, atoms.count, at);
     }
-}
-
-#[inline(never)]
-fn play(packets: &[u8], hop: Hop, at: u64, sink: &mut impl Sink) {
-    sink.learn_hop(&hop, |sink| {
-        send_atoms(packets, at, sink);
-        sink.address(hop.to, hop.isa, at + packets.len() as u64);
-    });
 }

@@ -2,43 +2,36 @@
 
 use super::Walker;
 use crate::coresight::Hop;
-use crate::flow::cache::{FIRST_NODE, HopKey, MOST_HOP_LEGS};
+use crate::flow::cache::FIRST_NODE;
+use crate::flow::hops::{Hopper, Start};
+use crate::isa::Isa;
+
+/// No hop is remembered under it.
+const NO_VIEW: u64 = u64::MAX;
 
 impl Walker<'_> {
     #[inline(always)]
-    fn key(&self, hop: &Hop) -> HopKey {
-        HopKey {
-            to: hop.to,
-            view: self.situation.view_of(hop.isa),
-            node: self.cursor,
-            atoms: hop.atoms,
-        }
-    }
-
-    #[inline(always)]
-    pub(super) fn repeat_hop(&mut self, hop: &Hop) -> bool {
-        let known = self.cache.hop(hop);
-        if known.key != self.key(hop) || self.careful {
-            return false;
-        }
-        // A copy of fixed size needs no branch.
-        let legs = &mut self.track.legs;
-        let len = legs.len() + known.len as usize;
-        legs.extend_from_slice(&known.legs);
-        legs.truncate(len);
-        self.cursor = known.next;
-        true
+    pub(super) fn hopper(&mut self, isa: Isa) -> Hopper<'_> {
+        let view = if self.careful {
+            NO_VIEW
+        } else {
+            self.situation.view_of(isa)
+        };
+        (self.cache.hops).hopper(view, &mut self.cursor, &mut self.track.legs)
     }
 
     /// Only a hop that links and cached targets alone decide has no effect but its legs.
     #[inline(always)]
-    pub(super) fn walk_hop(&mut self, hop: &Hop, play: impl FnOnce(&mut Self)) {
-        let (key, first) = (self.key(hop), self.track.legs.len());
-        self.took_detour = self.cursor < FIRST_NODE;
+    pub(super) fn walk_hop(&mut self, hop: Option<Hop>, note: u64, play: impl FnOnce(&mut Self)) {
+        let (node, first) = (self.cursor, self.track.legs.len());
+        self.took_detour = node < FIRST_NODE;
         play(self);
-        if !self.took_detour && self.track.legs.len() - first <= MOST_HOP_LEGS {
-            self.cache
-                .remember_hop(hop, key, &self.track.legs[first..], self.cursor);
+        if let Some(hop) = hop.filter(|_| !self.took_detour) {
+            let start = Start {
+                node,
+                view: self.situation.view_of(hop.isa),
+            };
+            (self.cache.hops).remember(&hop, start, &self.track.legs[first..], self.cursor, note);
         }
     }
 }

@@ -16,7 +16,7 @@ use super::cache::{Cache, Departure, Link};
 use super::code::{Code, Leg, Rules};
 use super::situation::Situation;
 use super::track::{Gap, Track};
-use crate::coresight::{Element, Hop, Sink};
+use crate::coresight::{Element, Hop, KnownHops, Sink};
 use crate::isa::{Class, Isa};
 
 /// The last leg is an indirect branch whose target is yet to come.
@@ -164,13 +164,13 @@ impl Sink for Walker<'_> {
     }
 
     #[inline(always)]
-    fn knows_hop(&mut self, hop: &Hop) -> bool {
-        self.repeat_hop(hop)
+    fn known_hops(&mut self, isa: Isa) -> impl KnownHops {
+        self.hopper(isa)
     }
 
     #[inline(always)]
-    fn learn_hop(&mut self, hop: &Hop, play: impl FnOnce(&mut Self)) {
-        self.walk_hop(hop, play);
+    fn learn_hop(&mut self, hop: Option<Hop>, note: u64, play: impl FnOnce(&mut Self)) {
+        self.walk_hop(hop, note, play);
     }
 
     #[inline(never)]

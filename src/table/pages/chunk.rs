@@ -15,8 +15,10 @@ use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 use parquet::schema::types::{ColumnDescPtr, ColumnDescriptor, SchemaDescriptor};
 
 use super::cell::Dictionary;
-use super::compress::{compressed, compressed_with, stored};
+use super::compress::{compressed, stored};
 use super::levels::{Hybrid, Lists, Presence};
+use super::repeats;
+use super::sketch::Sketch;
 use crate::cpu::vectorised;
 use crate::schema::Table;
 
@@ -25,11 +27,6 @@ use crate::schema::Table;
 const MANY_ENTRIES: usize = 8192;
 /// Longer strings would swell the file's footer, and get no statistics.
 const LONGEST_EXTREME: usize = 256;
-
-/// Times only grow, so none repeats, but neighbours have most of their bytes in common.
-pub fn is_time(column: &str) -> bool {
-    matches!(column, "time" | "ticks")
-}
 
 pub fn schema_of(table: Table) -> &'static SchemaDescriptor {
     static SCHEMAS: LazyLock<Vec<SchemaDescriptor>> = LazyLock::new(|| {
@@ -61,9 +58,19 @@ pub struct Levels<'a> {
 
 impl Levels<'_> {
     pub fn page(self, encoding: Encoding, put_values: impl FnOnce(&mut Vec<u8>)) -> DataPage {
-        self.compressing(encoding, |page| {
+        self.with_levels(encoding, |page| {
             put_values(page);
             (compressed(page), page.len())
+        })
+    }
+
+    /// The same for values whose repeats are known.
+    pub fn sketched(self, encoding: Encoding, draw_values: impl FnOnce(&mut Sketch)) -> DataPage {
+        self.with_levels(encoding, |levels| {
+            Sketch::compress(|sketch| {
+                sketch.add(levels, &repeats::find(levels));
+                draw_values(sketch);
+            })
         })
     }
 
@@ -81,8 +88,8 @@ impl Levels<'_> {
         })
     }
 
-    /// `finish` adds the values to a page that has its levels, and compresses it.
-    pub fn compressing(
+    /// `finish` adds the values to a page that has its levels, and gives it compressed with its length.
+    fn with_levels(
         self,
         encoding: Encoding,
         finish: impl FnOnce(&mut Vec<u8>) -> (Bytes, usize),
@@ -183,10 +190,8 @@ impl Chunk {
         extremes: &Extremes<'_>,
     ) -> Self {
         let compress = |dictionary: &Dictionary<'_>| match column.physical_type() {
-            Type::INT32 | Type::INT64
-                if dictionary.len >= MANY_ENTRIES && !is_time(column.name()) =>
-            {
-                compressed_with(&dictionary.bytes, std::iter::empty())
+            Type::INT32 | Type::INT64 if dictionary.len >= MANY_ENTRIES => {
+                Sketch::compress(|sketch| sketch.literal(&dictionary.bytes)).0
             }
             _ => compressed(&dictionary.bytes),
         };

@@ -1,24 +1,23 @@
 //! The three ways in which a page becomes a zstd frame.
 
 use std::cell::RefCell;
+use std::ffi::c_void;
 use std::ptr::NonNull;
 
 use bytes::Bytes;
+use zstd::zstd_safe::compress_bound;
 use zstd::zstd_safe::zstd_sys::{self as sys, ZSTD_Sequence, ZSTD_cParameter};
-
-use super::repeats::Repeat;
 
 const LEVEL: i32 = 1;
 /// Pages below this gain less from compression than it costs to set up.
 const SMALLEST_COMPRESSED: usize = 64;
-/// zstd has no shorter match.
+/// A shorter match saves nothing.
 pub const SHORTEST_REPEAT: u32 = 4;
 /// Every decoder takes a window of this size.
 pub const WINDOW_BITS: u32 = 23;
 
 struct Compressor {
     context: NonNull<sys::ZSTD_CCtx>,
-    sequences: Vec<ZSTD_Sequence>,
     frame: Vec<u8>,
 }
 
@@ -28,6 +27,7 @@ thread_local! {
 
 impl Compressor {
     fn new() -> Self {
+        const BLOCK_DELIMITERS: ZSTD_cParameter = ZSTD_cParameter::ZSTD_c_experimentalParam11;
         // SAFETY: the context is checked before it is used.
         unsafe {
             let context =
@@ -37,53 +37,37 @@ impl Compressor {
             set(ZSTD_cParameter::ZSTD_c_compressionLevel, LEVEL);
             set(ZSTD_cParameter::ZSTD_c_windowLog, WINDOW_BITS as i32);
             set(ZSTD_cParameter::ZSTD_c_minMatch, SHORTEST_REPEAT as i32);
+            // Given sequences, zstd has no use for the table that it clears for each frame.
+            set(ZSTD_cParameter::ZSTD_c_hashLog, 6);
+            set(BLOCK_DELIMITERS, 1);
             Self {
                 context,
-                sequences: Vec::new(),
                 frame: Vec::new(),
             }
         }
     }
 
-    /// With `searched`, zstd is given `sequences` and looks for no matches itself.
-    fn compress(&mut self, page: &[u8], searched: bool) -> Bytes {
-        self.frame.clear();
-        self.frame
-            .reserve(zstd::zstd_safe::compress_bound(page.len()));
-        let (context, frame, room) = (
-            self.context.as_ptr(),
-            self.frame.as_mut_ptr().cast(),
-            self.frame.capacity(),
-        );
-        let (source, sequences) = (page.as_ptr().cast(), &self.sequences);
-        // SAFETY: each pointer comes with its buffer's length, the sequences lie within the page
-        // (see `compressed_with`), and zstd has written as many bytes as it says.
-        unsafe {
-            let written = match searched {
-                true => {
-                    sys::ZSTD_CCtx_reset(
-                        context,
-                        sys::ZSTD_ResetDirective::ZSTD_reset_session_only,
-                    );
-                    sys::ZSTD_compressSequences(
-                        context,
-                        frame,
-                        room,
-                        sequences.as_ptr(),
-                        sequences.len(),
-                        source,
-                        page.len(),
-                    )
-                }
-                false => sys::ZSTD_compressCCtx(context, frame, room, source, page.len(), LEVEL),
-            };
-            assert!(
-                sys::ZSTD_isError(written) == 0,
-                "zstd has room for any page"
-            );
-            self.frame.set_len(written);
-        }
-        Bytes::copy_from_slice(&self.frame)
+    /// `write` gets the context, a buffer and its length, and gives what zstd does.
+    fn frame(
+        room: usize,
+        write: impl FnOnce(*mut sys::ZSTD_CCtx, *mut c_void, usize) -> usize,
+    ) -> Option<Bytes> {
+        COMPRESSOR.with_borrow_mut(|Self { context, frame }| {
+            frame.clear();
+            frame.reserve(room);
+            // SAFETY: the context is live, and zstd has written as many bytes as it says.
+            unsafe {
+                sys::ZSTD_CCtx_reset(
+                    context.as_ptr(),
+                    sys::ZSTD_ResetDirective::ZSTD_reset_session_only,
+                );
+                let written = write(context.as_ptr(), frame.as_mut_ptr().cast(), room);
+                (sys::ZSTD_isError(written) == 0).then(|| {
+                    frame.set_len(written);
+                    Bytes::copy_from_slice(frame)
+                })
+            }
+        })
     }
 }
 
@@ -95,76 +79,50 @@ impl Drop for Compressor {
 }
 
 pub fn compressed(page: &[u8]) -> Bytes {
-    match page.len() {
-        ..SMALLEST_COMPRESSED => stored(page).into(),
-        _ => COMPRESSOR.with_borrow_mut(|compressor| compressor.compress(page, false)),
+    if page.len() < SMALLEST_COMPRESSED {
+        return stored(page).into();
     }
+    // SAFETY: each pointer comes with its buffer's length.
+    let write = |context, frame, room| unsafe {
+        sys::ZSTD_compressCCtx(
+            context,
+            frame,
+            room,
+            page.as_ptr().cast(),
+            page.len(),
+            LEVEL,
+        )
+    };
+    Compressor::frame(compress_bound(page.len()), write).expect("zstd has room for any page")
 }
 
-/// The same for a page whose `repeats`, counted in bytes, are known.
-pub fn compressed_with(page: &[u8], repeats: impl Iterator<Item = Repeat>) -> Bytes {
-    COMPRESSOR.with_borrow_mut(|compressor| {
-        let mut covered = 0;
-        let usable = repeats
-            .filter(|repeat| repeat.len >= SHORTEST_REPEAT && repeat.distance >> WINDOW_BITS == 0);
-        compressor.sequences.clear();
-        compressor
-            .sequences
-            .extend(usable.map(|Repeat { at, distance, len }| {
-                assert!(
-                    covered <= at
-                        && (1..=at).contains(&distance)
-                        && (at + len) as usize <= page.len()
-                );
-                let literals = at - std::mem::replace(&mut covered, at + len);
-                ZSTD_Sequence {
-                    offset: distance,
-                    litLength: literals,
-                    matchLength: len,
-                    rep: 0,
-                }
-            }));
-
-        compressor.compress(page, true)
-    })
-}
-
-/// `None` if a block would grow, which zstd cannot mend without the page.
+/// The same for a page of `len` bytes that `sequences` make of `literals`. `None` if a block would
+/// grow, which zstd cannot mend without the page.
 pub fn compressed_sequences(
     sequences: &[ZSTD_Sequence],
     literals: &mut Vec<u8>,
     len: usize,
 ) -> Option<Bytes> {
-    literals.reserve(8);
-    COMPRESSOR.with_borrow_mut(|Compressor { context, frame, .. }| {
-        frame.clear();
-        frame.reserve(zstd::zstd_safe::compress_bound(
-            literals.len() + 12 * sequences.len(),
-        ));
-        let context = context.as_ptr();
-        // SAFETY: each pointer comes with its buffer's length, and zstd has written as many bytes as it says.
-        unsafe {
-            sys::ZSTD_CCtx_reset(context, sys::ZSTD_ResetDirective::ZSTD_reset_session_only);
-            sys::ZSTD_CCtx_setParameter(context, ZSTD_cParameter::ZSTD_c_experimentalParam11, 1);
-            let written = sys::ZSTD_compressSequencesAndLiterals(
-                context,
-                frame.as_mut_ptr().cast(),
-                frame.capacity(),
-                sequences.as_ptr(),
-                sequences.len(),
-                literals.as_ptr().cast(),
-                literals.len(),
-                literals.capacity(),
-                len,
-            );
-            sys::ZSTD_CCtx_reset(context, sys::ZSTD_ResetDirective::ZSTD_reset_session_only);
-            sys::ZSTD_CCtx_setParameter(context, ZSTD_cParameter::ZSTD_c_experimentalParam11, 0);
-            (sys::ZSTD_isError(written) == 0).then(|| {
-                frame.set_len(written);
-                Bytes::copy_from_slice(frame)
-            })
-        }
-    })
+    const BYTES_READ_PAST_LITERALS: usize = 8;
+    literals.reserve(BYTES_READ_PAST_LITERALS);
+    // SAFETY: each pointer comes with its buffer's length, against which zstd checks the sequences.
+    let write = |context, frame, room| unsafe {
+        sys::ZSTD_compressSequencesAndLiterals(
+            context,
+            frame,
+            room,
+            sequences.as_ptr(),
+            sequences.len(),
+            literals.as_ptr().cast(),
+            literals.len(),
+            literals.capacity(),
+            len,
+        )
+    };
+    Compressor::frame(
+        compress_bound(literals.len() + size_of_val(sequences)),
+        write,
+    )
 }
 
 /// A zstd frame that holds `bytes` as they are, so that its length depends on theirs alone.

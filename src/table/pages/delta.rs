@@ -1,6 +1,7 @@
 //! Parquet's DELTA_BINARY_PACKED encoding, at whole bytes so that zstd finds what repeats.
 
 use super::levels::put_varint;
+use super::sketch::Sketch;
 use crate::cpu::vectorised;
 
 const BLOCK: usize = 512;
@@ -129,4 +130,67 @@ fn put_ramps(ramps: &[Ramp], len: usize, out: &mut Vec<u8>) {
     if filled > 0 {
         put_block(out, &block[..filled]);
     }
+}
+
+/// Each value fills that many rows. Nearly every delta is zero, so only the others are looked at.
+pub fn sketch_runs(runs: impl Iterator<Item = (i64, usize)>, len: usize, sketch: &mut Sketch) {
+    let mut runs = runs.peekable();
+    let (mut bytes, mut last) = (Vec::new(), runs.peek().map_or(0, |(first, _)| *first));
+    put_header(&mut bytes, len, last);
+    sketch.literal(&bytes);
+    // The first value has no delta, so that of the row `n` is the delta `n - 1`.
+    let mut row = 0_usize;
+    let mut steps = (runs.filter_map(|(value, rows)| {
+        let step = (
+            row.wrapping_sub(1),
+            value.wrapping_sub(std::mem::replace(&mut last, value)),
+        );
+        row += rows;
+        (step.1 != 0).then_some(step)
+    }))
+    .peekable();
+    let (mut block, mut zeros) = (Vec::new(), 0);
+    for start in (0..len.saturating_sub(1)).step_by(BLOCK) {
+        block.clear();
+        while let Some((index, delta)) = steps.next_if(|(index, _)| *index < start + BLOCK) {
+            block.push((index - start, delta));
+        }
+        if block.is_empty() {
+            zeros += 1 + MINIBLOCKS;
+        } else {
+            sketch.zeros(zeros);
+            zeros = sketch_block(&block, BLOCK.min(len - 1 - start), &mut bytes, sketch);
+        }
+    }
+    sketch.zeros(zeros);
+}
+
+/// A block of `len` deltas, of which `steps` are not zero. Gives the zeros that it has yet to end with.
+fn sketch_block(
+    steps: &[(usize, i64)],
+    len: usize,
+    bytes: &mut Vec<u8>,
+    sketch: &mut Sketch,
+) -> usize {
+    const MINIBLOCK: usize = BLOCK / MINIBLOCKS;
+    if steps.iter().any(|(_, delta)| *delta < 0) {
+        let mut deltas = [0; BLOCK];
+        steps
+            .iter()
+            .for_each(|&(index, delta)| deltas[index] = delta);
+        bytes.clear();
+        put_block(bytes, &deltas[..len]);
+        sketch.literal(bytes);
+        return 0;
+    }
+    let bits = steps.iter().fold(0, |all, (_, delta)| all | delta);
+    let width = (bits.ilog2() as usize / 8 + 1).next_power_of_two();
+    sketch.literal(&[0]);
+    sketch.literal(&[8 * width as u8; MINIBLOCKS]);
+    let mut written = 0;
+    for &(index, delta) in steps {
+        sketch.zeros(width * index - written);
+        written = width * index + sketch.literal_number(delta as u64);
+    }
+    width * len.next_multiple_of(MINIBLOCK) - written
 }

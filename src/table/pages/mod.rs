@@ -25,7 +25,7 @@ use crate::schema::Table;
 pub use cell::Cell;
 use cell::{Dictionary, NULL, Values, number_by_first_use, only_present};
 pub use chunk::{Chunk, schema_of};
-use chunk::{DataPage, Extremes, Levels, is_time};
+use chunk::{DataPage, Extremes, Levels};
 pub use compress::stored;
 pub use delta::Ramp;
 pub use levels::Lists;
@@ -122,6 +122,44 @@ impl RowGroup {
         .page(Encoding::DELTA_BINARY_PACKED, |page| {
             delta::encode_ramps(ramps, self.rows, page);
         });
+        self.chunks[index] = Some(Chunk::new(column, self.rows, None, &page, &extremes));
+    }
+
+    /// A column of 64-bit integers that stand still and step up, as times do. No value comes twice,
+    /// so a dictionary would only cost.
+    pub fn put_steps(
+        &mut self,
+        name: &str,
+        values: impl Iterator<Item = Option<u64>> + Clone,
+        lengths: &[u32],
+    ) {
+        let (index, column) = self.column(name);
+        let runs = values.zip(lengths.iter().map(|&length| length as usize));
+        let (mut stretches, mut ends, mut present) = (Vec::new(), [i64::MAX, i64::MIN], 0);
+        for (value, rows) in runs.clone() {
+            match stretches.last_mut() {
+                Some((is_set, length)) if *is_set == value.is_some() => *length += rows,
+                _ => stretches.push((value.is_some(), rows)),
+            }
+            if let Some(value) = value.map(u64::cast_signed) {
+                (ends, present) = ([ends[0].min(value), ends[1].max(value)], present + rows);
+            }
+        }
+        let runs = runs.filter_map(|(value, rows)| Some((value?.cast_signed(), rows)));
+        let levels = Levels {
+            column: &column,
+            presence: &Presence::Runs(stretches),
+            lists: None,
+        };
+        let (page, extremes) = match present {
+            0 => (levels.page(Encoding::PLAIN, |_| {}), Extremes::default()),
+            _ => (
+                levels.sketched(Encoding::DELTA_BINARY_PACKED, |sketch| {
+                    delta::sketch_runs(runs, present, sketch)
+                }),
+                Extremes::of_ints(&ends),
+            ),
+        };
         self.chunks[index] = Some(Chunk::new(column, self.rows, None, &page, &extremes));
     }
 
@@ -239,8 +277,7 @@ impl RowGroup {
             }
             _ => {
                 // Integer columns that keep one entry for each item can share a page.
-                let duplicates =
-                    classes.is_none() && matches!(shape, Shape::Picked(_)) || is_time(name);
+                let duplicates = classes.is_none() && matches!(shape, Shape::Picked(_));
                 let (dictionary, mut codes) = Dictionary::new(&column, &values, duplicates);
                 if let Some(classes) = classes {
                     codes = classes.iter().map(|&class| codes[class as usize]).collect();

@@ -12,15 +12,11 @@ use parquet::schema::types::ColumnDescriptor;
 use super::bitmap::Bitmap;
 use super::cell::NULL;
 use super::chunk::{DataPage, Levels};
-use super::compress::{SHORTEST_REPEAT, compressed_with};
 use super::levels::{Lists, Presence, put_packed_header};
 use super::repeats::{self, Repeat};
 use super::sketch::Sketch;
 use crate::cpu::vectorised;
-use crate::matching::common_len;
 
-/// Repeats are copied in steps of this size, which may overshoot.
-const STEP_BYTES: usize = 32;
 /// Where only one row in this many has a value, they are written one by one.
 const FEW_ROWS: usize = 256;
 
@@ -133,158 +129,55 @@ impl Picks {
             0x101..=0x1_0000 => 2,
             _ => 4,
         };
-        static T: std::sync::LazyLock<usize> =
-            std::sync::LazyLock::new(|| std::env::var("T").map_or(0, |t| t.parse().unwrap()));
-        if entries > *T {
-            return levels.compressing(Encoding::RLE_DICTIONARY, |page| {
-                let repeats = repeats::find(page);
-                page.push(8 * width as u8);
-                put_packed_header(page, present.div_ceil(8));
-                Sketch::with(|sketch| {
-                    sketch.add(page, &repeats);
-                    vectorised(
-                        #[inline(always)]
-                        || match width {
-                            1 => self.sketch::<1>(codes, bitmap, sketch),
-                            2 => self.sketch::<2>(codes, bitmap, sketch),
-                            _ => self.sketch::<4>(codes, bitmap, sketch),
-                        },
-                    );
-                    sketch.literal(&[0; 32][..width * (present.next_multiple_of(8) - present)]);
-                })
-            });
-        }
-        levels.compressing(Encoding::RLE_DICTIONARY, |page| {
-            let mut repeats = repeats::find(page);
-            page.push(8 * width as u8);
-            put_packed_header(page, present.div_ceil(8));
-            let (start, first_value) = (page.len(), repeats.len());
-            page.resize(start + width * present.next_multiple_of(8) + STEP_BYTES, 0);
+        levels.sketched(Encoding::RLE_DICTIONARY, |sketch| {
+            let mut header = vec![8 * width as u8];
+            put_packed_header(&mut header, present.div_ceil(8));
+            sketch.literal(&header);
             vectorised(
                 #[inline(always)]
                 || match width {
-                    1 => self.fill::<1>(codes, bitmap, page, start, &mut repeats),
-                    2 => self.fill::<2>(codes, bitmap, page, start, &mut repeats),
-                    _ => self.fill::<4>(codes, bitmap, page, start, &mut repeats),
+                    1 => self.sketch::<1>(codes, bitmap, sketch),
+                    2 => self.sketch::<2>(codes, bitmap, sketch),
+                    _ => self.sketch::<4>(codes, bitmap, sketch),
                 },
             );
-            page[start + width * present..].fill(0);
-            page.truncate(page.len() - STEP_BYTES);
-            if entries < codes.iter().filter(|&&code| code != NULL).count() {
-                lengthen(page, &mut repeats, first_value);
-            }
-            (compressed_with(page, repeats.into_iter()), page.len())
+            sketch.zeros(width * (present.next_multiple_of(8) - present));
         })
     }
 
     /// Adds the codes, of `N` bytes each.
     #[inline(always)]
     fn sketch<const N: usize>(&self, codes: &[u32], bitmap: Option<&Bitmap>, sketch: &mut Sketch) {
-        let spell = |rows: Range<usize>, sketch: &mut Sketch| {
-            for &item in &self.items[rows] {
-                let code = codes[item as usize];
-                sketch.literal_code::<N>(code, code != NULL);
-            }
-        };
         let mut row = 0;
         for repeat in self.repeats() {
-            let [source, start, end] = [
-                repeat.at - repeat.distance,
-                repeat.at,
-                repeat.at + repeat.len,
-            ]
-            .map(
-                #[inline(always)]
-                |row| N * rank(bitmap, row) as usize,
-            );
-            spell(row..repeat.at as usize, sketch);
+            let start = N * rank(bitmap, repeat.at);
+            let distance = start - N * rank(bitmap, repeat.at - repeat.distance);
+            let len = N * rank(bitmap, repeat.at + repeat.len) - start;
+            self.spell::<N>(row..repeat.at as usize, codes, sketch);
             row = repeat.end();
-            if Sketch::can_repeat(start - source, end - start) {
-                sketch.repeat(start - source, end - start);
-            } else if start < end {
-                spell(repeat.at as usize..row, sketch);
+            if Sketch::can_repeat(distance, len) {
+                sketch.repeat(distance, len);
+            } else if len > 0 {
+                self.spell::<N>(repeat.at as usize..row, codes, sketch);
             }
         }
-        spell(row..self.len(), sketch);
+        self.spell::<N>(row..self.len(), codes, sketch);
     }
 
-    /// Writes the codes of `N` bytes from `start` on, and adds their repeats in the page's terms.
     #[inline(always)]
-    fn fill<const N: usize>(
-        &self,
-        codes: &[u32],
-        bitmap: Option<&Bitmap>,
-        page: &mut [u8],
-        start: usize,
-        repeats: &mut Vec<Repeat>,
-    ) {
-        let (mut row, mut at) = (0, start);
-        repeats.reserve(self.repeats().len());
-        for repeat in self.repeats().iter().chain([&Repeat {
-            at: self.len() as u32,
-            distance: 0,
-            len: 0,
-        }]) {
-            for &item in &self.items[row..repeat.at as usize] {
-                let code = codes[item as usize];
-                page[at..at + N].copy_from_slice(&code.to_le_bytes()[..N]);
-                at += N * usize::from(code != NULL);
-            }
-            row = repeat.end();
-            let source = start + N * rank(bitmap, repeat.at - repeat.distance) as usize;
-            let end = start + N * rank(bitmap, row as u32) as usize;
-            if at < end {
-                repeats.push(Repeat {
-                    at: at as u32,
-                    distance: (at - source) as u32,
-                    len: (end - at) as u32,
-                });
-                copy_forwards(page, source, at, end);
-                at = end;
-            }
+    fn spell<const N: usize>(&self, rows: Range<usize>, codes: &[u32], sketch: &mut Sketch) {
+        for &item in &self.items[rows] {
+            let code = codes[item as usize];
+            sketch.literal_code::<N>(code, code != NULL);
         }
     }
 }
 
 /// The values before a row.
 #[inline(always)]
-fn rank(bitmap: Option<&Bitmap>, row: u32) -> u32 {
+fn rank(bitmap: Option<&Bitmap>, row: u32) -> usize {
     match bitmap {
-        Some(bitmap) => bitmap.rank(row),
-        None => row,
+        Some(bitmap) => bitmap.rank(row) as usize,
+        None => row as usize,
     }
-}
-
-/// Fills `at..end` with what lies from `source` on, which may reach into it.
-#[inline(always)]
-fn copy_forwards(page: &mut [u8], mut source: usize, mut at: usize, end: usize) {
-    while at < end {
-        page.copy_within(source..source + STEP_BYTES, at);
-        // A period shorter than a step doubles each time that it is copied.
-        let period = at - source;
-        source += if period >= STEP_BYTES { STEP_BYTES } else { 0 };
-        at += period.min(STEP_BYTES);
-    }
-}
-
-/// Where many items share a code, a repeat goes on past the one that the items have.
-fn lengthen(page: &[u8], repeats: &mut Vec<Repeat>, first: usize) {
-    let (mut kept, mut covered) = (first, 0);
-    for index in first..repeats.len() {
-        let repeat = repeats[index];
-        if repeat.end() <= covered {
-            continue;
-        }
-        let (at, known) = (covered.max(repeat.at as usize), repeat.end());
-        let end = known + common_len(page, known - repeat.distance as usize, known);
-        if end - at >= SHORTEST_REPEAT as usize {
-            repeats[kept] = Repeat {
-                at: at as u32,
-                len: (end - at) as u32,
-                ..repeat
-            };
-            (kept, covered) = (kept + 1, end);
-        }
-    }
-    repeats.truncate(kept);
 }

@@ -11,8 +11,7 @@ use crate::matching::{common_len, slot};
 
 const TABLE_BITS: u32 = 13;
 /// The bytes hashed to find a match: a longer key finds a better one, a shorter key more.
-const SHORT_KEY: usize = 16;
-const LONG_KEYS: [usize; 2] = [64, 256];
+const KEYS: [usize; 3] = [16, 64, 192];
 
 /// `len` items from `at` on equal those `distance` before them.
 #[derive(Clone, Copy, Debug)]
@@ -31,47 +30,54 @@ impl Repeat {
 /// In order, and none overlapping the next.
 pub fn find<T: Pod + Eq>(items: &[T]) -> Vec<Repeat> {
     let (bytes, size): (&[u8], _) = (bytemuck::cast_slice(items), size_of::<T>());
-    let Some(last) = bytes
-        .len()
-        .checked_sub(LONG_KEYS[1])
-        .map(|bytes| bytes / size)
-    else {
+    let Some(last) = bytes.len().checked_sub(KEYS[2]).map(|bytes| bytes / size) else {
         return Vec::new();
     };
-    let mut tables = vec![0_u32; 3 << TABLE_BITS];
-    let key = |at: usize| &bytes[at * size..][..LONG_KEYS[1]];
-    let mut swap = |table: usize, len: usize, at: usize| {
-        let seen = &mut tables[table << TABLE_BITS | slot(&key(at)[..len], 0, TABLE_BITS)];
-        std::mem::replace(seen, at as u32) as usize
+    let mut finder = Finder {
+        bytes,
+        size,
+        tables: vec![0; 3 << TABLE_BITS],
     };
     let (mut repeats, mut at, mut matched) = (Vec::new(), 1, 0);
     while at <= last {
-        let agrees = |earlier: usize, end: usize| {
-            key(earlier)[end - SHORT_KEY..end] == key(at)[end - SHORT_KEY..end]
-        };
-        let mut earlier = swap(0, SHORT_KEY, at);
-        if !agrees(earlier, SHORT_KEY) {
+        let (near, agrees) = finder.swap::<0>(at);
+        if !agrees {
             // Where nothing has repeated for a while, little will.
             at += 1 + (at - matched) / 64;
             continue;
         }
-        let mut try_key = |table: usize, len: usize| {
-            let far = swap(table, len, at);
-            let better = agrees(far, SHORT_KEY) & agrees(far, len);
-            earlier = std::hint::select_unpredictable(better, far, earlier);
-        };
-        try_key(1, LONG_KEYS[0]);
-        try_key(2, LONG_KEYS[1]);
+        let better = |best, (far, agrees)| std::hint::select_unpredictable(agrees, far, best);
+        let earlier = better(better(near, finder.swap::<1>(at)), finder.swap::<2>(at));
         matched = at + common_len(items, earlier, at);
         push_reaching_back(items, &mut repeats, at..matched, at - earlier);
         for inside in [at + 1, matched - 1] {
             if inside <= last {
-                swap(0, SHORT_KEY, inside);
+                finder.swap::<0>(inside);
             }
         }
         at = matched;
     }
     repeats
+}
+
+struct Finder<'a> {
+    bytes: &'a [u8],
+    /// Of an item.
+    size: usize,
+    /// For each of `KEYS`: where each hash was last seen.
+    tables: Vec<u32>,
+}
+
+impl Finder<'_> {
+    /// Notes the key at `at`. Gives the item that had its hash, and whether both keys end alike.
+    #[inline(always)]
+    fn swap<const KEY: usize>(&mut self, at: usize) -> (usize, bool) {
+        let key = |at: usize| &self.bytes[at * self.size..][..KEYS[KEY]];
+        let seen = &mut self.tables[KEY << TABLE_BITS | slot(key(at), 0, TABLE_BITS)];
+        let earlier = std::mem::replace(seen, at as u32) as usize;
+        let agree = |start: usize| key(earlier)[start..][..KEYS[0]] == key(at)[start..][..KEYS[0]];
+        (earlier, agree(0) & agree(KEYS[KEY] - KEYS[0]))
+    }
 }
 
 /// Adds a repeat with the items before it that repeat too. Where that is all of an earlier

@@ -26,7 +26,7 @@ pub struct Sketch {
 
 impl Sketch {
     /// Compresses the page that `draw` describes, and gives its length too.
-    pub fn with(draw: impl FnOnce(&mut Self)) -> (Bytes, usize) {
+    pub fn compress(draw: impl FnOnce(&mut Self)) -> (Bytes, usize) {
         thread_local! {
             static SKETCH: RefCell<Sketch> = RefCell::default();
         }
@@ -59,6 +59,25 @@ impl Sketch {
 
     pub fn literal(&mut self, bytes: &[u8]) {
         self.literals.extend_from_slice(bytes);
+    }
+
+    #[inline]
+    pub fn zeros(&mut self, count: usize) {
+        if count > SHORTEST_REPEAT as usize {
+            self.literals.push(0);
+            self.repeat(1, count - 1);
+        } else {
+            self.literals.resize(self.literals.len() + count, 0);
+        }
+    }
+
+    /// Adds a number's bytes up to the last that is not zero, lowest first, and says how many.
+    #[inline(always)]
+    pub fn literal_number(&mut self, number: u64) -> usize {
+        let (start, len) = (self.literals.len(), 8 - number.leading_zeros() as usize / 8);
+        self.literals.extend_from_slice(&number.to_le_bytes());
+        self.literals.truncate(start + len);
+        len
     }
 
     /// Adds `N` bytes of `code` if it is `wanted`, with no branch on that.

@@ -180,6 +180,25 @@ fn put_seq(group: &mut RowGroup, rows: usize, random: &mut Random) -> ArrayRef {
     Arc::new(Int64Array::from(values))
 }
 
+fn put_time(group: &mut RowGroup, rows: usize, random: &mut Random) -> ArrayRef {
+    let (longest, nulls_in_100) = (random.pick(&[2, 60, 3000]), random.pick(&[0, 10, 100]));
+    let (mut times, mut lengths, mut values, mut time) =
+        (Vec::new(), Vec::new(), Vec::new(), 0_u64);
+    while values.len() < rows {
+        let reach = random.pick(&[2, 200, 200, 1 << 16, 1 << 40, u64::MAX]);
+        time = time.wrapping_add(random.bits() % reach);
+        let (time, len) = (
+            Some(time).filter(|_| !random.percent(nulls_in_100)),
+            (1 + random.below(longest)).min(rows - values.len()),
+        );
+        values.resize(values.len() + len, time.map(u64::cast_signed));
+        times.push(time);
+        lengths.push(len as u32);
+    }
+    group.put_steps("time", times.into_iter(), &lengths);
+    Arc::new(Int64Array::from(values))
+}
+
 /// The rows, and each column's least value, greatest value and count of NULLs.
 fn read(file: File, rows: usize) -> (Vec<ArrayRef>, Vec<String>) {
     let builder = ParquetRecordBatchReaderBuilder::try_new(file).unwrap();
@@ -221,6 +240,7 @@ fn check(table: Table, rows: usize, seed: u64) {
     let column = |field: &Arc<Field>| match field.data_type() {
         DataType::List(element) => put_list(&mut group, field, element, rows, random),
         _ if field.name() == "seq" => put_seq(&mut group, rows, random),
+        _ if field.name() == "time" => put_time(&mut group, rows, random),
         _ => put_leaf(
             &mut group,
             field.name(),

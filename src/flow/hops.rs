@@ -1,0 +1,129 @@
+//! One decoder's memory of hops, which makes several packets one look-up.
+
+use super::code::LegId;
+use crate::coresight::{Hop, KnownHops};
+
+const SLOT_BITS: u32 = 13;
+/// As many as leave a hop in one cache line.
+const MOST_LEGS: usize = 6;
+
+/// Where a walker stands.
+#[derive(Clone, Copy)]
+pub struct Start {
+    pub node: u32,
+    /// As in `Departure`.
+    pub view: u64,
+}
+
+#[derive(Clone, Copy, Default)]
+#[repr(C, align(64))]
+struct Slot {
+    legs: [LegId; MOST_LEGS],
+    packets: u64,
+    base: u64,
+    /// A view has no use for its highest byte, which holds the number of legs.
+    view_and_len: u64,
+    note: u64,
+    node: u32,
+    next: u32,
+}
+
+const LEN_SHIFT: u32 = 56;
+
+/// The default value has no room, and only holds a place.
+#[derive(Default)]
+pub struct Hops(Vec<Slot>);
+
+/// The node is left out, so that a look-up need not wait for the one before.
+#[inline(always)]
+fn index(hop: &Hop) -> usize {
+    let key = (hop.packets ^ hop.hint.rotate_left(29)).swap_bytes();
+    (key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - SLOT_BITS)) as usize
+}
+
+impl Hops {
+    pub fn new() -> Self {
+        Self(vec![Slot::default(); 1 << SLOT_BITS])
+    }
+
+    #[inline(always)]
+    pub fn remember(&mut self, hop: &Hop, start: Start, legs: &[LegId], next: u32, note: u64) {
+        if legs.len() <= MOST_LEGS {
+            self.0[index(hop)] = Slot {
+                legs: std::array::from_fn(|index| legs.get(index).copied().unwrap_or_default()),
+                packets: hop.packets,
+                base: hop.base,
+                view_and_len: start.view | (legs.len() as u64) << LEN_SHIFT,
+                note,
+                node: start.node,
+                next,
+            };
+        }
+    }
+
+    /// Until it is dropped, the hopper moves `cursor` and adds to `legs`.
+    #[inline(always)]
+    pub fn hopper<'a>(
+        &'a self,
+        view: u64,
+        cursor: &'a mut u32,
+        legs: &'a mut Vec<LegId>,
+    ) -> Hopper<'a> {
+        legs.reserve(MOST_LEGS);
+        Hopper {
+            slots: self.0[..].try_into().expect("a walker holds the cache"),
+            here: Start {
+                node: *cursor,
+                view,
+            },
+            len: legs.len(),
+            last_len: legs.capacity() - MOST_LEGS,
+            start: legs.as_mut_ptr(),
+            cursor,
+            legs,
+        }
+    }
+}
+
+/// Holds copies of what changes with each hop, so that they can stay in registers.
+pub struct Hopper<'a> {
+    slots: &'a [Slot; 1 << SLOT_BITS],
+    here: Start,
+    start: *mut LegId,
+    len: usize,
+    /// The greatest `len` that leaves room for a slot's legs.
+    last_len: usize,
+    cursor: &'a mut u32,
+    legs: &'a mut Vec<LegId>,
+}
+
+impl KnownHops for Hopper<'_> {
+    #[inline(always)]
+    fn take(&mut self, hop: &Hop) -> Option<u64> {
+        let slot = &self.slots[index(hop)];
+        let view = slot.view_and_len & ((1 << LEN_SHIFT) - 1);
+        let is_known = (slot.packets, slot.base, view, slot.node)
+            == (hop.packets, hop.base, self.here.view, self.here.node);
+        (is_known && self.len <= self.last_len).then(|| {
+            // SAFETY: there is room for all the slot's legs. A copy of fixed size needs no branch.
+            unsafe {
+                self.start
+                    .add(self.len)
+                    .cast::<[LegId; MOST_LEGS]>()
+                    .write(slot.legs)
+            };
+            self.len += (slot.view_and_len >> LEN_SHIFT) as usize;
+            self.here.node = slot.next;
+            slot.note
+        })
+    }
+}
+
+impl Drop for Hopper<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        *self.cursor = self.here.node;
+        // SAFETY: `take` has written every leg that it counted.
+        unsafe { self.legs.set_len(self.len) };
+    }
+}
