@@ -34,6 +34,7 @@ mod gap;
 mod info;
 mod input;
 mod isa;
+mod lookup;
 mod matching;
 mod perfdata;
 mod pipeline;

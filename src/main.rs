@@ -12,6 +12,7 @@ fn main() -> std::process::ExitCode {
 fn spare_page_faults() {
     const HUGE_PAGE: usize = 2 << 20;
     const BLOCK: usize = 30 << 20;
+    const BLOCKS: usize = 4;
     // With more threads than this, sharing one heap would cost more than it saves.
     let few_cores = std::thread::available_parallelism().is_ok_and(|cores| cores.get() <= 4);
     // SAFETY: no other thread exists yet, and the advice is about memory that is held meanwhile.
@@ -20,10 +21,10 @@ fn spare_page_faults() {
         libc::mallopt(libc::M_TRIM_THRESHOLD, 128 << 20);
         if few_cores {
             libc::mallopt(libc::M_ARENA_MAX, 1);
-            // Taking and returning two blocks leaves the heap that much untouched room.
-            let blocks = [libc::malloc(BLOCK), libc::malloc(BLOCK)];
+            // Taking and returning some blocks leaves the heap that much untouched room.
+            let blocks = [(); BLOCKS].map(|()| std::hint::black_box(libc::malloc(BLOCK)));
             let start = blocks[0].map_addr(|address| address.next_multiple_of(HUGE_PAGE));
-            libc::madvise(start, 2 * BLOCK - 2 * HUGE_PAGE, libc::MADV_HUGEPAGE);
+            libc::madvise(start, BLOCKS * BLOCK - HUGE_PAGE, libc::MADV_HUGEPAGE);
             blocks.into_iter().for_each(|block| libc::free(block));
         }
     }

@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 use super::code::{LegId, Met, Module, Rules, Spot, Walk};
 use super::hops::Hops;
 use crate::isa::Isa;
+use crate::lookup::Lookup;
 use crate::matching::slot;
 
 /// Node numbers below this are the walker's states that have no place in the code.
@@ -57,7 +58,8 @@ pub struct Cache {
     /// At `2 * node + taken`.
     pub links: Vec<Link>,
     walks: Vec<Walk>,
-    starts: FxHashMap<(Spot, Isa, Rules), u32>,
+    /// The nodes at which no instruction has run yet.
+    starts: Lookup,
     /// By index in `links`: the target's offset from the module's start.
     pub far_targets: FxHashMap<usize, (u64, Isa)>,
     targets: Vec<TargetSet>,
@@ -103,7 +105,12 @@ impl Cache {
     /// The node of the legs that start at `spot`.
     pub fn start(&mut self, spot: Spot, isa: Isa, rules: Rules) -> u32 {
         let new = self.walks.len() as u32 + FIRST_NODE;
-        let node = *self.starts.entry((spot, isa, rules)).or_insert(new);
+        let is_it = |node: u32| {
+            let walk = &self.walks[(node - FIRST_NODE) as usize];
+            (walk.module, walk.start, walk.isa, walk.rules)
+                == (spot.module, spot.offset, isa, rules)
+        };
+        let node = self.starts.find_or_add(Lookup::hash(&spot), is_it, || new);
         if node == new {
             self.add(Walk::new(spot, isa, rules));
         }

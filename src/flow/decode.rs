@@ -181,10 +181,11 @@ impl<'a, O: Output> Decoding<'a, O> {
                     if matches!(fragment.framing, Framing::Raw { .. })
                         || self.sources.is_empty() && !recording.thread_streams.is_empty()
                     {
-                        // Growing would copy. Pages that stay untouched cost nothing.
+                        // Growing would copy, and `hand_on` gives back what is left over.
+                        let most = (MOST_WEIGHT + MOST_WEIGHT / 8).saturating_sub(track.legs.len());
                         track
                             .legs
-                            .reserve(fragment.bytes().min(MOST_WEIGHT as u64) as usize);
+                            .reserve(fragment.bytes().min(most as u64) as usize);
                     }
                     let situation = Situation::new(self.scene, fragment, unit, id);
                     let mut walker = Walker::new(situation, index as u32, track, O::RANGES);
@@ -362,6 +363,10 @@ impl<'a, O: Output> Decoding<'a, O> {
             if let Source::Unit { walker, .. } = source {
                 tracks.push(walker.cut(lane.position()));
             }
+        }
+        for track in &mut tracks {
+            track.legs.shrink_to_fit();
+            track.stamps.shrink_to(track.stamps.len() + 1);
         }
         self.output
             .tracks(tracks, std::mem::take(&mut self.bytes_read))

@@ -1,5 +1,7 @@
 //! Joins the stages that turn one recording into its Parquet files.
 
+use std::ops::ControlFlow;
+
 use crossbeam_channel::{Receiver, bounded};
 
 use super::encoders::Encoders;
@@ -56,18 +58,18 @@ impl Engine {
         let ids = ids.as_ref();
         self.with_recording(recording, |shared, memory| {
             std::thread::scope(|scope| {
-                let (to_writer, tasks) = bounded::<Receiver<Result<Encoded>>>(self.jobs + 4);
+                let (to_writer, tasks) = bounded::<Receiver<Encoded>>(self.jobs + 4);
                 let writer = scope.spawn(move || {
                     self.timings.measure(Stage::Write, || {
                         let mut files = Files::new(destination)?;
                         tasks
                             .into_iter()
                             .flatten()
-                            .try_for_each(|group| files.append(group?))
+                            .try_for_each(|group| files.append(group))
                             .map(|()| files)
                     })
                 });
-                let pool = Pool::new(scope, &self.permits, self.jobs);
+                let pool = Pool::new(scope, &self.permits, self.jobs).without_queue();
                 let encoders = Encoders {
                     engine: self,
                     source: Source { id, shared },
@@ -83,8 +85,14 @@ impl Engine {
                     let totals = sequencer.totals();
                     // Only the writer's failure breaks anything off, and that is reported below.
                     let ledger = std::mem::take(&mut sequencer.ledger);
-                    _ = flushed
-                        .then(|| encoders.summarise(ledger, ids, || sequencer.flush_branches()));
+                    if flushed {
+                        let pool = Pool::new(scope, &self.permits, self.jobs);
+                        if let ControlFlow::Break(Some(error)) =
+                            encoders.summarise(&pool, ledger, ids, || sequencer.flush_branches())
+                        {
+                            return Err(error);
+                        }
+                    }
                     Ok(totals)
                 });
                 drop(encoders);

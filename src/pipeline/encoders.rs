@@ -3,20 +3,19 @@
 use super::engine::Engine;
 use super::pool::{Outlet, Pool};
 use super::timings::Stage;
-use crate::error::Result;
 use crate::table::{Encoded, Source};
 use crossbeam_channel::{Receiver, Sender};
 use std::ops::ControlFlow;
 
 pub(super) const GROUP_ROWS: usize = 1 << 16;
 
-pub(super) type Groups<'a> = Outlet<'a, Result<Encoded>>;
+pub(super) type Groups<'a> = Outlet<'a, Encoded>;
 
 pub(super) struct Encoders<'scope, 'env> {
     pub engine: &'scope Engine,
     pub source: Source<'scope>,
     pub pool: Pool<'scope, 'env>,
-    pub to_writer: Sender<Receiver<Result<Encoded>>>,
+    pub to_writer: Sender<Receiver<Encoded>>,
 }
 
 impl<'scope> Encoders<'scope, '_> {
@@ -24,14 +23,11 @@ impl<'scope> Encoders<'scope, '_> {
     pub fn start(
         &self,
         stage: Stage,
-        task: impl FnOnce(Source<'scope>, &Groups<'_>) -> Result<()> + Send + 'scope,
+        task: impl FnOnce(Source<'scope>, &Groups<'_>) + Send + 'scope,
     ) -> ControlFlow<()> {
         let (timings, source) = (&self.engine.timings, self.source);
-        let groups = self.pool.start(move |groups| {
-            if let Err(error) = timings.measure(stage, || task(source, groups)) {
-                _ = groups.send(Err(error));
-            }
-        });
+        let groups =
+            (self.pool).start(move |groups| timings.measure(stage, || task(source, groups)));
         self.to_writer
             .send(groups)
             .map_or(ControlFlow::Break(()), ControlFlow::Continue)
@@ -47,7 +43,6 @@ impl<'scope> Encoders<'scope, '_> {
         }
         self.start(Stage::Encode, move |source, groups| {
             _ = send_rows(source, &rows, table, groups);
-            Ok(())
         })
     }
 }
@@ -59,5 +54,5 @@ pub(super) fn send_rows<T>(
     groups: &Groups<'_>,
 ) -> ControlFlow<()> {
     rows.chunks(GROUP_ROWS)
-        .try_for_each(|rows| groups.send(Ok(table(source, rows))))
+        .try_for_each(|rows| groups.send(table(source, rows)))
 }

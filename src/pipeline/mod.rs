@@ -10,6 +10,7 @@
 
 mod convert;
 mod decode;
+mod describe;
 mod encoders;
 mod engine;
 mod fingerprint;

@@ -93,6 +93,17 @@ impl<'scope, 'env> Pool<'scope, 'env> {
         }
     }
 
+    /// Makes `start` wait for a free thread, so that no task's input waits in memory. Its caller
+    /// must hold no permit.
+    pub fn without_queue(self) -> Self {
+        let (tasks, queue) = bounded(0);
+        Self {
+            tasks,
+            queue,
+            ..self
+        }
+    }
+
     pub fn start<T: Send + 'scope>(
         &self,
         task: impl FnOnce(&Outlet<'scope, T>) + Send + 'scope,

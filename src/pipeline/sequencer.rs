@@ -100,7 +100,7 @@ impl<'a, 'scope, 'env> Sequencer<'a, 'scope, 'env> {
 
     fn sample(&mut self, piece: &Arc<Piece>, index: SampleIndex) -> ControlFlow<()> {
         /// Finding this few samples takes less time than handing the work to another thread.
-        const FEW_SAMPLES: u64 = 512;
+        const FEW_SAMPLES: u64 = 16;
         let Encoders {
             engine,
             source,

@@ -1,20 +1,21 @@
 //! The tasks that make the summary tables, once all trace is decoded.
 
+use std::collections::VecDeque;
 use std::ops::{ControlFlow, Range};
 use std::sync::{Arc, Mutex};
 
-use crossbeam_channel::bounded;
+use crossbeam_channel::Receiver;
 
-use super::encoders::{Encoders, GROUP_ROWS, Groups, send_rows};
+use super::encoders::{Encoders, GROUP_ROWS, send_rows};
 use super::engine::Spares;
+use super::pool::{Outlet, Pool};
 use super::timings::Stage;
-use crate::error::Result;
-use crate::flow::{BinaryId, Place};
+use crate::error::{Error, Result};
 use crate::synth::{
-    BinaryCoverage, Coverage, Ledger, Profile, Profiler, StackIds, StintRecord, Stitcher,
-    order_stints,
+    Call, Context, Coverage, Ledger, Profile, Profiler, Shared, Slice, StackIds, StintRecord,
+    Stitcher, order_stints,
 };
-use crate::table::{self, LineRow, Source, SymbolRow};
+use crate::table;
 
 /// Small processes share a task, and row groups, until their summaries take this much.
 const TASK_BYTES: u64 = 128 << 10;
@@ -48,59 +49,98 @@ fn same_thread(a: &StintRecord, b: &StintRecord) -> bool {
     (a.pid, a.tid) == (b.pid, b.tid)
 }
 
-impl<'scope> Encoders<'scope, '_> {
+/// What a process or a thread comes to. Working it out takes one core; encoding it need not.
+enum Summary {
+    Profile(Profile),
+    Calls(Vec<Call>),
+    Contexts(Vec<Context>),
+}
+
+type Summaries<'a> = Outlet<'a, Result<Summary>>;
+
+/// Breaks with no error if the writer has failed.
+type Flow = ControlFlow<Option<Error>>;
+
+impl<'scope, 'env> Encoders<'scope, 'env> {
     /// `last_rows` starts its tasks after the longest ones, so that all end together.
     pub(super) fn summarise(
         &self,
+        pool: &Pool<'scope, 'env>,
         mut ledger: Ledger,
         ids: Option<&'scope StackIds>,
         last_rows: impl FnOnce() -> ControlFlow<()>,
-    ) -> ControlFlow<()> {
-        let layouts = &self.source.shared.scene.layouts;
+    ) -> Flow {
+        let (shared, timings) = (self.source.shared, &self.engine.timings);
         let mut stints = std::mem::take(&mut ledger.stints);
-        let slices = order_stints(&mut stints, layouts.recording);
+        let slices = order_stints(&mut stints, shared.scene.layouts.recording);
         let (stints, coverage) = (Arc::new(stints), Arc::new(Mutex::new(Coverage::default())));
-
         let profilers = Arc::new(Spares::default());
-        // Each of these tasks holds a sender until its blocks are in the coverage.
-        let (counting, counted) = bounded::<()>(0);
-        for range in tasks(&stints, same_process, |stint| &stint.counts) {
-            let (stints, coverage, counting) = (stints.clone(), coverage.clone(), counting.clone());
-            let (timings, profilers) = (&self.engine.timings, profilers.clone());
-            self.start(Stage::Profile, move |source, groups| {
-                let mut profile = Profile::default();
-                profilers.lend(Profiler::default, |profiler| {
-                    stints[range].chunk_by(same_process).try_for_each(|stints| {
-                        profiler.add_process(stints, source.shared, &mut profile)
+
+        let profile = |range: Range<usize>| {
+            let (stints, coverage, profilers) =
+                (stints.clone(), coverage.clone(), profilers.clone());
+            pool.start(move |summaries| {
+                let profile = || {
+                    profilers.lend(Profiler::default, |profiler| {
+                        profile(profiler, &stints[range], shared, &coverage)
                     })
-                })?;
-                drop(profilers);
-                coverage
-                    .lock()
-                    .expect("no thread panics with the lock")
-                    .add(&profile.blocks);
-                drop(counting);
-                timings.measure(Stage::Encode, || {
-                    _ = send_rows(source, &profile.blocks, table::blocks, groups);
-                    _ = send_rows(source, &profile.edges, table::edges, groups);
-                });
-                Ok(())
-            })?;
-        }
-        drop(profilers);
-        last_rows()?;
-        for range in tasks(&stints, same_thread, |stint| &stint.stack_summary) {
+                };
+                _ = summaries.send(
+                    timings
+                        .measure(Stage::Profile, profile)
+                        .map(Summary::Profile),
+                );
+            })
+        };
+        let stitch = |range: Range<usize>| {
             let stints = stints.clone();
-            self.start(Stage::Stitch, move |source, groups| {
-                stitch(source, &stints[range], ids, groups)
-            })?;
+            pool.start(move |summaries| {
+                let stitched = timings.measure(Stage::Stitch, || {
+                    stitch(&stints[range], shared, ids, summaries)
+                });
+                _ = summaries.send(stitched.map(Summary::Contexts));
+            })
+        };
+        let profiles = tasks(&stints, same_process, |stint| &stint.counts)
+            .into_iter()
+            .map(profile);
+        let stacks = tasks(&stints, same_thread, |stint| &stint.stack_summary)
+            .into_iter()
+            .map(stitch);
+        let mut tasks = profiles.chain(stacks);
+        let mut started: VecDeque<_> = tasks.by_ref().take(self.engine.jobs + 1).collect();
+        last_rows().map_break(|()| None)?;
+        self.timeline(ledger, slices).map_break(|()| None)?;
+        let binaries = shared.scene.layouts.relevant_binaries();
+        while let Some(summaries) = started.pop_front() {
+            self.encode_summaries(summaries)?;
+            started.extend(tasks.next());
         }
-        let binaries = layouts.relevant_binaries();
-        let mapped = layouts
-            .recording
-            .spaces
-            .iter()
-            .filter(|space| space.index != layouts.recording.guest_kernel().index);
+        let coverage =
+            std::mem::take(&mut *coverage.lock().expect("no thread panics with the lock"));
+        self.describe(binaries, &Arc::new(coverage))
+            .map_break(|()| None)
+    }
+
+    fn encode_summaries(&self, summaries: Receiver<Result<Summary>>) -> Flow {
+        summaries.into_iter().try_for_each(|summary| {
+            let started = match summary {
+                Ok(Summary::Profile(Profile { blocks, edges })) => {
+                    self.encode(edges, table::edges).map_break(|()| None)?;
+                    self.encode(blocks, table::blocks)
+                }
+                Ok(Summary::Calls(calls)) => self.encode(calls, table::calls),
+                Ok(Summary::Contexts(contexts)) => self.encode(contexts, table::stacks),
+                Err(error) => return ControlFlow::Break(Some(error)),
+            };
+            started.map_break(|()| None)
+        })
+    }
+
+    fn timeline(&self, mut ledger: Ledger, slices: Vec<Slice>) -> ControlFlow<()> {
+        let recording = self.source.shared.scene.layouts.recording;
+        let mapped =
+            (recording.spaces.iter()).filter(|space| space.index != recording.guest_kernel().index);
         let mappings =
             mapped.flat_map(|space| space.mappings.iter().map(move |mapping| (space, mapping)));
         let threads: Vec<_> = std::mem::take(&mut ledger.threads).into_values().collect();
@@ -119,121 +159,49 @@ impl<'scope> Encoders<'scope, '_> {
             _ = send_rows(source, &slices, table::slices, groups);
             _ = send_rows(source, &threads, table::threads, groups);
             _ = send_rows(source, &streams, table::streams, groups);
-            _ = groups.send(Ok(table::recording(source, &options, &ledger)));
-            Ok(())
-        })?;
-
-        drop(counting);
-        _ = counted.recv();
-        let coverage = Arc::new(std::mem::take(
-            &mut *coverage.lock().expect("no thread panics with the lock"),
-        ));
-        self.describe(binaries, &coverage)
-    }
-
-    fn describe(&self, binaries: Vec<BinaryId>, coverage: &Arc<Coverage>) -> ControlFlow<()> {
-        let code = self.source.shared.code();
-        let ran: Vec<_> = binaries
-            .iter()
-            .copied()
-            .filter(|id| coverage.binaries.contains_key(id))
-            .collect();
-        let mut functions = 0;
-        let fit_together = |_: &BinaryId, next: &BinaryId| {
-            functions += code.binary(*next).functions().len();
-            functions < GROUP_ROWS || std::mem::take(&mut functions) == 0
-        };
-        for ids in ran.chunk_by(fit_together) {
-            let (ids, coverage) = (ids.to_vec(), coverage.clone());
-            self.start(Stage::Describe, move |source, groups| {
-                let symbols = ids.iter().flat_map(|&binary| {
-                    let totals = coverage.binaries[&binary]
-                        .by_function(code.binary(binary).functions().len(), code);
-                    (0..)
-                        .zip(totals)
-                        .map(move |(function, instructions)| SymbolRow {
-                            binary,
-                            function,
-                            instructions,
-                        })
-                });
-                _ = send_rows(source, &symbols.collect::<Vec<_>>(), table::symbols, groups);
-                let mut rows = Vec::new();
-                ids.iter().for_each(|id| {
-                    add_lines(source, *id, &coverage.binaries[id], &mut rows, groups)
-                });
-                _ = send_rows(source, &rows, table::lines, groups);
-                Ok(())
-            })?;
-        }
-        let instructions = |id| {
-            coverage
-                .binaries
-                .get(&id)
-                .map_or(0, |binary| binary.instructions)
-        };
-        self.encode(
-            binaries
-                .into_iter()
-                .map(|id| (id, instructions(id)))
-                .collect(),
-            table::binaries,
-        )
+            _ = groups.send(table::recording(source, &options, &ledger));
+        })
     }
 }
 
-fn stitch(
-    source: Source<'_>,
+fn profile(
+    profiler: &mut Profiler,
     stints: &[StintRecord],
+    shared: &Shared<'_>,
+    coverage: &Mutex<Coverage>,
+) -> Result<Profile> {
+    let mut profile = Profile::default();
+    for process in stints.chunk_by(same_process) {
+        profiler.add_process(process, shared, &mut profile)?;
+    }
+    coverage
+        .lock()
+        .expect("no thread panics with the lock")
+        .add(&profile.blocks);
+    Ok(profile)
+}
+
+fn stitch(
+    stints: &[StintRecord],
+    shared: &Shared<'_>,
     ids: Option<&StackIds>,
-    groups: &Groups<'_>,
-) -> Result<()> {
-    let (mut stitcher, mut contexts) = (Stitcher::new(source.shared, ids), Vec::new());
+    summaries: &Summaries<'_>,
+) -> Result<Vec<Context>> {
+    let (mut stitcher, mut contexts) = (Stitcher::new(shared, ids), Vec::new());
     for thread in stints.chunk_by(same_thread) {
         for stint in thread {
             stitcher.stint(stint)?;
             let calls = &mut stitcher.finished_calls;
             if calls.len() >= GROUP_ROWS
-                && send_rows(source, &std::mem::take(calls), table::calls, groups).is_break()
+                && summaries
+                    .send(Ok(Summary::Calls(std::mem::take(calls))))
+                    .is_break()
             {
-                return Ok(());
+                return Ok(contexts);
             }
         }
         stitcher.finish_thread(&mut contexts);
     }
-    _ = send_rows(source, &stitcher.finished_calls, table::calls, groups);
-    _ = send_rows(source, &contexts, table::stacks, groups);
-    Ok(())
-}
-
-fn add_lines(
-    source: Source<'_>,
-    id: BinaryId,
-    coverage: &BinaryCoverage,
-    rows: &mut Vec<LineRow>,
-    groups: &Groups<'_>,
-) {
-    let code = source.shared.code();
-    let binary = code.binary(id);
-    let counts = std::cell::LazyCell::new(|| coverage.by_instruction(code));
-    binary.lines(&mut |range| {
-        let Range { start, end } = range.addresses;
-        let from_start = counts[counts.partition_point(|(address, _)| *address < start)..].iter();
-        let within = from_start
-            .take_while(|(address, _)| *address < end)
-            .map(|(_, count)| *count);
-        rows.push(LineRow {
-            place: Place {
-                binary: Some(id),
-                address: Some(start),
-                function: binary.function_at(start),
-            },
-            range: range.clone(),
-            executions: within.clone().max().unwrap_or(0),
-            instructions: within.sum(),
-        });
-        if rows.len() == GROUP_ROWS {
-            _ = send_rows(source, &std::mem::take(rows), table::lines, groups);
-        }
-    });
+    _ = summaries.send(Ok(Summary::Calls(stitcher.finished_calls)));
+    Ok(contexts)
 }

@@ -92,10 +92,7 @@ impl Analyst {
         Ok(Analysis {
             piece,
             stints,
-            index: self
-                .0
-                .index
-                .finish(self.0.instructions, shared.settings.period().is_some()),
+            index: self.0.finish_piece(shared.settings.period().is_some()),
             nodes: self.0.stack.node_count(),
         })
     }

@@ -1,9 +1,7 @@
 //! The blocks of legs. Legs overlap, and processes share them, so each block is read only once.
 
-use rustc_hash::FxHashMap;
-
 use crate::flow::{Block, Code, Leg, Place, Rules, Spot};
-use crate::isa::Isa;
+use crate::lookup::Lookup;
 
 const UNLINKED: u32 = u32::MAX;
 
@@ -16,6 +14,9 @@ pub struct Known {
     pub not_taken: u64,
     /// The whole block after it.
     next: u32,
+    rules: Rules,
+    /// It ends before its waypoint.
+    is_cut: bool,
 }
 
 #[derive(Default)]
@@ -23,8 +24,7 @@ pub struct Blocks {
     pub known: Vec<Known>,
     /// Those that have executions.
     pub counted: Vec<u32>,
-    /// By start and, if it ends before its waypoint, by end.
-    numbers: FxHashMap<(Spot, Isa, Rules, u32), u32>,
+    numbers: Lookup,
 }
 
 impl Blocks {
@@ -78,25 +78,36 @@ impl Blocks {
             module: leg.module,
             offset: start,
         };
-        *self
+        let cut_at = end.map(|end| (end - start) as u32);
+        let is_it = |number: u32| {
+            let Known {
+                block,
+                rules,
+                is_cut,
+                ..
+            } = &self.known[number as usize];
+            (
+                block.first(),
+                block.isa,
+                *rules,
+                is_cut.then_some(block.bytes),
+            ) == (first, leg.isa, leg.rules, cut_at)
+        };
+        let new = self.known.len() as u32;
+        let number = self
             .numbers
-            .entry((
-                first,
-                leg.isa,
-                leg.rules,
-                end.map_or(0, |end| (end - start) as u32),
-            ))
-            .or_insert_with(|| {
-                let block = code.block(first, leg.isa, leg.rules, end.unwrap_or(u64::MAX));
-                let place = code.place_near(first, (leg.source(), source));
-                self.known.push(Known {
-                    block,
-                    place,
-                    executions: 0,
-                    not_taken: 0,
-                    next: UNLINKED,
-                });
-                self.known.len() as u32 - 1
-            })
+            .find_or_add(Lookup::hash(&(first, cut_at)), is_it, || new);
+        if number == new {
+            self.known.push(Known {
+                block: code.block(first, leg.isa, leg.rules, end.unwrap_or(u64::MAX)),
+                place: code.place_near(first, (leg.source(), source)),
+                executions: 0,
+                not_taken: 0,
+                next: UNLINKED,
+                rules: leg.rules,
+                is_cut: end.is_some(),
+            });
+        }
+        number
     }
 }

@@ -86,13 +86,7 @@ impl Ledger {
         (index.first_node, index.phase) = (self.nodes, totals.phase);
         if let Some(period) = settings.period() {
             let restarts = settings.itrace.last_branches.is_some();
-            totals.phase = index.phase_at(
-                piece.track.legs.len(),
-                &piece,
-                shared.code(),
-                period,
-                restarts,
-            );
+            totals.phase = index.phase_at(piece.track.legs.len(), &piece, period, restarts);
         }
         self.stints
             .extend(stints.into_iter().map(|stint| StintRecord {

@@ -16,8 +16,8 @@ pub struct SampleIndex {
     pub legs: usize,
     /// For each leg, the number of the original that it is or that it copies.
     pub(super) origins: Vec<u32>,
-    /// The relative context of each original.
-    pub(super) nodes: Vec<u32>,
+    /// The relative context and the instructions of each original.
+    originals: Vec<(u32, u32)>,
     /// Set once the pieces are in order: the number of node 0 in the recording, and the
     /// instructions since the stream's last sample.
     pub first_node: u64,
@@ -61,58 +61,52 @@ pub struct Samples {
 impl SampleIndex {
     pub(super) fn start(&mut self, legs: usize) {
         self.origins.clear();
-        self.nodes.clear();
-        self.origins.reserve(legs);
+        self.origins.reserve_exact(legs);
         self.checkpoints.reserve(legs.div_ceil(CHECKPOINT_LEGS));
     }
 
-    /// Gives the index away. Only `samples` need the contexts.
-    pub(super) fn finish(&mut self, instructions: u64, samples: bool) -> Self {
-        let legs = self.origins.len();
-        let index = match samples {
-            true => std::mem::take(self),
-            false => Self {
-                checkpoints: std::mem::take(&mut self.checkpoints),
-                ..Self::default()
-            },
-        };
+    /// Gives the index away. With no `originals` it serves only for `parts`.
+    pub(super) fn finish(&mut self, instructions: u64, originals: Option<Vec<(u32, u32)>>) -> Self {
         Self {
+            checkpoints: std::mem::take(&mut self.checkpoints),
             instructions,
-            legs,
-            ..index
+            legs: self.origins.len(),
+            origins: if originals.is_some() {
+                std::mem::take(&mut self.origins)
+            } else {
+                Vec::new()
+            },
+            originals: originals.unwrap_or_default(),
+            ..Self::default()
         }
     }
 
     fn node(&self, leg: usize) -> u64 {
-        self.first_node + u64::from(self.nodes[self.origins[leg] as usize])
+        self.first_node + u64::from(self.originals[self.origins[leg] as usize].0)
     }
 
-    fn instructions_before(&self, leg: usize, piece: &Piece, code: &Code) -> u64 {
+    fn instructions_in(&self, leg: usize) -> u32 {
+        self.originals[self.origins[leg] as usize].1
+    }
+
+    fn instructions_before(&self, leg: usize) -> u64 {
         let Some(checkpoint) = self.checkpoints.get(leg / CHECKPOINT_LEGS) else {
             return self.instructions;
         };
-        let since = piece.legs(&(leg - leg % CHECKPOINT_LEGS..leg));
+        let since = leg - leg % CHECKPOINT_LEGS..leg;
         checkpoint
             + since
-                .iter()
-                .map(|&leg| u64::from(code.leg(leg).instructions))
+                .map(|leg| u64::from(self.instructions_in(leg)))
                 .sum::<u64>()
     }
 
     /// The instructions since the last sample, just before `leg`.
-    pub fn phase_at(
-        &self,
-        leg: usize,
-        piece: &Piece,
-        code: &Code,
-        period: u64,
-        restarts: bool,
-    ) -> u64 {
+    pub fn phase_at(&self, leg: usize, piece: &Piece, period: u64, restarts: bool) -> u64 {
         let stops =
             &piece.track.stops[..piece.track.stops.partition_point(|(stop, _)| *stop < leg)];
-        let before = self.instructions_before(leg, piece, code);
+        let before = self.instructions_before(leg);
         match stops.last().filter(|_| restarts) {
-            Some((stop, _)) => (before - self.instructions_before(stop + 1, piece, code)) % period,
+            Some((stop, _)) => (before - self.instructions_before(stop + 1)) % period,
             None => (self.phase + before) % period,
         }
     }
@@ -140,9 +134,8 @@ impl Samples {
         period: u64,
         ring: Option<usize>,
     ) -> Self {
-        let before = index.instructions_before(legs.start, piece, code);
-        let due =
-            before + period - 1 - index.phase_at(legs.start, piece, code, period, ring.is_some());
+        let before = index.instructions_before(legs.start);
+        let due = before + period - 1 - index.phase_at(legs.start, piece, period, ring.is_some());
         let samples = Self::default();
         let mut sampler = Sampler {
             piece,
@@ -174,7 +167,7 @@ impl Samples {
 
     /// A measure of the memory that it and its columns take.
     pub fn weight(&self) -> usize {
-        self.count + self.rings.len() / 2 + 8 * self.stretches.len()
+        self.count + self.rings.len() / 2 + 4 * self.hits.len() + 64 * self.stretches.len()
     }
 
     pub fn append(&mut self, mut other: Self) {
@@ -257,8 +250,7 @@ impl Sampler<'_> {
 
     fn sample_each(&mut self, end: usize) {
         for leg in self.leg..end {
-            let after =
-                self.before + u64::from(self.code.leg(self.piece.track.legs[leg]).instructions);
+            let after = self.before + u64::from(self.index.instructions_in(leg));
             if self.due < after {
                 let count = if self.period == 1 {
                     after - self.due
@@ -282,7 +274,7 @@ impl Sampler<'_> {
     fn sample_stop(&mut self, stop: usize, twice: bool) {
         let mut legs = (0..=stop)
             .rev()
-            .map(|leg| (leg, self.code.leg(self.piece.track.legs[leg]).instructions));
+            .map(|leg| (leg, self.index.instructions_in(leg)));
         if let Some((leg, instructions)) = legs.find(|(_, instructions)| *instructions > 0) {
             self.hit(
                 leg,

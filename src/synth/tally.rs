@@ -40,25 +40,25 @@ enum Way {
 /// A leg that is no copy.
 #[derive(Clone, Copy)]
 struct Original {
+    /// Of itself and its copies.
+    count: u32,
+    instructions: u32,
+    /// `FILTERED` if it is not to be counted.
     leg: LegId,
     /// That in which it ran, if its copies may start or end here.
     state: Option<StateId>,
-    passes: bool,
-    /// It counts as a call of the context that it leads to.
-    entered: Option<u32>,
+    /// Its calling context, and the one that it counts as a call of, or else `NO_CALL`.
+    node: u32,
+    entered: u32,
 }
 
-#[derive(Clone, Copy)]
-struct Weight {
-    /// Itself and its copies.
-    count: u32,
-    instructions: u32,
-}
+const FILTERED: LegId = LegId(u32::MAX);
+const NO_CALL: u32 = u32::MAX;
 
 #[derive(Default)]
 pub struct Tally {
     pub stack: RelativeStack,
-    pub index: SampleIndex,
+    index: SampleIndex,
     /// In the legs added up so far.
     pub instructions: u64,
     added: usize,
@@ -68,7 +68,6 @@ pub struct Tally {
     /// The legs of this stint, in order of first use.
     counted: Vec<LegId>,
     originals: Vec<Original>,
-    weights: Vec<Weight>,
     /// The originals before this one belong to earlier segments.
     first_original: usize,
     /// Legs before this one are not copied, since a filter drops some.
@@ -82,7 +81,6 @@ impl Tally {
         self.known.resize(shared.code().size().0, Known::default());
         self.seen.resize(1 << TABLE_BITS, 0);
         self.originals.clear();
-        self.weights.clear();
         self.stack.start_piece();
         self.index.start(legs);
         (
@@ -159,12 +157,7 @@ impl Tally {
             instructions, way, ..
         } = self.known[leg.0 as usize];
         self.index.origins.push(self.originals.len() as u32);
-        self.index.nodes.push(self.stack.node());
-        self.weights.push(Weight {
-            count: 0,
-            instructions,
-        });
-        let state = self.stack.state();
+        let (state, node) = (self.stack.state(), self.stack.node());
         let enters = match way {
             Way::Stay => Some(false),
             _ if shared.settings.calls => None,
@@ -175,12 +168,17 @@ impl Tally {
             Way::Return(target) if self.stack.plain_return(target) => Some(false),
             _ => self.step(leg, shared),
         };
-        let entered = (enters == Some(true)).then(|| self.stack.node());
         self.originals.push(Original {
-            leg,
+            count: 0,
+            instructions,
+            leg: if passes { leg } else { FILTERED },
             state,
-            passes,
-            entered,
+            node,
+            entered: if enters == Some(true) {
+                self.stack.node()
+            } else {
+                NO_CALL
+            },
         });
         enters.is_some()
     }
@@ -220,12 +218,12 @@ impl Tally {
             checkpoints,
             ..
         } = &mut self.index;
-        let (weights, mut instructions) = (&mut self.weights[..], self.instructions);
+        let (originals, mut instructions) = (&mut self.originals[..], self.instructions);
         let mut add = |legs: &[u32], instructions: &mut u64| {
             for &origin in legs {
-                let weight = &mut weights[origin as usize];
-                weight.count += 1;
-                *instructions += u64::from(weight.instructions);
+                let original = &mut originals[origin as usize];
+                original.count += 1;
+                *instructions += u64::from(original.instructions);
             }
         };
         let aligned = self
@@ -245,31 +243,34 @@ impl Tally {
 
     /// Ends the stack's segment, all of whose legs are added up.
     pub fn defer(&mut self, deferred: Deferred, position: Position) {
-        for index in
-            std::mem::replace(&mut self.first_original, self.originals.len())..self.originals.len()
+        let first = std::mem::replace(&mut self.first_original, self.originals.len());
+        for original in self.originals[first..]
+            .iter()
+            .filter(|original| original.leg != FILTERED)
         {
-            let (
-                original,
-                Weight {
-                    count,
-                    instructions,
-                },
-            ) = (self.originals[index], self.weights[index]);
-            if original.passes {
-                let known = &mut self.known[original.leg.0 as usize];
-                if known.count == 0 {
-                    self.counted.push(original.leg);
-                }
-                known.count += count;
-                let instructions = u64::from(count) * u64::from(instructions);
-                self.stack
-                    .add_instructions(self.index.nodes[index], instructions);
-                if let Some(node) = original.entered {
-                    self.stack.add_calls(node, count);
-                }
+            let known = &mut self.known[original.leg.0 as usize];
+            if known.count == 0 {
+                self.counted.push(original.leg);
+            }
+            known.count += original.count;
+            let instructions = u64::from(original.count) * u64::from(original.instructions);
+            self.stack.add_instructions(original.node, instructions);
+            if original.entered != NO_CALL {
+                self.stack.add_calls(original.entered, original.count);
             }
         }
         self.stack.defer(deferred, position);
+    }
+
+    /// Ends the piece. Only `samples` need to know each leg.
+    pub fn finish_piece(&mut self, samples: bool) -> SampleIndex {
+        let originals = samples.then(|| {
+            self.originals
+                .iter()
+                .map(|original| (original.node, original.instructions))
+                .collect()
+        });
+        self.index.finish(self.instructions, originals)
     }
 
     /// Adds each leg's count in the stint to the stack's summary.

@@ -1,7 +1,7 @@
 //! Appends encoded row groups to each table's files.
 
 use std::fs::{File, OpenOptions};
-use std::io;
+use std::io::{self, BufWriter};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
@@ -18,7 +18,12 @@ use crate::schema::{FORMAT_VERSION, FORMAT_VERSION_KEY, Table};
 use crate::synth::StackIds;
 
 /// A file's footer is held in memory until it is closed, so a long table goes on in a new part.
-const ROW_GROUPS_IN_PART: usize = 256;
+const ROW_GROUPS_IN_PART: usize = 128;
+
+/// The kernel takes less time for each byte of a large write.
+const WRITE_BYTES: usize = 128 << 10;
+
+type Writer = SerializedFileWriter<BufWriter<File>>;
 
 /// Gives the path at which to create a table's part. Parts count from 0.
 pub type Destination<'a> = &'a (dyn Fn(Table, usize) -> PathBuf + Sync);
@@ -27,7 +32,7 @@ pub struct Files<'a> {
     destination: Destination<'a>,
     properties: WriterPropertiesPtr,
     /// In the order of `Table::ALL`: how many parts were begun, and the last if it is open.
-    tables: Vec<(usize, Option<SerializedFileWriter<File>>)>,
+    tables: Vec<(usize, Option<Writer>)>,
     /// The parts of `instructions`, and where in each lie stand-ins for `stack_id`.
     stand_ins: Vec<(usize, Range<u64>)>,
 }
@@ -87,7 +92,7 @@ impl<'a> Files<'a> {
         if full { self.close(table) } else { Ok(()) }
     }
 
-    fn open(&mut self, table: Table) -> Result<(usize, &mut SerializedFileWriter<File>)> {
+    fn open(&mut self, table: Table) -> Result<(usize, &mut Writer)> {
         let (parts, slot) = &mut self.tables[table as usize];
         let writer = match slot.take() {
             Some(writer) => writer,
@@ -96,7 +101,7 @@ impl<'a> Files<'a> {
                 *parts += 1;
                 let file = File::create(&path).map_err(|cause| write_error(&path, cause))?;
                 let writer = SerializedFileWriter::new(
-                    file,
+                    BufWriter::with_capacity(WRITE_BYTES, file),
                     schema_of(table).root_schema_ptr(),
                     self.properties.clone(),
                 );

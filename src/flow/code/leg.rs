@@ -1,5 +1,7 @@
 //! The unit of decoded flow: everything from one `branches` row to the next.
 
+use std::hash::{Hash, Hasher};
+
 use super::ModuleId;
 use crate::coresight::{Config, Exception, Waypoints};
 use crate::isa::{Class, Isa};
@@ -28,7 +30,7 @@ pub struct Spot {
 ///
 /// A program has few distinct legs however long it runs, so a row is stored as a leg's number,
 /// and addresses, symbols and counts are worked out once for each leg.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Leg {
     pub module: ModuleId,
     /// Offsets in the module; `end` is exclusive.
@@ -44,6 +46,13 @@ pub struct Leg {
     pub flags: u16,
     pub opcode: Option<u32>,
     pub to: Option<Spot>,
+}
+
+/// The other fields nearly always follow from these.
+impl Hash for Leg {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (self.module, self.start, self.end, self.flags, self.to).hash(state);
+    }
 }
 
 impl Leg {

@@ -1,15 +1,13 @@
 //! Gives equal keys one number, under which any thread reads their value without a lock.
 
-use std::hash::{BuildHasher, Hash};
+use std::hash::Hash;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use hashbrown::HashTable;
-use rustc_hash::FxBuildHasher;
+use crate::lookup::Lookup;
 
 pub struct Numbered<V> {
-    /// Hashes and numbers. A key is kept only in its value.
-    shards: [Mutex<HashTable<(u32, u32)>>; 32],
+    shards: [Mutex<Lookup>; 32],
     pub values: boxcar::Vec<V>,
     /// `values.count()` would miss a number given while a lower one is still being pushed.
     limit: AtomicU32,
@@ -32,23 +30,20 @@ impl<V> Numbered<V> {
         key_of: impl Fn(&V) -> K,
         value: impl FnOnce() -> V,
     ) -> u32 {
-        let hash = FxBuildHasher.hash_one(&key);
-        let (shard, hash) = ((hash >> 32) as usize % self.shards.len(), hash as u32);
-        // The table looks at both ends of a hash.
-        let widened = |hash: u32| u64::from(hash) << 32 | u64::from(hash);
-        let is_key = |&(known, number): &(u32, u32)| {
-            known == hash && key_of(&self.values[number as usize]) == key
-        };
-        let mut numbers = self.shards[shard]
-            .lock()
-            .expect("no thread panics while numbering");
-        let entry = numbers.entry(widened(hash), is_key, |&(known, _)| widened(known));
-        let new = || {
+        let hash = Lookup::hash(&key);
+        // A table has no use for these bits until it holds a million keys.
+        let shard = &self.shards[(hash >> 20) as usize % self.shards.len()];
+        let add = || {
             let number = self.values.push(value()) as u32;
             self.limit.fetch_max(number + 1, Ordering::Relaxed);
-            (hash, number)
+            number
         };
-        entry.or_insert_with(new).get().1
+        let mut numbers = shard.lock().expect("no thread panics while numbering");
+        numbers.find_or_add(
+            hash,
+            |number| key_of(&self.values[number as usize]) == key,
+            add,
+        )
     }
 
     /// Above every number given so far.

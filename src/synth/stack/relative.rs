@@ -6,12 +6,11 @@
 
 use std::num::NonZeroU32;
 
-use rustc_hash::FxHashMap;
-
 use super::function::{FunctionId, Functions};
 use super::rules::{Entry, Frame, Push, Rules};
 use super::step::{Move, NOWHERE, Step, Token};
 use crate::flow::LegId;
+use crate::lookup::Lookup;
 use crate::synth::spool::{put, put_option};
 
 /// What is left to the whole stack.
@@ -61,10 +60,10 @@ pub struct RelativeStack {
     /// Numbered through the piece, so that a sample can name one.
     nodes: Vec<Node>,
     /// By parent and function.
-    children: FxHashMap<(u32, FunctionId), u32>,
+    children: Lookup,
     states: Vec<State>,
     /// By the state below and the frame.
-    pushed: FxHashMap<(u32, FunctionId, Entry, bool, Token), u32>,
+    pushed: Lookup,
     /// The states at the segment's start and now.
     root: u32,
     top: u32,
@@ -149,44 +148,60 @@ impl RelativeStack {
     }
 
     fn push(&mut self, push: Push) {
-        let Push {
-            function,
-            entry,
-            returns_to,
-            binding,
-            ..
-        } = push;
-        let below = self.top;
-        let new = || {
+        let key = |below: u32, frame: &Frame| {
+            let pair = u64::from(below) << 32 | u64::from(frame.function.0);
+            (
+                pair,
+                frame.returns_to,
+                (frame.entry as u8) << 1 | u8::from(frame.binding),
+            )
+        };
+        let (below, new) = (self.top, self.states.len() as u32);
+        let key_of = |state: u32| {
+            key(
+                self.states[state as usize].below,
+                &self.states[state as usize].frame,
+            )
+        };
+        self.top = self.pushed.number(key(below, &push.frame(0)), key_of, new);
+        if self.top == new {
             let under = self.states[below as usize];
-            let parent = under.frame.node;
-            let node = *self.children.entry((parent, function)).or_insert_with(|| {
-                self.nodes.push(Node {
-                    parent,
-                    function,
-                    calls: 0,
-                    instructions: 0,
-                });
-                self.nodes.len() as u32 - 1
-            });
-            let (returns_to, caller) = match entry {
-                Entry::Call => (returns_to, StateId::new(below)),
+            let (returns_to, caller) = match push.entry {
+                Entry::Call => (push.returns_to, StateId::new(below)),
                 Entry::Tail => (under.returns_to, under.caller),
                 _ => (NOWHERE, None),
             };
+            let frame = push.frame(self.child(under.frame.node, push.function));
             self.states.push(State {
-                frame: push.frame(node),
+                frame,
                 below,
                 depth: under.depth + 1,
                 returns_to,
                 caller,
             });
-            self.states.len() as u32 - 1
+        }
+    }
+
+    /// The context in which `parent` calls `function`.
+    fn child(&mut self, parent: u32, function: FunctionId) -> u32 {
+        let key_of = |node: u32| {
+            (
+                self.nodes[node as usize].parent,
+                self.nodes[node as usize].function,
+            )
         };
-        self.top = *(self
-            .pushed
-            .entry((below, function, entry, binding, returns_to)))
-        .or_insert_with(new);
+        let node = self
+            .children
+            .number((parent, function), key_of, self.nodes.len() as u32);
+        if node as usize == self.nodes.len() {
+            self.nodes.push(Node {
+                parent,
+                function,
+                calls: 0,
+                instructions: 0,
+            });
+        }
+        node
     }
 
     pub fn call(&mut self, function: FunctionId, returns_to: Token) {

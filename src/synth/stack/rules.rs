@@ -12,7 +12,7 @@ const MOST_TAIL_CALLS: usize = 3;
 /// Bounds the search for the frame that `longjmp` or an unwinder lands in.
 const MOST_UNWOUND: usize = 4096;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Entry {
     Root,
     Call,

@@ -7,7 +7,7 @@ mod repeat;
 use etm2parquet_testkit::random::Random;
 use etm2parquet_testkit::unit::{Protocol, Unit};
 use machine::Machine;
-use program::{BLOCKS_PER_FUNCTION, Library};
+use program::{BLOCKS_PER_FUNCTION, Library, Manner};
 use std::path::Path;
 use std::process::ExitCode;
 
@@ -24,6 +24,7 @@ processes  short processes                5000
 fragments  fragments of 100 to 200 bytes  500000
 huge       MiB in the one fragment        1024
 blocks     distinct blocks                1000000
+erratic    MiB with no habits             32
 
 `repeat` writes a recording N times as long as FILE, which needs FILE's own symfs.";
 
@@ -96,23 +97,33 @@ fn fragments(folder: &Path, count: usize) -> Result<()> {
 }
 
 fn huge(folder: &Path, mebibytes: usize) -> Result<()> {
+    one_fragment(folder, mebibytes, Manner::Habitual)
+}
+
+fn erratic(folder: &Path, mebibytes: usize) -> Result<()> {
+    one_fragment(folder, mebibytes, Manner::Erratic)
+}
+
+fn one_fragment(folder: &Path, mebibytes: usize, manner: Manner) -> Result<()> {
     let libraries = libraries();
     let mut machine = Machine::new(folder, vec![Unit::new(Protocol::Etm4, 0)], &libraries)?;
     let mut process = machine.spawn(0, &libraries)?;
+    process.walk.manner = manner;
     machine.run_long(&mut process, 0, mebibytes << 20)?;
     machine.exit(process, 0)?;
     Ok(machine.finish()?)
 }
 
 fn blocks(folder: &Path, count: usize) -> Result<()> {
-    const PASSES: usize = 6;
-    // A few blocks in a hundred are skipped on every pass.
-    let functions = (count + count / 20).div_ceil(BLOCKS_PER_FUNCTION);
+    /// Each block then runs about as often as in the hardware trace of a compiler.
+    const ROUNDS: usize = 64;
+    // A few blocks in a hundred lie on no path.
+    let functions = (count + count / 10).div_ceil(BLOCKS_PER_FUNCTION);
     let libraries = [Library::new(0, functions)];
     let mut machine = Machine::new(folder, raw_units(1), &libraries)?;
     let mut process = machine.spawn(0, &libraries)?;
-    process.walk.exhaustive = true;
-    while process.walk.calls_from_main < PASSES * functions {
+    process.walk.manner = Manner::Exhaustive { rounds: ROUNDS };
+    while process.walk.calls_from_main < ROUNDS * functions {
         machine.run(&mut process, 0, |_, bytes| bytes >= 256 << 10)?;
     }
     machine.exit(process, 0)?;
@@ -136,6 +147,7 @@ fn run(arguments: &[&str]) -> Result<()> {
         "fragments" => (fragments, 500_000),
         "huge" => (huge, 1024),
         "blocks" => (blocks, 1_000_000),
+        "erratic" => (erratic, 32),
         _ => return Err(USAGE.into()),
     };
     std::fs::create_dir_all(folder)?;

@@ -1,4 +1,8 @@
 //! Random libraries of functions with loops, calls and biased branches, and threads that run them.
+//!
+//! Like real programs, the threads have habits: a function takes one of a few paths, and one call
+//! mostly follows another. That makes the flow about as repetitive as that of the real programs
+//! that are benchmarked, so that a workload differs from them in its shape alone.
 
 use etm2parquet_testkit::elf::{Elf, Kind};
 use etm2parquet_testkit::isa::a64::{BLR_X1, NOP, RET, b, b_ne, bl};
@@ -9,6 +13,10 @@ use etm2parquet_testkit::truth::Tally;
 pub const BLOCKS_PER_FUNCTION: usize = 16;
 /// Of each group of this many functions, the first calls the others.
 const FAMILY: usize = 4;
+/// The paths through each function that `main` calls.
+const HABITS: usize = 2;
+/// How often `main` goes on as it did the last time.
+const HABIT_PERCENT: usize = 85;
 const MAIN: u64 = 0x40_0000;
 
 #[derive(Clone, Copy)]
@@ -107,15 +115,26 @@ enum Position {
     Block(u32),
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Manner {
+    /// `main` calls a few functions far more often than the rest.
+    Habitual,
+    /// The same, with every call and branch decided by chance.
+    Erratic,
+    /// `main` goes through all functions, and calls each group of them this many times over.
+    Exhaustive { rounds: usize },
+}
+
 /// A thread's way through the libraries.
 pub struct Walk<'a> {
     /// Each with the address that it is loaded at.
     pub libraries: Vec<(&'a Library, u64)>,
-    /// `main` calls every function in turn, and not a few far more often than the rest.
-    pub exhaustive: bool,
+    pub manner: Manner,
     pub calls_from_main: usize,
     pub tally: Tally,
     random: Random,
+    /// Decides the branches in this call from `main`, and then the next call.
+    habit: Random,
     library: usize,
     position: Position,
     callers: Vec<Position>,
@@ -125,10 +144,11 @@ impl<'a> Walk<'a> {
     pub fn new(libraries: Vec<(&'a Library, u64)>, seed: u64) -> Self {
         Self {
             libraries,
-            exhaustive: false,
+            manner: Manner::Habitual,
             calls_from_main: 0,
             tally: Tally::default(),
             random: Random(seed),
+            habit: Random(seed),
             library: 0,
             position: Position::BeforeCall,
             callers: Vec::new(),
@@ -157,7 +177,7 @@ impl<'a> Walk<'a> {
                     self.libraries[self.library].0.blocks[index as usize];
                 match end {
                     End::Conditional { target, percent } => {
-                        let taken = self.random.percent(percent.into());
+                        let taken = self.habit.percent(percent.into());
                         (
                             plain,
                             Position::Block(if taken { target } else { index + 1 }),
@@ -194,13 +214,32 @@ impl<'a> Walk<'a> {
     }
 
     fn call_from_main(&mut self) -> Position {
-        self.library = self.random.below(self.libraries.len());
-        let functions = self.libraries[self.library].0.functions();
-        let function = if self.exhaustive {
-            self.calls_from_main % functions
+        const GROUP: usize = 64;
+        let by_habit = self.manner == Manner::Habitual && self.random.percent(HABIT_PERCENT);
+        let chooser = if by_habit {
+            &mut self.habit
         } else {
-            (0..4).fold(functions - 1, |limit, _| self.random.below(limit + 1))
+            &mut self.random
         };
+        self.library = chooser.below(self.libraries.len());
+        let functions = self.libraries[self.library].0.functions();
+        let (function, habit) = match self.manner {
+            Manner::Exhaustive { rounds } => {
+                let (round, within) = (self.calls_from_main / GROUP, self.calls_from_main % GROUP);
+                (
+                    (round / rounds * GROUP + within) % functions,
+                    round % HABITS,
+                )
+            }
+            _ => (
+                (0..4).fold(functions - 1, |limit, _| chooser.below(limit + 1)),
+                chooser.below(HABITS),
+            ),
+        };
+        self.habit = Random(match self.manner {
+            Manner::Erratic => self.random.bits(),
+            _ => ((function * HABITS + habit) * self.libraries.len() + self.library) as u64,
+        });
         self.calls_from_main += 1;
         Position::Block((function * BLOCKS_PER_FUNCTION) as u32)
     }
