@@ -22,6 +22,11 @@ pub trait Sink {
         self.element(Element::Timestamp(ticks), at);
     }
 
+    /// Takes up to 64 atoms whose positions do not matter to it, and says whether they were such.
+    fn plain_atoms(&mut self, _outcomes: u64, _count: u32) -> bool {
+        false
+    }
+
     /// Lends its memory of hops, in code whose instruction set 0 is `isa`.
     fn known_hops(&mut self, _isa: Isa) -> impl KnownHops {}
 

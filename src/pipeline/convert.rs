@@ -1,7 +1,5 @@
 //! Joins the stages that turn one recording into its Parquet files.
 
-use std::ops::ControlFlow;
-
 use crossbeam_channel::{Receiver, bounded};
 
 use super::encoders::Encoders;
@@ -58,14 +56,14 @@ impl Engine {
         let ids = ids.as_ref();
         self.with_recording(recording, |shared, memory| {
             std::thread::scope(|scope| {
-                let (to_writer, tasks) = bounded::<Receiver<Encoded>>(self.jobs + 4);
+                let (to_writer, tasks) = bounded::<Receiver<Result<Encoded>>>(self.jobs + 4);
                 let writer = scope.spawn(move || {
                     self.timings.measure(Stage::Write, || {
                         let mut files = Files::new(destination)?;
                         tasks
                             .into_iter()
                             .flatten()
-                            .try_for_each(|group| files.append(group))
+                            .try_for_each(|group| files.append(group?))
                             .map(|()| files)
                     })
                 });
@@ -87,11 +85,7 @@ impl Engine {
                     let ledger = std::mem::take(&mut sequencer.ledger);
                     if flushed {
                         let pool = Pool::new(scope, &self.permits, self.jobs);
-                        if let ControlFlow::Break(Some(error)) =
-                            encoders.summarise(&pool, ledger, ids, || sequencer.flush_branches())
-                        {
-                            return Err(error);
-                        }
+                        _ = encoders.summarise(&pool, ledger, ids, || sequencer.flush_branches());
                     }
                     Ok(totals)
                 });

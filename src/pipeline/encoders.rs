@@ -3,19 +3,21 @@
 use super::engine::Engine;
 use super::pool::{Outlet, Pool};
 use super::timings::Stage;
+use crate::error::{Error, Result};
 use crate::table::{Encoded, Source};
 use crossbeam_channel::{Receiver, Sender};
 use std::ops::ControlFlow;
+use std::sync::Arc;
 
 pub(super) const GROUP_ROWS: usize = 1 << 16;
 
-pub(super) type Groups<'a> = Outlet<'a, Encoded>;
+pub(super) type Groups<'a> = Outlet<'a, Result<Encoded>>;
 
 pub(super) struct Encoders<'scope, 'env> {
     pub engine: &'scope Engine,
     pub source: Source<'scope>,
     pub pool: Pool<'scope, 'env>,
-    pub to_writer: Sender<Receiver<Encoded>>,
+    pub to_writer: Sender<Receiver<Result<Encoded>>>,
 }
 
 impl<'scope> Encoders<'scope, '_> {
@@ -33,17 +35,28 @@ impl<'scope> Encoders<'scope, '_> {
             .map_or(ControlFlow::Break(()), ControlFlow::Continue)
     }
 
-    pub fn encode<T: Send + 'scope>(
+    /// Makes the writer fail.
+    pub fn fail(&self, error: Error) -> ControlFlow<()> {
+        self.start(Stage::Encode, |_, groups| _ = groups.send(Err(error)))?;
+        ControlFlow::Break(())
+    }
+
+    /// Starts a task for each row group.
+    pub fn encode<T: Send + Sync + 'scope>(
         &self,
         rows: Vec<T>,
         table: fn(Source<'_>, &[T]) -> Encoded,
     ) -> ControlFlow<()> {
-        if rows.is_empty() {
-            return ControlFlow::Continue(());
-        }
-        self.start(Stage::Encode, move |source, groups| {
-            _ = send_rows(source, &rows, table, groups);
-        })
+        let (len, rows) = (rows.len(), Arc::new(rows));
+        let shares = std::iter::repeat_n(rows, len.div_ceil(GROUP_ROWS));
+        (0..)
+            .step_by(GROUP_ROWS)
+            .zip(shares)
+            .try_for_each(|(start, rows)| {
+                self.start(Stage::Encode, move |source, groups| {
+                    _ = groups.send(Ok(table(source, &rows[start..len.min(start + GROUP_ROWS)])));
+                })
+            })
     }
 }
 
@@ -54,5 +67,5 @@ pub(super) fn send_rows<T>(
     groups: &Groups<'_>,
 ) -> ControlFlow<()> {
     rows.chunks(GROUP_ROWS)
-        .try_for_each(|rows| groups.send(table(source, rows)))
+        .try_for_each(|rows| groups.send(Ok(table(source, rows))))
 }

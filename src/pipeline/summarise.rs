@@ -10,7 +10,7 @@ use super::encoders::{Encoders, GROUP_ROWS, send_rows};
 use super::engine::Spares;
 use super::pool::{Outlet, Pool};
 use super::timings::Stage;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::synth::{
     Call, Context, Coverage, Ledger, Profile, Profiler, Shared, Slice, StackIds, StintRecord,
     Stitcher, order_stints,
@@ -58,9 +58,6 @@ enum Summary {
 
 type Summaries<'a> = Outlet<'a, Result<Summary>>;
 
-/// Breaks with no error if the writer has failed.
-type Flow = ControlFlow<Option<Error>>;
-
 impl<'scope, 'env> Encoders<'scope, 'env> {
     /// `last_rows` starts its tasks after the longest ones, so that all end together.
     pub(super) fn summarise(
@@ -69,7 +66,7 @@ impl<'scope, 'env> Encoders<'scope, 'env> {
         mut ledger: Ledger,
         ids: Option<&'scope StackIds>,
         last_rows: impl FnOnce() -> ControlFlow<()>,
-    ) -> Flow {
+    ) -> ControlFlow<()> {
         let (shared, timings) = (self.source.shared, &self.engine.timings);
         let mut stints = std::mem::take(&mut ledger.stints);
         let slices = order_stints(&mut stints, shared.scene.layouts.recording);
@@ -101,39 +98,37 @@ impl<'scope, 'env> Encoders<'scope, 'env> {
                 _ = summaries.send(stitched.map(Summary::Contexts));
             })
         };
-        let profiles = tasks(&stints, same_process, |stint| &stint.counts)
+        let profiles = tasks(&stints, same_process, |stint| &stint.counts);
+        let stacks = tasks(&stints, same_thread, |stint| &stint.stack_summary);
+        let profile_count = profiles.len();
+        let mut tasks = profiles
             .into_iter()
-            .map(profile);
-        let stacks = tasks(&stints, same_thread, |stint| &stint.stack_summary)
-            .into_iter()
-            .map(stitch);
-        let mut tasks = profiles.chain(stacks);
-        let mut started: VecDeque<_> = tasks.by_ref().take(self.engine.jobs + 1).collect();
-        last_rows().map_break(|()| None)?;
-        self.timeline(ledger, slices).map_break(|()| None)?;
+            .map(profile)
+            .chain(stacks.into_iter().map(stitch));
+        let mut started: VecDeque<_> = tasks.by_ref().take(self.engine.jobs.max(2)).collect();
+        last_rows()?;
+        self.timeline(ledger, slices)?;
         let binaries = shared.scene.layouts.relevant_binaries();
-        while let Some(summaries) = started.pop_front() {
-            self.encode_summaries(summaries)?;
+        let mut finished = std::iter::from_fn(|| {
             started.extend(tasks.next());
-        }
+            started.pop_front()
+        });
+        (finished.by_ref().take(profile_count)).try_for_each(|task| self.encode_summaries(task))?;
         let coverage =
             std::mem::take(&mut *coverage.lock().expect("no thread panics with the lock"));
-        self.describe(binaries, &Arc::new(coverage))
-            .map_break(|()| None)
+        self.describe(binaries, &Arc::new(coverage))?;
+        finished.try_for_each(|task| self.encode_summaries(task))
     }
 
-    fn encode_summaries(&self, summaries: Receiver<Result<Summary>>) -> Flow {
-        summaries.into_iter().try_for_each(|summary| {
-            let started = match summary {
-                Ok(Summary::Profile(Profile { blocks, edges })) => {
-                    self.encode(edges, table::edges).map_break(|()| None)?;
-                    self.encode(blocks, table::blocks)
-                }
-                Ok(Summary::Calls(calls)) => self.encode(calls, table::calls),
-                Ok(Summary::Contexts(contexts)) => self.encode(contexts, table::stacks),
-                Err(error) => return ControlFlow::Break(Some(error)),
-            };
-            started.map_break(|()| None)
+    fn encode_summaries(&self, summaries: Receiver<Result<Summary>>) -> ControlFlow<()> {
+        summaries.into_iter().try_for_each(|summary| match summary {
+            Ok(Summary::Profile(Profile { blocks, edges })) => {
+                self.encode(edges, table::edges)?;
+                self.encode(blocks, table::blocks)
+            }
+            Ok(Summary::Calls(calls)) => self.encode(calls, table::calls),
+            Ok(Summary::Contexts(contexts)) => self.encode(contexts, table::stacks),
+            Err(error) => self.fail(error),
         })
     }
 
@@ -159,7 +154,7 @@ impl<'scope, 'env> Encoders<'scope, 'env> {
             _ = send_rows(source, &slices, table::slices, groups);
             _ = send_rows(source, &threads, table::threads, groups);
             _ = send_rows(source, &streams, table::streams, groups);
-            _ = groups.send(table::recording(source, &options, &ledger));
+            _ = groups.send(Ok(table::recording(source, &options, &ledger)));
         })
     }
 }

@@ -25,6 +25,15 @@ struct Known {
     count: u32,
     instructions: u32,
     way: Way,
+    latest: Option<Latest>,
+}
+
+/// A leg's latest original in this segment, and the states before and after it.
+#[derive(Clone, Copy)]
+struct Latest {
+    original: u32,
+    from: StateId,
+    to: StateId,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -104,7 +113,16 @@ impl Tally {
         let may_copy = passes && !shared.settings.calls;
         self.floor = if may_copy { self.floor } else { range.end };
         while let Some(&leg) = legs.get(self.index.origins.len()) {
-            if !(may_copy && self.copy(legs)) && !self.original(leg, passes, shared) {
+            if let Some(latest) = self.known[leg.0 as usize].latest.filter(|_| may_copy) {
+                if self.copy(legs) {
+                    continue;
+                } else if self.stack.state() == Some(latest.from) {
+                    self.index.origins.push(latest.original);
+                    self.stack.restore(latest.to);
+                    continue;
+                }
+            }
+            if !self.original(leg, passes, shared) {
                 self.add_up();
                 let position = position(self.added - 1, self.instructions);
                 self.defer(Deferred::Step(leg), position);
@@ -168,6 +186,9 @@ impl Tally {
             Way::Return(target) if self.stack.plain_return(target) => Some(false),
             _ => self.step(leg, shared),
         };
+        let original = self.originals.len() as u32;
+        let states = state.zip(self.stack.state()).filter(|_| passes);
+        self.known[leg.0 as usize].latest = states.map(|(from, to)| Latest { original, from, to });
         self.originals.push(Original {
             count: 0,
             instructions,
@@ -204,9 +225,9 @@ impl Tally {
         };
         let instructions = shared.code().leg(leg).instructions;
         self.known[leg.0 as usize] = Known {
-            count: 0,
             instructions,
             way,
+            ..Known::default()
         };
     }
 
@@ -252,7 +273,7 @@ impl Tally {
             if known.count == 0 {
                 self.counted.push(original.leg);
             }
-            known.count += original.count;
+            (known.count, known.latest) = (known.count + original.count, None);
             let instructions = u64::from(original.count) * u64::from(original.instructions);
             self.stack.add_instructions(original.node, instructions);
             if original.entered != NO_CALL {

@@ -9,7 +9,9 @@ pub struct Numbering {
     pub legs: Vec<(SpaceId, LegId)>,
     /// By leg: the space in which it was last seen, as a tag that is never 0, and its number there.
     latest: Vec<(u32, u32)>,
+    /// The numbers of legs that were seen in several spaces, and by number whether each is there.
     displaced: FxHashMap<(u32, LegId), u32>,
+    is_displaced: Vec<bool>,
 }
 
 fn tag(space: SpaceId) -> u32 {
@@ -22,6 +24,7 @@ impl Numbering {
             legs: Vec::new(),
             latest: vec![(0, 0); code.size().0],
             displaced: FxHashMap::default(),
+            is_displaced: Vec::new(),
         }
     }
 
@@ -69,7 +72,10 @@ impl Numbering {
         let (seen_in, earlier) = self.latest[leg.0 as usize];
         let mut known = None;
         if seen_in != 0 {
-            self.displaced.insert((seen_in, leg), earlier);
+            self.is_displaced.resize(self.legs.len(), false);
+            if !std::mem::replace(&mut self.is_displaced[earlier as usize], true) {
+                self.displaced.insert((seen_in, leg), earlier);
+            }
             known = self.displaced.get(&(tag(space), leg)).copied();
         }
         let number = known.unwrap_or_else(|| self.apart(space, leg));

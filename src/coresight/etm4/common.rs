@@ -188,8 +188,18 @@ fn take_known_hops<'a>(
 
 #[inline(always)]
 fn send_atoms(packets: &[u8], at: u64, sink: &mut impl Sink) {
-    for (at, &header) in (at..).zip(packets) {
-        let atoms = Atoms::OF_HEADER[usize::from(header)];
-        sink.atoms(atoms.outcomes, atoms.count, at);
+    let atoms = packets
+        .iter()
+        .map(|&header| Atoms::OF_HEADER[usize::from(header)]);
+    let (outcomes, count) = atoms.clone().fold((0, 0), |(outcomes, count), atoms| {
+        (
+            outcomes | u64::from(atoms.outcomes).wrapping_shl(count),
+            count + atoms.count,
+        )
+    });
+    if count > u64::BITS || !sink.plain_atoms(outcomes, count) {
+        (at..)
+            .zip(atoms)
+            .for_each(|(at, atoms)| sink.atoms(atoms.outcomes, atoms.count, at));
     }
 }

@@ -118,31 +118,41 @@ impl<'a> Walker<'a> {
 }
 
 impl Sink for Walker<'_> {
-    #[inline(always)]
-    fn atoms(&mut self, mut outcomes: u32, mut count: u32, at: u64) {
-        if !self.careful {
-            let legs = &mut self.track.legs;
-            legs.reserve(32);
-            let (room, links) = (&mut legs.spare_capacity_mut()[..32], &self.cache.links[..]);
-            let (mut cursor, mut written) = (self.cursor, 0);
-            while count > 0 {
-                let link = links[2 * cursor as usize + (outcomes & 1) as usize];
-                if link.next >= Link::NO_BRANCH {
-                    break;
-                }
-                // Outcomes are hard to predict, so the store is made either way.
-                room[written % 32].write(link.leg);
-                written += (outcomes & 1) as usize;
-                (cursor, outcomes, count) = (link.next, outcomes >> 1, count - 1);
-            }
-            // SAFETY: that many elements of the spare capacity were written just above.
-            unsafe { legs.set_len(legs.len() + written.min(32)) };
-            self.cursor = cursor;
-        }
-        if count > 0 {
+    #[inline]
+    fn atoms(&mut self, outcomes: u32, count: u32, at: u64) {
+        if !self.plain_atoms(outcomes.into(), count) {
             self.took_detour = true;
             self.careful_atoms(outcomes, count, at);
         }
+    }
+
+    #[inline(always)]
+    fn plain_atoms(&mut self, mut outcomes: u64, count: u32) -> bool {
+        const MOST: usize = u64::BITS as usize;
+        if self.careful {
+            return false;
+        }
+        let legs = &mut self.track.legs;
+        legs.reserve(MOST);
+        let (room, links) = (
+            &mut legs.spare_capacity_mut()[..MOST],
+            &self.cache.links[..],
+        );
+        let (mut cursor, mut written) = (self.cursor, 0);
+        for _ in 0..count {
+            let link = links[2 * cursor as usize + (outcomes & 1) as usize];
+            if link.next >= Link::NO_BRANCH {
+                return false;
+            }
+            // Outcomes are hard to predict, so the store is made either way.
+            room[written % MOST].write(link.leg);
+            written += (outcomes & 1) as usize;
+            (cursor, outcomes) = (link.next, outcomes >> 1);
+        }
+        // SAFETY: that many elements of the spare capacity were written just above.
+        unsafe { legs.set_len(legs.len() + written.min(MOST)) };
+        self.cursor = cursor;
+        true
     }
 
     #[inline(always)]

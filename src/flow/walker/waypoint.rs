@@ -14,7 +14,10 @@ impl Walker<'_> {
     #[inline(never)]
     pub(super) fn careful_atoms(&mut self, outcomes: u32, count: u32, at: u64) {
         for index in 0..count {
-            self.atom(outcomes >> index & 1 == 1, at);
+            let taken = outcomes >> index & 1;
+            if !self.plain_atoms(taken.into(), 1) {
+                self.atom(taken == 1, at);
+            }
             if self.cursor == OFF {
                 return;
             }

@@ -43,27 +43,24 @@ pub struct Run {
     pub record: usize,
 }
 
+/// A buffer's payloads, while they come in any order.
 #[derive(Default)]
-pub struct Buffer {
+pub struct Payloads {
     /// By start; none overlap.
     pieces: BTreeMap<Position, Piece>,
-    /// Payloads that contradict earlier ones, as when an old kernel's offsets wrap with the buffer.
+    /// Those that contradict earlier ones, as when an old kernel's offsets wrap with the buffer.
+    strays: Vec<Run>,
+}
+
+pub struct Buffer {
+    /// In order.
+    pieces: Vec<Piece>,
     strays: Vec<Run>,
     /// The start and end of what `AUX` records account for; none overlap or touch.
     claimed: BTreeMap<Position, Position>,
 }
 
-impl Buffer {
-    fn overlapping(&self, range: Range<Position>) -> impl Iterator<Item = &Piece> {
-        let before = self.pieces.range(..=range.start).next_back();
-        let first = before.map_or(range.start, |(&start, _)| start);
-        let pieces = self
-            .pieces
-            .range(first..range.end.max(first))
-            .map(|(_, piece)| piece);
-        pieces.filter(move |piece| !piece.clip(&range).is_empty())
-    }
-
+impl Payloads {
     /// Adds a payload. Successive snapshots save some bytes twice; one copy is kept.
     pub fn save(&mut self, start: Position, payload: Range<u64>, record: usize, storage: &Storage) {
         let end = start.saturating_add_unsigned(payload.end - payload.start);
@@ -74,7 +71,18 @@ impl Buffer {
             continues: false,
             record,
         };
-        let old: Vec<Piece> = self.overlapping(start..end).copied().collect();
+        let is_last = self
+            .pieces
+            .last_key_value()
+            .is_none_or(|(_, last)| last.end <= start);
+        let before_end = (!is_last && start < end)
+            .then(|| self.pieces.range(..end).rev().map(|(_, piece)| *piece));
+        let mut old: Vec<Piece> = before_end
+            .into_iter()
+            .flatten()
+            .take_while(|piece| piece.end > start)
+            .collect();
+        old.reverse();
         if old.iter().any(|old| contradict(old, &new, storage)) {
             let extents = Extents::from_iter([payload]);
             return self.strays.push(Run {
@@ -106,9 +114,26 @@ impl Buffer {
         }
     }
 
+    pub fn into_buffer(self) -> Buffer {
+        Buffer {
+            pieces: self.pieces.into_values().collect(),
+            strays: self.strays,
+            claimed: BTreeMap::new(),
+        }
+    }
+}
+
+impl Buffer {
+    fn overlapping(&self, range: Range<Position>) -> impl Iterator<Item = &Piece> {
+        let first = self
+            .pieces
+            .partition_point(|piece| piece.end <= range.start);
+        (self.pieces[first..].iter()).take_while(move |piece| !piece.clip(&range).is_empty())
+    }
+
     /// Where the saved bytes end.
     pub fn end(&self) -> Option<Position> {
-        self.pieces.last_key_value().map(|(_, piece)| piece.end)
+        self.pieces.last().map(|piece| piece.end)
     }
 
     /// Gives an `AUX` record the first stretch of `range` that no earlier one has.
@@ -182,9 +207,10 @@ impl Buffer {
     /// Whether it is only the last few bytes of a payload, after the trace in it.
     pub fn is_padding(&self, run: &Run) -> bool {
         let Range { start, end } = run.positions;
-        let piece = self.pieces.range(..end).next_back();
+        let last_piece =
+            || self.pieces[..self.pieces.partition_point(|piece| piece.start < end)].last();
         end.saturating_sub(start) <= MAX_PADDING
-            && piece.is_some_and(|(_, piece)| piece.start < start && piece.end == end)
+            && last_piece().is_some_and(|piece| piece.start < start && piece.end == end)
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use super::buffer::{Buffer, Position};
+use super::buffer::{Buffer, Payloads, Position};
 use super::side_band::{SideBand, Stamp, TaskEvent};
 use crate::perfdata::Aux;
 use crate::recording::storage::Storage;
@@ -56,7 +56,7 @@ impl Matching {
             .map(|(stamp, _)| stamp)
             .chain(records.aux.iter().map(|(stamp, _)| stamp));
         owners.extend(stamps.filter_map(|stamp| matching.owner(stamp)));
-        matching.buffers.resize_with(owners.len(), Buffer::default);
+        let mut payloads: Vec<_> = owners.iter().map(|_| Payloads::default()).collect();
         matching.owners.extend(owners);
 
         let mut counters = vec![
@@ -70,8 +70,9 @@ impl Matching {
         for (record, (owner, saved)) in saved.enumerate() {
             let buffer = matching.owners.partition_point(|&other| other < owner);
             let start = counters[buffer].position(saved.offset);
-            matching.buffers[buffer].save(start, saved.payload.clone(), record, storage);
+            payloads[buffer].save(start, saved.payload.clone(), record, storage);
         }
+        matching.buffers = payloads.into_iter().map(Payloads::into_buffer).collect();
         counters
             .iter_mut()
             .for_each(|counter| counter.last = counter.first);

@@ -50,16 +50,26 @@ impl Values<'_> {
 
 /// What can stand in a column. An unsigned number keeps its bit pattern.
 pub trait Cell<'a>: Sized {
-    fn values(cells: impl Iterator<Item = Option<Self>>) -> Values<'a>;
+    fn values(cells: impl ExactSizeIterator<Item = Option<Self>>) -> Values<'a>;
+}
+
+#[inline]
+fn ints<'a>(cells: impl ExactSizeIterator<Item = Option<i64>>) -> Values<'a> {
+    let mut present = vec![true; cells.len()];
+    let int = |(cell, present): (Option<i64>, &mut bool)| {
+        *present = cell.is_some();
+        cell.unwrap_or(0)
+    };
+    let ints = cells.zip(&mut present).map(int).collect();
+    Values::Ints { ints, present }
 }
 
 macro_rules! integer_cells {
     ($($type:ty => |$cell:ident| $value:expr,)*) => {$(
         impl<'a> Cell<'a> for $type {
             #[inline]
-            fn values(cells: impl Iterator<Item = Option<Self>>) -> Values<'a> {
-                let (ints, present) = cells.map(|cell| cell.map_or((0, false), |$cell| ($value as i64, true))).unzip();
-                Values::Ints { ints, present }
+            fn values(cells: impl ExactSizeIterator<Item = Option<Self>>) -> Values<'a> {
+                ints(cells.map(|cell| cell.map(|$cell| $value as i64)))
             }
         }
     )*};
@@ -79,20 +89,20 @@ integer_cells! {
 }
 
 impl<'a> Cell<'a> for &'a str {
-    fn values(cells: impl Iterator<Item = Option<Self>>) -> Values<'a> {
+    fn values(cells: impl ExactSizeIterator<Item = Option<Self>>) -> Values<'a> {
         Values::Texts(cells.collect())
     }
 }
 
 impl<'a> Cell<'a> for &'a Arc<str> {
-    fn values(cells: impl Iterator<Item = Option<Self>>) -> Values<'a> {
+    fn values(cells: impl ExactSizeIterator<Item = Option<Self>>) -> Values<'a> {
         Values::Texts(cells.map(|cell| cell.map(|text| &**text)).collect())
     }
 }
 
 impl<'a, T: Cell<'a>> Cell<'a> for Option<T> {
     #[inline]
-    fn values(cells: impl Iterator<Item = Option<Self>>) -> Values<'a> {
+    fn values(cells: impl ExactSizeIterator<Item = Option<Self>>) -> Values<'a> {
         T::values(cells.map(Option::flatten))
     }
 }

@@ -112,8 +112,20 @@ impl Presence {
         }
     }
 
+    pub fn of_runs(runs: impl Iterator<Item = (bool, usize)>) -> Self {
+        let (mut joined, mut last) = (Vec::new(), (true, 0));
+        for (set, length) in runs {
+            if set != last.0 {
+                joined.push(std::mem::replace(&mut last, (set, 0)));
+            }
+            last.1 += length;
+        }
+        joined.push(last);
+        Self::Runs(joined)
+    }
+
     /// All values, and those present.
-    fn counts(&self) -> (usize, usize) {
+    pub fn counts(&self) -> (usize, usize) {
         match self {
             Self::All(len) => (*len, *len),
             Self::Runs(runs) => runs.iter().fold((0, 0), |(len, present), &(set, n)| {

@@ -135,20 +135,17 @@ impl RowGroup {
     ) {
         let (index, column) = self.column(name);
         let runs = values.zip(lengths.iter().map(|&length| length as usize));
-        let (mut stretches, mut ends, mut present) = (Vec::new(), [i64::MAX, i64::MIN], 0);
-        for (value, rows) in runs.clone() {
-            match stretches.last_mut() {
-                Some((is_set, length)) if *is_set == value.is_some() => *length += rows,
-                _ => stretches.push((value.is_some(), rows)),
-            }
-            if let Some(value) = value.map(u64::cast_signed) {
-                (ends, present) = ([ends[0].min(value), ends[1].max(value)], present + rows);
-            }
-        }
+        let presence = Presence::of_runs(runs.clone().map(|(value, rows)| (value.is_some(), rows)));
         let runs = runs.filter_map(|(value, rows)| Some((value?.cast_signed(), rows)));
+        let widen =
+            |[least, greatest]: [i64; 2], (value, _)| [least.min(value), greatest.max(value)];
+        let (ends, (_, present)) = (
+            runs.clone().fold([i64::MAX, i64::MIN], widen),
+            presence.counts(),
+        );
         let levels = Levels {
             column: &column,
-            presence: &Presence::Runs(stretches),
+            presence: &presence,
             lists: None,
         };
         let (page, extremes) = match present {
@@ -168,7 +165,7 @@ impl RowGroup {
     pub fn put_stand_ins(
         &mut self,
         name: &str,
-        stand_ins: impl Iterator<Item = u64>,
+        stand_ins: impl ExactSizeIterator<Item = u64>,
         lengths: &[u32],
     ) {
         let (index, column) = self.column(name);
@@ -212,7 +209,19 @@ impl<'a, T> Columns<'_, 'a, T> {
     /// Sorts the items into classes, for columns that depend on nothing but `key`.
     pub fn classes<K: Copy + Eq + Hash>(&self, key: impl Fn(&'a T) -> K) -> Classes<K> {
         let (keys, of_item) = number_by_first_use(self.items.iter().map(|item| Some(key(item))));
-        Classes { keys, of_item }
+        let Shape::Each = self.shape else {
+            return Classes {
+                keys,
+                of_item,
+                lengths: None,
+            };
+        };
+        let (of_item, lengths) = runs_of(&of_item);
+        Classes {
+            keys,
+            of_item,
+            lengths: Some(lengths),
+        }
     }
 
     /// The same as `put`, asking for one value for each class.
@@ -223,8 +232,9 @@ impl<'a, T> Columns<'_, 'a, T> {
         cell: impl Fn(&K) -> C,
     ) -> &mut Self {
         let values = C::values(classes.keys.iter().map(|key| Some(cell(key))));
+        let shape = classes.lengths.as_deref().map_or(self.shape, Shape::Runs);
         self.group
-            .put(name, values, Some(&classes.of_item), self.shape, self.lists);
+            .put(name, values, Some(&classes.of_item), shape, self.lists);
         self
     }
 }
@@ -232,6 +242,14 @@ impl<'a, T> Columns<'_, 'a, T> {
 pub struct Classes<K> {
     keys: Vec<K>,
     of_item: Vec<u32>,
+    /// Where each item was a row, neighbours of one class are now one item of this many rows.
+    lengths: Option<Vec<u32>>,
+}
+
+/// Each run's number and length.
+fn runs_of(numbers: &[u32]) -> (Vec<u32>, Vec<u32>) {
+    let runs = numbers.chunk_by(|a, b| a == b);
+    runs.map(|run| (run[0], run.len() as u32)).unzip()
 }
 
 impl RowGroup {
@@ -288,10 +306,7 @@ impl RowGroup {
                         run_page(&column, &codes, lengths, dictionary.len, lists)
                     }
                     Shape::Each => {
-                        let runs = codes
-                            .chunk_by(|a, b| a == b)
-                            .map(|run| (run[0], run.len() as u32));
-                        let (codes, lengths): (Vec<_>, Vec<_>) = runs.unzip();
+                        let (codes, lengths) = runs_of(&codes);
                         run_page(&column, &codes, &lengths, dictionary.len, lists)
                     }
                 };
@@ -324,11 +339,7 @@ fn run_page(
         .iter()
         .copied()
         .zip(lengths.iter().map(|&length| length as usize));
-    let presence = Presence::Runs(
-        runs.clone()
-            .map(|(code, length)| (code != NULL, length))
-            .collect(),
-    );
+    let presence = Presence::of_runs(runs.clone().map(|(code, length)| (code != NULL, length)));
     Levels {
         column,
         presence: &presence,
