@@ -16,7 +16,7 @@ use crate::gap::{GapReason, Loss};
 use crate::recording::{Fragment, Framing, IGNORED_UNIT, Recording};
 
 /// Tracks are handed on when together they weigh this much.
-const MOST_WEIGHT: usize = 1 << 18;
+const MOST_WEIGHT: usize = 3 << 16;
 /// The input is dropped from resident memory in steps of this size.
 const RELEASE_BYTES: u64 = 1 << 20;
 /// The kernel maps this much around a page that is touched.
@@ -351,7 +351,7 @@ impl<'a, O: Output> Decoding<'a, O> {
             _ => 0,
         };
         match self.resting_weight + self.sources.iter().map(weight).sum::<usize>() {
-            ..MOST_WEIGHT => ControlFlow::Continue(()),
+            w if w < crate::xxx!("MW", MOST_WEIGHT) => ControlFlow::Continue(()),
             _ => self.hand_on(),
         }
     }

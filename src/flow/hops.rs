@@ -37,7 +37,7 @@ pub struct Hops(Vec<Slot>);
 /// The node is left out, so that a look-up need not wait for the one before.
 #[inline(always)]
 fn index(hop: &Hop) -> usize {
-    let key = (hop.packets ^ hop.hint.rotate_left(29)).swap_bytes();
+    let key = hop.packets.swap_bytes() ^ hop.hint >> 8;
     (key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - SLOT_BITS)) as usize
 }
 
@@ -101,10 +101,11 @@ impl KnownHops for Hopper<'_> {
     #[inline(always)]
     fn take(&mut self, hop: &Hop) -> Option<u64> {
         let slot = &self.slots[index(hop)];
-        let view = slot.view_and_len & ((1 << LEN_SHIFT) - 1);
-        let is_known = (slot.packets, slot.base, view, slot.node)
-            == (hop.packets, hop.base, self.here.view, self.here.node);
-        (is_known && self.len <= self.last_len).then(|| {
+        let differences = slot.packets ^ hop.packets
+            | slot.base ^ hop.base
+            | (slot.view_and_len ^ self.here.view) << (u64::BITS - LEN_SHIFT)
+            | u64::from(slot.node ^ self.here.node);
+        (differences == 0 && self.len <= self.last_len).then(|| {
             // SAFETY: there is room for all the slot's legs. A copy of fixed size needs no branch.
             unsafe {
                 self.start

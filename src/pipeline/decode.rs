@@ -14,7 +14,7 @@ use crate::recording::{Fragment, Recording};
 use crate::synth::{Analysis, Analyst, Shared};
 
 /// Trace for one job: enough to outweigh what each piece costs, and little enough to share out.
-const JOB_BYTES: u64 = 384 << 10;
+const JOB_BYTES: u64 = 256 << 10;
 /// What starting a fragment costs, as bytes of trace.
 const FRAGMENT_BYTES: u64 = 64;
 
@@ -99,7 +99,7 @@ impl Engine {
             })
         };
         std::thread::scope(|scope| {
-            let (started, results) = bounded(self.jobs + 1);
+            let (started, results) = bounded(self.jobs + 2);
             scope.spawn(move || {
                 let decoders = Pool::new(scope, &self.permits, self.jobs);
                 let relief = Arc::new(Pool::new(scope, &self.permits, self.jobs));

@@ -71,7 +71,7 @@ impl<'a, 'scope, 'env> Sequencer<'a, 'scope, 'env> {
         *legs += piece.track.weight();
         self.waiting_legs += piece.track.weight();
         pieces.push(piece);
-        if *legs >= GROUP_LEGS {
+        if *legs >= crate::xxx!("GL", GROUP_LEGS) {
             self.waiting_legs -= std::mem::take(legs);
             self.encoders
                 .encode(std::mem::take(pieces), table::branches)?;

@@ -14,7 +14,9 @@ use super::stack::{Deferred, FunctionId, Move, Position, RelativeStack, StateId,
 use crate::flow::LegId;
 use crate::matching::{common_len, slot};
 
-const TABLE_BITS: u32 = 12;
+const TABLE_BITS: u32 = 13;
+/// The other bits of an entry are more of the hash, which spares most looks at legs that differ.
+const PLACE_BITS: u32 = 20;
 /// The legs hashed to find a repeat.
 const KEY_LEGS: usize = 8;
 
@@ -140,8 +142,11 @@ impl Tally {
         else {
             return false;
         };
-        let seen = &mut self.seen[slot(key, state.get().into(), TABLE_BITS)];
-        let earlier = std::mem::replace(seen, at as u32) as usize;
+        let hash = slot(key, state.get().into(), u32::BITS) as u32;
+        let seen = &mut self.seen[(hash >> (u32::BITS - TABLE_BITS)) as usize];
+        // With another check, the place is past any piece.
+        let check = hash << PLACE_BITS;
+        let earlier = (std::mem::replace(seen, check ^ at as u32) ^ check) as usize;
         let state_at = |origins: &[u32], leg: usize| self.originals[origins[leg] as usize].state;
         if !(self.floor..at).contains(&earlier)
             || legs[earlier..].first_chunk() != Some(key)
@@ -242,7 +247,8 @@ impl Tally {
         let (originals, mut instructions) = (&mut self.originals[..], self.instructions);
         let mut add = |legs: &[u32], instructions: &mut u64| {
             for &origin in legs {
-                let original = &mut originals[origin as usize];
+                // SAFETY: `origins` holds only the numbers of originals, and is cleared with them.
+                let original = unsafe { originals.get_unchecked_mut(origin as usize) };
                 original.count += 1;
                 *instructions += u64::from(original.instructions);
             }

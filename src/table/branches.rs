@@ -5,16 +5,75 @@ use std::sync::Arc;
 use super::Source;
 use super::columns::{Circumstances, Runs};
 use super::numbering::Numbering;
-use super::pages::{Encoded, Picks, Ramp, Shape};
-use crate::flow::{Kind, LegFacts};
+use super::pages::{Encoded, Picks, Ramp, RowGroup, Shape};
+use crate::coresight::Exception;
+use crate::flow::{Code, Kind, Layouts, LegFacts, LegId, Place, SpaceId};
+use crate::isa::Isa;
 use crate::schema::Table;
 use crate::synth::Piece;
 
-struct Entry<'a> {
-    facts: &'a LegFacts,
-    from_ip: Option<u64>,
-    to_ip: Option<u64>,
+/// The columns that follow from a row's leg, for each that is numbered. A leg's facts are read
+/// once, since those of a large program do not stay in the processor's cache.
+struct Entries {
+    sorts: Vec<(Isa, Kind, Option<Exception>)>,
+    ips: Vec<[Option<u64>; 2]>,
+    from: Vec<Place>,
+    to: Vec<Place>,
+    details: Vec<Details>,
+}
+
+struct Details {
+    flags: u16,
+    opcode: Option<u32>,
     instructions: u32,
+}
+
+impl Entries {
+    fn new(legs: &[(SpaceId, LegId)], layouts: &Layouts<'_>) -> Self {
+        let mut addresses = layouts.addresses();
+        let entry = |&(space, leg): &_| {
+            let LegFacts { leg, from, to } = layouts.code.facts(leg);
+            let source = Some(leg.source()).filter(|_| leg.kind != Kind::TraceBegin);
+            let ips = [source, leg.to].map(|spot| spot.map(|spot| addresses.ip(space, spot)));
+            let details = Details {
+                flags: leg.flags,
+                opcode: leg.opcode,
+                instructions: leg.instructions,
+            };
+            ((leg.isa, leg.kind, leg.exception), ips, *from, *to, details)
+        };
+        let (sorts, ips, from, to, details) = legs.iter().map(entry).collect();
+        Self {
+            sorts,
+            ips,
+            from,
+            to,
+            details,
+        }
+    }
+
+    fn put(&self, picks: &Picks, code: &Code, group: &mut RowGroup) {
+        let shape = Shape::Picked(picks);
+        let mut columns = group.columns(&self.sorts, shape);
+        let sorts = columns.classes(|sort| *sort);
+        columns
+            .put_by_class("isa", &sorts, |(isa, ..)| isa.name())
+            .put_by_class("kind", &sorts, |(_, kind, _)| kind.name())
+            .put_by_class("exception", &sorts, |(.., exception)| {
+                exception.map(Exception::name)
+            });
+        (group.columns(&self.ips, shape))
+            .put("from_ip", |[from, _]| *from)
+            .put("to_ip", |[_, to]| *to);
+        (group.columns(&self.from, shape)).put_place("from_", code, |place| place);
+        (group.columns(&self.to, shape)).put_place("to_", code, |place| place);
+        (group.columns(&self.details, shape))
+            .put("flags", |details| details.flags)
+            .put("opcode", |details| details.opcode)
+            .put("insn_count", |details| {
+                details.instructions.min(i32::MAX as u32)
+            });
+    }
 }
 
 /// One row group, of the selected rows of `pieces`.
@@ -52,20 +111,10 @@ pub fn branches(source: Source<'_>, pieces: &[Arc<Piece>]) -> Encoded {
             }
         }
     }
-    let mut addresses = layouts.addresses();
-    let entry = |&(space, leg): &_| {
-        let facts = code.facts(leg);
-        Entry {
-            facts,
-            from_ip: (facts.leg.kind != Kind::TraceBegin)
-                .then(|| addresses.ip(space, facts.leg.source())),
-            to_ip: facts.leg.to.map(|to| addresses.ip(space, to)),
-            instructions: facts.leg.instructions,
-        }
-    };
-    let mut entries: Vec<_> = numbering.legs.iter().map(entry).collect();
-    for (entry, instructions) in carried {
-        entries[entry].instructions = entries[entry].instructions.saturating_add(instructions);
+    let mut entries = Entries::new(&numbering.legs, layouts);
+    for (entry, carried) in carried {
+        let Details { instructions, .. } = &mut entries.details[entry];
+        *instructions = instructions.saturating_add(carried);
     }
 
     let mut group = source.row_group(Table::Branches, rows);
@@ -74,29 +123,7 @@ pub fn branches(source: Source<'_>, pieces: &[Arc<Piece>]) -> Encoded {
     cycles(pieces)
         .columns(&mut group)
         .put("cycles", |cycles| *cycles);
-    let picks = Picks::new(numbers);
-    let mut columns = group.columns(&entries, Shape::Picked(&picks));
-    let sorts = columns.classes(
-        |Entry {
-             facts: LegFacts { leg, .. },
-             ..
-         }| (leg.isa, leg.kind, leg.exception),
-    );
-    columns
-        .put_by_class("isa", &sorts, |(isa, ..)| isa.name())
-        .put_by_class("kind", &sorts, |(_, kind, _)| kind.name())
-        .put_by_class("exception", &sorts, |(.., exception)| {
-            exception.map(|exception| exception.name())
-        })
-        .put("flags", |entry| entry.facts.leg.flags)
-        .put("from_ip", |entry| entry.from_ip)
-        .put_place("from_", code, |entry| &entry.facts.from)
-        .put("to_ip", |entry| entry.to_ip)
-        .put_place("to_", code, |entry| &entry.facts.to)
-        .put("opcode", |entry| entry.facts.leg.opcode)
-        .put("insn_count", |entry| {
-            entry.instructions.min(i32::MAX as u32)
-        });
+    entries.put(&Picks::new(numbers), code, &mut group);
     group.finish()
 }
 

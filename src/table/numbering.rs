@@ -37,28 +37,23 @@ impl Numbering {
     }
 
     pub fn extend(&mut self, space: SpaceId, legs: &[LegId], numbers: &mut Vec<u32>) {
-        /// So few that their room is still in the cache after it is cleared.
-        const AT_ONCE: usize = 1 << 10;
-        legs.chunks(AT_ONCE)
-            .for_each(|legs| self.extend_by_few(space, legs, numbers));
-    }
-
-    #[inline(never)]
-    fn extend_by_few(&mut self, space: SpaceId, legs: &[LegId], numbers: &mut Vec<u32>) {
-        let (start, tag) = (numbers.len(), tag(space));
-        numbers.resize(start + legs.len(), 0);
-        let mut rest = legs.iter().zip(&mut numbers[start..]);
-        loop {
-            // The table is borrowed anew only after a leg that changes it, which keeps this loop tight.
-            let latest = &self.latest[..];
-            let new = rest.find_map(|(&leg, number)| {
-                let seen_in;
-                (seen_in, *number) = latest[leg.0 as usize];
-                (seen_in != tag).then_some((leg, number))
-            });
-            let Some((leg, number)) = new else { return };
-            *number = self.renumber(space, leg);
+        const AT_ONCE: usize = 8;
+        let (tag, (whole, rest)) = (tag(space), legs.as_chunks::<AT_ONCE>());
+        numbers.reserve(legs.len());
+        for legs in whole {
+            // SAFETY: every leg was numbered before the table was made, and so is in it.
+            let seen = legs.map(|leg| unsafe { *self.latest.get_unchecked(leg.0 as usize) });
+            if seen
+                .iter()
+                .fold(0, |others, (seen_in, _)| others | seen_in ^ tag)
+                == 0
+            {
+                numbers.extend(seen.map(|(_, number)| number));
+            } else {
+                numbers.extend(legs.iter().map(|&leg| self.number(space, leg)));
+            }
         }
+        numbers.extend(rest.iter().map(|&leg| self.number(space, leg)));
     }
 
     /// A number for a row that is like no other.

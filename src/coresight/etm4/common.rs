@@ -5,6 +5,7 @@ use super::address::{History, Layout, form};
 use super::packet::Atoms;
 use super::parser::header;
 use crate::coresight::{Hop, KnownHops, Sink};
+use crate::cpu::vectorised;
 use crate::isa::Isa;
 
 /// Room for any of these packets after a hop's atoms.
@@ -14,7 +15,7 @@ const HOP_BYTES: usize = size_of::<u64>();
 const MOST_HOP_ATOM_PACKETS: usize = 3;
 
 /// By header: the least length of an address packet, and too much for a hop otherwise.
-static ADDRESS_BYTES: [u8; 256] = {
+const ADDRESS_BYTES: [u8; 256] = {
     let mut table = [u8::MAX; 256];
     let mut form = 0;
     while form < 16 {
@@ -165,7 +166,7 @@ fn hop(window: &Window, history: &History, hint: u64, isa: Isa) -> Option<(Hop, 
     })
 }
 
-#[inline(never)]
+#[inline(always)]
 fn take_known_hops<'a>(
     mut bytes: &'a [u8],
     history: &mut History,
@@ -173,17 +174,22 @@ fn take_known_hops<'a>(
     isa: Isa,
     sink: &mut impl Sink,
 ) -> &'a [u8] {
-    let (mut addresses, mut last) = (*history, *hint);
-    let mut known = sink.known_hops(isa);
-    while let Some(window) = bytes.first_chunk()
-        && let Some((hop, len)) = hop(window, &addresses, last, isa)
-        && let Some(to) = known.take(&hop)
-    {
-        addresses.push_packed(to);
-        (bytes, last) = (&bytes[len..], hop.packets);
-    }
-    (*history, *hint) = (addresses, last);
-    bytes
+    vectorised(
+        #[inline(always)]
+        move || {
+            let (mut addresses, mut last) = (*history, *hint);
+            let mut known = sink.known_hops(isa);
+            while let Some(window) = bytes.first_chunk()
+                && let Some((hop, len)) = hop(window, &addresses, last, isa)
+                && let Some(to) = known.take(&hop)
+            {
+                addresses.push_packed(to);
+                (bytes, last) = (&bytes[len..], hop.packets);
+            }
+            (*history, *hint) = (addresses, last);
+            bytes
+        },
+    )
 }
 
 #[inline(always)]

@@ -12,45 +12,85 @@ pub struct Bitmap {
     ranks: Vec<u32>,
 }
 
-impl Bitmap {
-    /// `is_set` is asked only of the rows that are in no repeat.
+/// Rows that share a bit in the coarse map.
+const BLOCK_ROWS: usize = 128;
+
+/// Bits that can be read and added to from any place on. A spare word follows the last.
+struct Bits(Vec<u8>);
+
+impl Bits {
+    fn new(len: usize) -> Self {
+        Self(vec![0; 8 * (len / 64 + 2)])
+    }
+
+    /// At most `WORD_BITS`.
     #[inline(always)]
-    pub fn new(rows: usize, repeats: &[Repeat], is_set: impl Fn(usize) -> bool) -> Self {
-        let mut bitmap = Self {
-            bytes: vec![0xff; 8 * (rows / 64 + 2)],
-            ranks: Vec::new(),
-        };
-        // The row after the last unset one: a repeat of rows from there on has nothing to copy.
-        let (mut row, mut set_from) = (0, 0);
-        for repeat in repeats.iter().chain([&Repeat {
-            at: rows as u32,
-            distance: 0,
-            len: 0,
-        }]) {
-            for row in (row..repeat.at as usize).filter(|&row| !is_set(row)) {
-                bitmap.bytes[row / 8] &= !(1 << (row % 8));
-                set_from = row + 1;
+    fn get(&self, start: usize, count: usize) -> u64 {
+        word(&self.0, start) & ((1 << count) - 1)
+    }
+
+    /// No bit after `start` may be set yet.
+    #[inline(always)]
+    fn add(&mut self, start: usize, bits: u64) {
+        let word = bits << (start % 8) | u64::from(self.0[start / 8]);
+        self.0[start / 8..][..8].copy_from_slice(&word.to_le_bytes());
+    }
+}
+
+#[inline(always)]
+fn word(bytes: &[u8], start: usize) -> u64 {
+    let word = bytes[start / 8..].first_chunk().copied();
+    word.map_or(0, u64::from_le_bytes) >> (start % 8)
+}
+
+impl Bitmap {
+    /// Of the rows that are in no repeat, all have the `usual` bit but the `unusual` ones.
+    #[inline(always)]
+    pub fn new(
+        rows: usize,
+        usual: bool,
+        unusual: impl Iterator<Item = u32>,
+        repeats: &[Repeat],
+    ) -> Self {
+        // The unusual rows, and the blocks that have any. Most repeats have none to copy.
+        let (mut fine, mut coarse) = (Bits::new(rows), Bits::new(rows / BLOCK_ROWS + 1));
+        let mark = |fine: &mut Bits, coarse: &mut Bits, row: usize, bits: u64| {
+            fine.add(row, bits);
+            for block in
+                [bits.trailing_zeros(), bits.ilog2()].map(|bit| (row + bit as usize) / BLOCK_ROWS)
+            {
+                coarse.0[block / 8] |= 1 << (block % 8);
             }
-            let mut distance = repeat.distance as usize;
-            row = if repeat.at as usize - distance >= set_from {
-                repeat.end()
-            } else {
-                repeat.at as usize
-            };
+        };
+        let mut unusual = unusual.peekable();
+        for repeat in repeats {
+            while let Some(row) = unusual.next_if(|&row| row < repeat.at) {
+                mark(&mut fine, &mut coarse, row as usize, 1);
+            }
+            let (mut row, mut distance) = (repeat.at as usize, repeat.distance as usize);
+            let first = (row - distance) / BLOCK_ROWS;
+            let blocks = (repeat.end() - distance) / BLOCK_ROWS + 1 - first;
+            if blocks <= WORD_BITS && coarse.get(first, blocks) == 0 {
+                continue;
+            }
             while row < repeat.end() {
                 let count = (repeat.end() - row).min(distance).min(WORD_BITS);
-                let unset = !bitmap.word(row - distance) & ((1 << count) - 1);
-                if unset != 0 {
-                    let word =
-                        !(unset << (row % 8)) & (u64::MAX << 8 | u64::from(bitmap.bytes[row / 8]));
-                    bitmap.bytes[row / 8..][..8].copy_from_slice(&word.to_le_bytes());
-                    set_from = row + count;
+                let bits = fine.get(row - distance, count);
+                if bits != 0 {
+                    mark(&mut fine, &mut coarse, row, bits);
                 }
                 row += count;
                 // A short period that has been copied whole can be copied twice over.
                 distance += if count == distance { distance } else { 0 };
             }
         }
+        unusual.for_each(|row| mark(&mut fine, &mut coarse, row as usize, 1));
+        let flip = if usual { u8::MAX } else { 0 };
+        fine.0.iter_mut().for_each(|byte| *byte ^= flip);
+        let mut bitmap = Self {
+            bytes: fine.0,
+            ranks: Vec::new(),
+        };
         let mut set = 0;
         let rank = |word: &[u8; 8]| {
             let before = set;
@@ -61,25 +101,20 @@ impl Bitmap {
         bitmap
     }
 
-    #[inline(always)]
-    fn word(&self, row: usize) -> u64 {
-        self.bytes[row / 8..]
-            .first_chunk()
-            .map_or(0, |bytes| u64::from_le_bytes(*bytes))
-            >> (row % 8)
-    }
-
     /// How many rows before `row` are set.
     #[inline(always)]
     pub fn rank(&self, row: u32) -> u32 {
-        let word = row as usize / 64;
-        self.ranks[word] + (self.word(64 * word) & ((1 << (row % 64)) - 1)).count_ones()
+        let index = row as usize / 64;
+        let word = u64::from_le_bytes(self.bytes.as_chunks().0[index]);
+        self.ranks[index] + (word & ((1 << (row % 64)) - 1)).count_ones()
     }
 
     pub fn set_rows(&self, rows: usize) -> impl Iterator<Item = usize> {
-        let words = (0..rows).step_by(64).filter(|&first| self.word(first) != 0);
+        let words = (0..rows)
+            .step_by(64)
+            .filter(|&first| word(&self.bytes, first) != 0);
         words.flat_map(move |first| {
-            (first..rows.min(first + 64)).filter(|&row| self.word(row) & 1 == 1)
+            (first..rows.min(first + 64)).filter(|&row| word(&self.bytes, row) & 1 == 1)
         })
     }
 

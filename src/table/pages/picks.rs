@@ -3,7 +3,6 @@
 //! Codes take whole bytes, so that a repeat of the rows is a repeat of the page's bytes.
 
 use std::cell::{OnceCell, RefCell};
-use std::ops::Range;
 use std::rc::Rc;
 
 use parquet::basic::Encoding;
@@ -22,18 +21,25 @@ const FEW_ROWS: usize = 256;
 
 pub struct Picks {
     items: Vec<u32>,
-    repeats: OnceCell<Vec<Repeat>>,
+    parsed: OnceCell<Parsed>,
     /// By which items are present.
     bitmaps: RefCell<Vec<(Vec<bool>, Rc<Bitmap>)>>,
     /// Columns whose items have the same codes, and that are alike in being optional, share a page.
     pages: RefCell<Vec<(Vec<u32>, bool, DataPage)>>,
 }
 
+struct Parsed {
+    repeats: Vec<Repeat>,
+    /// The rows that are in no repeat, and their items.
+    literal_rows: Vec<u32>,
+    literal_items: Vec<u32>,
+}
+
 impl Picks {
     pub fn new(items: Vec<u32>) -> Self {
         Self {
             items,
-            repeats: OnceCell::new(),
+            parsed: OnceCell::new(),
             bitmaps: RefCell::default(),
             pages: RefCell::default(),
         }
@@ -47,8 +53,30 @@ impl Picks {
         self.items.iter().map(|&item| item as usize)
     }
 
-    fn repeats(&self) -> &[Repeat] {
-        self.repeats.get_or_init(|| repeats::find(&self.items))
+    fn parsed(&self) -> &Parsed {
+        self.parsed.get_or_init(|| {
+            let repeats = repeats::find(&self.items);
+            let starts = [0]
+                .into_iter()
+                .chain(repeats.iter().map(|repeat| repeat.at + repeat.len));
+            let ends = repeats
+                .iter()
+                .map(|repeat| repeat.at)
+                .chain([self.len() as u32]);
+            let mut literal_rows = Vec::new();
+            starts
+                .zip(ends)
+                .for_each(|(start, end)| literal_rows.extend(start..end));
+            let literal_items = literal_rows
+                .iter()
+                .map(|&row| self.items[row as usize])
+                .collect();
+            Parsed {
+                repeats,
+                literal_rows,
+                literal_items,
+            }
+        })
     }
 
     /// `codes` gives each item's place among that many dictionary `entries`.
@@ -107,10 +135,17 @@ impl Picks {
         if let Some((_, bitmap)) = bitmaps.iter().find(|(known, _)| *known == present) {
             return Some(bitmap.clone());
         }
-        let is_present = |row: usize| present[self.items[row] as usize];
+        let Parsed {
+            repeats,
+            literal_rows,
+            literal_items,
+        } = self.parsed();
+        let usual = 2 * present.iter().filter(|&&present| present).count() >= present.len();
+        let literals = literal_rows.iter().zip(literal_items);
+        let unusual = literals.filter(|&(_, &item)| present[item as usize] != usual);
         let bitmap = Rc::new(vectorised(
             #[inline(always)]
-            || Bitmap::new(self.len(), self.repeats(), is_present),
+            || Bitmap::new(self.len(), usual, unusual.map(|(&row, _)| row), repeats),
         ));
         bitmaps.push((present, bitmap.clone()));
         Some(bitmap)
@@ -148,29 +183,47 @@ impl Picks {
     /// Adds the codes, of `N` bytes each.
     #[inline(always)]
     fn sketch<const N: usize>(&self, codes: &[u32], bitmap: Option<&Bitmap>, sketch: &mut Sketch) {
-        let mut row = 0;
-        for repeat in self.repeats() {
+        let Parsed {
+            repeats,
+            literal_items,
+            ..
+        } = self.parsed();
+        let literals = spell::<N>(literal_items, codes);
+        // In bytes: the literals promised and delivered, and where the last repeat ended.
+        let (mut promised, mut delivered, mut end) = (0, 0, 0);
+        for repeat in repeats {
             let start = N * rank(bitmap, repeat.at);
             let distance = start - N * rank(bitmap, repeat.at - repeat.distance);
-            let len = N * rank(bitmap, repeat.at + repeat.len) - start;
-            self.spell::<N>(row..repeat.at as usize, codes, sketch);
-            row = repeat.end();
-            if Sketch::can_repeat(distance, len) {
-                sketch.repeat(distance, len);
-            } else if len > 0 {
-                self.spell::<N>(repeat.at as usize..row, codes, sketch);
+            sketch.promise(start - end);
+            promised += start - end;
+            end = N * rank(bitmap, repeat.at + repeat.len);
+            if Sketch::can_repeat(distance, end - start) {
+                sketch.repeat(distance, end - start);
+            } else if start < end {
+                sketch.deliver(&literals[std::mem::replace(&mut delivered, promised)..promised]);
+                sketch.literal(&spell::<N>(
+                    &self.items[repeat.at as usize..repeat.end()],
+                    codes,
+                ));
             }
         }
-        self.spell::<N>(row..self.len(), codes, sketch);
+        sketch.promise(literals.len() - promised);
+        sketch.deliver(&literals[delivered..]);
     }
+}
 
-    #[inline(always)]
-    fn spell<const N: usize>(&self, rows: Range<usize>, codes: &[u32], sketch: &mut Sketch) {
-        for &item in &self.items[rows] {
-            let code = codes[item as usize];
-            sketch.literal_code::<N>(code, code != NULL);
-        }
+/// The codes of those `items` that have one, in `N` bytes each.
+#[inline(always)]
+fn spell<const N: usize>(items: &[u32], codes: &[u32]) -> Vec<u8> {
+    let (mut spelled, mut len) = (vec![[0; N]; items.len()], 0);
+    for &item in items {
+        let code = codes[item as usize];
+        // NULLs are hard to predict, so the store is made either way.
+        spelled[len].copy_from_slice(&code.to_le_bytes()[..N]);
+        len += usize::from(code != NULL);
     }
+    spelled.truncate(len);
+    spelled.into_flattened()
 }
 
 /// The values before a row.

@@ -17,8 +17,8 @@ pub struct Sketch {
     literals: Vec<u8>,
     /// One with no match ends each block.
     sequences: Vec<ZSTD_Sequence>,
-    /// The literals that `sequences` account for.
-    placed: usize,
+    /// The literals that `sequences` do not account for yet.
+    unplaced: usize,
     block_len: usize,
     /// Of the blocks that are ended.
     len: usize,
@@ -33,7 +33,7 @@ impl Sketch {
         SKETCH.with_borrow_mut(|sketch| {
             sketch.literals.clear();
             sketch.sequences.clear();
-            (sketch.placed, sketch.len) = (0, 0);
+            (sketch.unplaced, sketch.block_len, sketch.len) = (0, 0, 0);
             draw(sketch);
             sketch.end_blocks();
             let frame = compressed_sequences(&sketch.sequences, &mut sketch.literals, sketch.len);
@@ -57,17 +57,19 @@ impl Sketch {
         self.literal(&bytes[at..]);
     }
 
+    #[inline(always)]
     pub fn literal(&mut self, bytes: &[u8]) {
-        self.literals.extend_from_slice(bytes);
+        self.promise(bytes.len());
+        self.deliver(bytes);
     }
 
     #[inline]
     pub fn zeros(&mut self, count: usize) {
         if count > SHORTEST_REPEAT as usize {
-            self.literals.push(0);
+            self.literal(&[0]);
             self.repeat(1, count - 1);
         } else {
-            self.literals.resize(self.literals.len() + count, 0);
+            self.literal(&[0; SHORTEST_REPEAT as usize][..count]);
         }
     }
 
@@ -77,15 +79,18 @@ impl Sketch {
         let (start, len) = (self.literals.len(), 8 - number.leading_zeros() as usize / 8);
         self.literals.extend_from_slice(&number.to_le_bytes());
         self.literals.truncate(start + len);
+        self.promise(len);
         len
     }
 
-    /// Adds `N` bytes of `code` if it is `wanted`, with no branch on that.
+    /// Adds that many literals, whose bytes `deliver` must bring before any others come.
     #[inline(always)]
-    pub fn literal_code<const N: usize>(&mut self, code: u32, wanted: bool) {
-        let len = self.literals.len() + N * usize::from(wanted);
-        self.literals.extend_from_slice(&code.to_le_bytes()[..N]);
-        self.literals.truncate(len);
+    pub fn promise(&mut self, literals: usize) {
+        self.unplaced += literals;
+    }
+
+    pub fn deliver(&mut self, bytes: &[u8]) {
+        self.literals.extend_from_slice(bytes);
     }
 
     #[inline(always)]
@@ -96,10 +101,10 @@ impl Sketch {
     /// Adds `len` bytes that equal those `distance` before them, which must lie in the page.
     #[inline(always)]
     pub fn repeat(&mut self, distance: usize, mut len: usize) {
-        if self.block_len + self.literals.len() - self.placed + len > BLOCK_BYTES {
+        if self.block_len + self.unplaced + len > BLOCK_BYTES {
             len = self.make_room(distance, len);
         }
-        self.push(self.literals.len() - self.placed, distance, len);
+        self.push(self.unplaced, distance, len);
     }
 
     /// Starts a block, after as many as a long repeat fills. Gives what is left of that repeat.
@@ -117,12 +122,8 @@ impl Sketch {
 
     /// Ends this block, and as many more as the last literals need.
     fn end_blocks(&mut self) {
-        while self.block_len > 0 || self.placed < self.literals.len() {
-            self.push(
-                (self.literals.len() - self.placed).min(BLOCK_BYTES - self.block_len),
-                0,
-                0,
-            );
+        while self.block_len > 0 || self.unplaced > 0 {
+            self.push(self.unplaced.min(BLOCK_BYTES - self.block_len), 0, 0);
             self.len += std::mem::take(&mut self.block_len);
         }
     }
@@ -135,7 +136,7 @@ impl Sketch {
             matchLength: len as u32,
             rep: 0,
         });
-        self.placed += literals;
+        self.unplaced -= literals;
         self.block_len += literals + len;
     }
 
