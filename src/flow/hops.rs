@@ -37,7 +37,7 @@ pub struct Hops(Vec<Slot>);
 /// The node is left out, so that a look-up need not wait for the one before.
 #[inline(always)]
 fn index(hop: &Hop) -> usize {
-    let key = hop.packets.swap_bytes() ^ hop.hint >> 8;
+    let key = hop.packets.swap_bytes() ^ hop.hint << 14;
     (key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - SLOT_BITS)) as usize
 }
 

@@ -50,16 +50,9 @@ impl Decoder {
             return start;
         }
         let (mut rest, mut ends_with_address) = (&bytes[start..], None);
-        let mut hint = 0;
         loop {
             let before = rest.len();
-            rest = take_known_hops(
-                rest,
-                &mut self.parser.memory.addresses,
-                &mut hint,
-                set_0,
-                sink,
-            );
+            rest = take_known_hops(rest, &mut self.parser.memory.addresses, set_0, sink);
             if rest.len() < before {
                 ends_with_address = Some(true);
             }
@@ -71,7 +64,7 @@ impl Decoder {
             let is_address = ADDRESS_BYTES[usize::from(window[atom_packets])] < u8::MAX;
             let used = if is_address && (len <= HOP_BYTES || atom_packets <= MOST_HOP_ATOM_PACKETS)
             {
-                self.take_new_hop(window, &mut hint, here, set_0, sink);
+                self.take_new_hop(window, here, set_0, sink);
                 ends_with_address = Some(true);
                 len
             } else if atom_packets > 0 {
@@ -102,23 +95,15 @@ impl Decoder {
     }
 
     #[inline(always)]
-    fn take_new_hop(
-        &mut self,
-        window: &Window,
-        hint: &mut u64,
-        at: u64,
-        set_0: Isa,
-        sink: &mut impl Sink,
-    ) {
+    fn take_new_hop(&mut self, window: &Window, at: u64, set_0: Isa, sink: &mut impl Sink) {
         let (memory, (atom_packets, _)) = (&mut self.parser.memory, measure(window));
-        let hop = hop(window, &memory.addresses, *hint, set_0);
+        let hop = hop(window, &memory.addresses, set_0);
         let (form, payload) = (
             window[atom_packets] - header::ADDRESSES,
             word(window, atom_packets + 1),
         );
         let layout = Layout::of(memory.aarch32, form, payload as u8).expect("it has a length");
         let to = memory.addresses.read(layout, payload);
-        *hint = hop.map_or(to.value, |(hop, _)| hop.packets);
         sink.learn_hop(
             hop.map(|(hop, _)| hop),
             memory.addresses.newest_packed(),
@@ -153,13 +138,13 @@ fn measure(window: &Window) -> (usize, usize) {
 
 /// The hop that a window starts with, and its length.
 #[inline(always)]
-fn hop(window: &Window, history: &History, hint: u64, isa: Isa) -> Option<(Hop, usize)> {
+fn hop(window: &Window, history: &History, isa: Isa) -> Option<(Hop, usize)> {
     let (atom_packets, len) = measure(window);
     (len <= HOP_BYTES).then(|| {
         let hop = Hop {
             packets: word(window, 0) << (8 * (HOP_BYTES - len)),
             base: history.base(window[atom_packets] - header::ADDRESSES),
-            hint,
+            hint: history.newest_packed(),
             isa,
         };
         (hop, len)
@@ -170,23 +155,23 @@ fn hop(window: &Window, history: &History, hint: u64, isa: Isa) -> Option<(Hop, 
 fn take_known_hops<'a>(
     mut bytes: &'a [u8],
     history: &mut History,
-    hint: &mut u64,
+
     isa: Isa,
     sink: &mut impl Sink,
 ) -> &'a [u8] {
     vectorised(
         #[inline(always)]
         move || {
-            let (mut addresses, mut last) = (*history, *hint);
+            let mut addresses = *history;
             let mut known = sink.known_hops(isa);
             while let Some(window) = bytes.first_chunk()
-                && let Some((hop, len)) = hop(window, &addresses, last, isa)
+                && let Some((hop, len)) = hop(window, &addresses, isa)
                 && let Some(to) = known.take(&hop)
             {
                 addresses.push_packed(to);
-                (bytes, last) = (&bytes[len..], hop.packets);
+                bytes = &bytes[len..];
             }
-            (*history, *hint) = (addresses, last);
+            *history = addresses;
             bytes
         },
     )
