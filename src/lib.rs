@@ -53,14 +53,3 @@ pub use error::{Error, ErrorKind, Result};
 pub use schema::Table;
 /// The version of Arrow whose types this crate gives.
 pub use {arrow_array, arrow_schema};
-
-// XXX
-#[macro_export]
-#[doc(hidden)]
-macro_rules! xxx {
-    ($n:literal, $d:expr) => {{
-        static V: std::sync::LazyLock<usize> =
-            std::sync::LazyLock::new(|| std::env::var($n).map_or($d, |v| v.parse().unwrap()));
-        *V
-    }};
-}

@@ -26,18 +26,6 @@ fn spare_page_faults() {
             let start = blocks[0].map_addr(|address| address.next_multiple_of(HUGE_PAGE));
             libc::madvise(start, BLOCKS * BLOCK - HUGE_PAGE, libc::MADV_HUGEPAGE);
             blocks.into_iter().for_each(|block| libc::free(block));
-            let (start, n) = (start.addr(), etm2parquet::xxx!("PF", 0));
-            if n > 0 {
-                std::thread::spawn(move || {
-                    for i in 0..n {
-                        libc::madvise(
-                            (start + i * HUGE_PAGE) as *mut _,
-                            HUGE_PAGE,
-                            libc::MADV_POPULATE_WRITE,
-                        );
-                    }
-                });
-            }
         }
     }
 }

@@ -351,7 +351,7 @@ impl<'a, O: Output> Decoding<'a, O> {
             _ => 0,
         };
         match self.resting_weight + self.sources.iter().map(weight).sum::<usize>() {
-            w if w < crate::xxx!("MW", MOST_WEIGHT) => ControlFlow::Continue(()),
+            ..MOST_WEIGHT => ControlFlow::Continue(()),
             _ => self.hand_on(),
         }
     }

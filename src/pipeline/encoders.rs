@@ -41,22 +41,38 @@ impl<'scope> Encoders<'scope, '_> {
         ControlFlow::Break(())
     }
 
+    /// Starts a task for one row group, if there are any rows.
+    pub fn encode_group<T: Send + 'scope>(
+        &self,
+        rows: Vec<T>,
+        table: fn(Source<'_>, &[T]) -> Encoded,
+    ) -> ControlFlow<()> {
+        if rows.is_empty() {
+            return ControlFlow::Continue(());
+        }
+        self.start(Stage::Encode, move |source, groups| {
+            _ = groups.send(Ok(table(source, &rows)))
+        })
+    }
+
     /// Starts a task for each row group.
     pub fn encode<T: Send + Sync + 'scope>(
         &self,
         rows: Vec<T>,
         table: fn(Source<'_>, &[T]) -> Encoded,
     ) -> ControlFlow<()> {
+        // A summary is the last work to be done, so even a short one is shared by two cores.
         let (len, rows) = (rows.len(), Arc::new(rows));
-        let shares = std::iter::repeat_n(rows, len.div_ceil(GROUP_ROWS));
-        (0..)
-            .step_by(GROUP_ROWS)
-            .zip(shares)
-            .try_for_each(|(start, rows)| {
-                self.start(Stage::Encode, move |source, groups| {
-                    _ = groups.send(Ok(table(source, &rows[start..len.min(start + GROUP_ROWS)])));
-                })
-            })
+        let step = len.div_ceil(2).clamp(GROUP_ROWS / 8, GROUP_ROWS);
+        let shares = (0..)
+            .step_by(step)
+            .zip(std::iter::repeat_n(rows, len.div_ceil(step)));
+        for (start, rows) in shares {
+            self.start(Stage::Encode, move |source, groups| {
+                _ = groups.send(Ok(table(source, &rows[start..len.min(start + step)])));
+            })?;
+        }
+        ControlFlow::Continue(())
     }
 }
 

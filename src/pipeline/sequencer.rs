@@ -71,10 +71,10 @@ impl<'a, 'scope, 'env> Sequencer<'a, 'scope, 'env> {
         *legs += piece.track.weight();
         self.waiting_legs += piece.track.weight();
         pieces.push(piece);
-        if *legs >= crate::xxx!("GL", GROUP_LEGS) {
+        if *legs >= GROUP_LEGS {
             self.waiting_legs -= std::mem::take(legs);
             self.encoders
-                .encode(std::mem::take(pieces), table::branches)?;
+                .encode_group(std::mem::take(pieces), table::branches)?;
         }
         if self.waiting_legs >= MOST_WAITING_LEGS {
             self.flush_branches()
@@ -89,13 +89,13 @@ impl<'a, 'scope, 'env> Sequencer<'a, 'scope, 'env> {
         for (pieces, legs) in std::mem::take(&mut self.waiting).into_values() {
             if group_legs + legs > GROUP_LEGS {
                 self.encoders
-                    .encode(std::mem::take(&mut group), table::branches)?;
+                    .encode_group(std::mem::take(&mut group), table::branches)?;
                 group_legs = 0;
             }
             group.extend(pieces);
             group_legs += legs;
         }
-        self.encoders.encode(group, table::branches)
+        self.encoders.encode_group(group, table::branches)
     }
 
     fn sample(&mut self, piece: &Arc<Piece>, index: SampleIndex) -> ControlFlow<()> {
@@ -165,7 +165,7 @@ impl<'a, 'scope, 'env> Sequencer<'a, 'scope, 'env> {
         } else {
             Vec::new()
         };
-        self.encoders.encode(group, |source, samples| {
+        self.encoders.encode_group(group, |source, samples| {
             table::instructions(source, &samples[0])
         })
     }

@@ -54,12 +54,10 @@ impl Timings {
         }
         let unmeasured = || thread_ns() - MEASURED_NS.get();
         let start = unmeasured();
-        let t0 = xxx_now(); // XXX
         let result = work();
         let spent = unmeasured() - start;
         MEASURED_NS.set(MEASURED_NS.get() + spent);
         self.0[stage as usize].fetch_add(spent, Ordering::Relaxed);
-        xxx_log(t0, stage, spent); // XXX
         result
     }
 
@@ -72,29 +70,5 @@ impl Timings {
                 Duration::from_nanos(ns.load(Ordering::Relaxed)),
             )
         })
-    }
-}
-
-// XXX
-fn xxx_now() -> u128 {
-    std::time::SystemTime::now()
-        .duration_since(std::time::UNIX_EPOCH)
-        .unwrap()
-        .as_micros()
-}
-fn xxx_log(t0: u128, stage: Stage, spent: u64) {
-    static ON: std::sync::LazyLock<bool> =
-        std::sync::LazyLock::new(|| std::env::var("TRACE").is_ok());
-    if *ON {
-        let m = unsafe { libc::mallinfo2() };
-        let s = format!(
-            "T {t0} {} {} {} {} {}\n",
-            xxx_now(),
-            STAGES[stage as usize].0.split(' ').next().unwrap(),
-            spent / 1000,
-            m.uordblks >> 20,
-            (m.arena - m.keepcost) >> 20
-        );
-        eprint!("{s}");
     }
 }

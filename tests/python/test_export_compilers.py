@@ -1,4 +1,4 @@
-"""Gives `export`'s profiles to the compilers that read them. `.ci/install-compilers` has those.
+"""Gives `export`'s profiles to the compilers that read them. `.ci/install` has those.
 
 The expected counts follow from the loop bounds in examples/optimise, or are simpleperf's.
 """

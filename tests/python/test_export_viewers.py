@@ -1,4 +1,4 @@
-"""Each viewer format of `export`, read by its real consumer. `.ci/install-viewers` installs them."""
+"""Each viewer format of `export`, read by its real consumer. `.ci/install` installs them."""
 
 import os
 import re

@@ -63,9 +63,9 @@ impl Output {
 
     /// The recording is its standard input too.
     pub fn run(mut self, arguments: &str) -> Self {
-        // A cross-built command needs an emulator.
-        let runner = std::env::var_os("ETM2PARQUET_RUNNER");
-        let mut words = runner.into_iter().chain([PROGRAM.into()]);
+        // A command that is built for another processor comes with its emulator.
+        let program = std::env::var("ETM2PARQUET_COMMAND");
+        let mut words = program.as_deref().unwrap_or(PROGRAM).lines();
         let mut command = Command::new(words.next().unwrap());
         command.args(words);
         command
