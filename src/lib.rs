@@ -46,6 +46,7 @@ mod settings;
 mod synth;
 mod table;
 mod text;
+mod varint;
 
 pub use api::{Batches, Conversion, Options, Outcome, Recording, Totals, convert};
 pub use cli::run_command;

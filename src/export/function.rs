@@ -3,6 +3,7 @@
 use super::Request;
 use super::selection::Selection;
 use crate::dataset::read::Row;
+use crate::dataset::read::name::function_name;
 
 /// The function of a row of `stacks`, `calls` or `symbols`.
 #[derive(Clone, Copy)]
@@ -30,14 +31,7 @@ impl<'a> Function<'a> {
         request.binary.is_none() || selection.contains(self.dso, self.build_id)
     }
 
-    /// Its symbol, or else where it lies: `libsqlite3.so+0x4f2a0`.
     pub fn name(&self) -> String {
-        let file = self.dso.and_then(|path| path.rsplit('/').next());
-        match (self.symbol, file, self.address) {
-            (Some(symbol), ..) => symbol.to_owned(),
-            (None, Some(file), Some(address)) => format!("{file}+{address:#x}"),
-            (None, Some(file), None) => file.to_owned(),
-            (None, None, _) => "[unknown]".to_owned(),
-        }
+        function_name(self.symbol, self.dso, self.address)
     }
 }

@@ -1,5 +1,7 @@
 //! Writes protocol buffers: the two wire types that pprof and Perfetto need.
 
+use crate::varint;
+
 const VARINT: u64 = 0;
 const LENGTH_DELIMITED: u64 = 2;
 
@@ -33,13 +35,8 @@ impl Message {
         self.bytes(field, packed)
     }
 
-    fn varint(&mut self, mut value: u64) {
-        const CONTINUES: u8 = 0x80;
-        while value >= u64::from(CONTINUES) {
-            self.0.push(value as u8 | CONTINUES);
-            value >>= 7;
-        }
-        self.0.push(value as u8);
+    fn varint(&mut self, value: u64) {
+        varint::put(&mut self.0, value);
     }
 }
 

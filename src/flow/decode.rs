@@ -74,6 +74,8 @@ pub struct Decoding<'a, O> {
     /// The tracks that no walker holds.
     resting: BTreeMap<Option<u32>, Track>,
     resting_weight: usize,
+    /// That at which tracks are next handed on.
+    most_weight: usize,
     bytes_read: u64,
     resident: Range<u64>,
 }
@@ -93,6 +95,12 @@ impl<'a, O: Output> Decoding<'a, O> {
             sources: Vec::new(),
             resting: BTreeMap::new(),
             resting_weight: 0,
+            // The other cores have nothing to do until the first track comes.
+            most_weight: if fragments.start == 0 {
+                MOST_WEIGHT / 8
+            } else {
+                MOST_WEIGHT
+            },
             bytes_read: 0,
             resident: 0..0,
         };
@@ -182,7 +190,8 @@ impl<'a, O: Output> Decoding<'a, O> {
                         || self.sources.is_empty() && !recording.thread_streams.is_empty()
                     {
                         // Growing would copy, and `hand_on` gives back what is left over.
-                        let most = (MOST_WEIGHT + MOST_WEIGHT / 8).saturating_sub(track.legs.len());
+                        let most =
+                            (self.most_weight + MOST_WEIGHT / 8).saturating_sub(track.legs.len());
                         track
                             .legs
                             .reserve(fragment.bytes().min(most as u64) as usize);
@@ -350,10 +359,11 @@ impl<'a, O: Output> Decoding<'a, O> {
             Source::Unit { walker, .. } => walker.track.weight(),
             _ => 0,
         };
-        match self.resting_weight + self.sources.iter().map(weight).sum::<usize>() {
-            ..MOST_WEIGHT => ControlFlow::Continue(()),
-            _ => self.hand_on(),
+        if self.resting_weight + self.sources.iter().map(weight).sum::<usize>() < self.most_weight {
+            return ControlFlow::Continue(());
         }
+        self.most_weight = MOST_WEIGHT.min(2 * self.most_weight);
+        self.hand_on()
     }
 
     fn hand_on(&mut self) -> ControlFlow<()> {
@@ -362,6 +372,11 @@ impl<'a, O: Output> Decoding<'a, O> {
         for (source, lane) in self.sources.iter_mut().zip(self.deformatter.lanes()) {
             if let Source::Unit { walker, .. } = source {
                 tracks.push(walker.cut(lane.position()));
+                let legs = tracks[tracks.len() - 1].legs.len();
+                walker
+                    .track
+                    .legs
+                    .reserve(MOST_WEIGHT.min(2 * legs) + legs / 8);
             }
         }
         for track in &mut tracks {

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::names::{Binary, Names, Place, Text, file_name};
+use super::names::{Binary, Names, Place, Text};
 use crate::dataset::read::Dataset;
+use crate::dataset::read::name::file_name;
 use crate::error::Result;
 use crate::schema::Table;
 

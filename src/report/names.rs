@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
-use crate::dataset::read::Row;
+use crate::dataset::read::{Row, name};
 
 /// A string that [`Names`] holds.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -88,18 +88,13 @@ impl Names {
     }
 
     pub fn binary_name(&self, binary: Binary) -> &str {
-        let name = binary.dso.map(|dso| file_name(self.text(dso)));
-        name.unwrap_or("[unknown]")
+        name::binary_name(binary.dso.map(|dso| self.text(dso)))
     }
 
-    /// `main`, or `libsqlite3.so+0x4f2a0`.
     pub fn function_name(&self, function: Function) -> String {
-        let binary = self.binary_name(function.binary);
-        match (function.symbol, function.start) {
-            (Some(symbol), _) => self.text(symbol).to_owned(),
-            (None, Some(start)) => format!("{binary}+{start:#x}"),
-            (None, None) => binary.to_owned(),
-        }
+        let [symbol, dso] =
+            [function.symbol, function.binary.dso].map(|text| text.map(|text| self.text(text)));
+        name::function_name(symbol, dso, function.start)
     }
 
     /// `main+0x1c` or, in a function with no name, the address in its binary.
@@ -114,8 +109,4 @@ impl Names {
             }),
         }
     }
-}
-
-pub fn file_name(path: &str) -> &str {
-    path.rsplit_once('/').map_or(path, |(_, name)| name)
 }

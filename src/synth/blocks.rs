@@ -9,6 +9,8 @@ pub struct Known {
     pub block: Block,
     /// Of its first instruction.
     pub place: Place,
+    /// The offset that its branch goes to, as `Code::block` gives it.
+    pub target: Option<u64>,
     /// In the process being counted: its executions, and those that left its branch untaken.
     pub executions: u64,
     pub not_taken: u64,
@@ -34,8 +36,32 @@ impl Blocks {
         self.numbers.reserve(more);
     }
 
-    /// Adds `count` executions of each of a leg's blocks. `source` is its last instruction's place.
+    /// Reads the blocks of a leg. `source` is its last instruction's place.
+    pub fn learn(&mut self, leg: &Leg, source: &Place, code: &Code) {
+        self.visit(leg, source, code, |_, _, _| {});
+    }
+
+    /// The same, adding `count` executions of each.
     pub fn count(&mut self, leg: &Leg, source: &Place, count: u64, code: &Code) {
+        self.visit(leg, source, code, |blocks, number, is_last| {
+            let known = &mut blocks.known[number as usize];
+            if known.executions == 0 {
+                blocks.counted.push(number);
+            }
+            known.executions += count;
+            if known.block.branch.is_some() && !(is_last && leg.kind.is_branch()) {
+                known.not_taken += count;
+            }
+        });
+    }
+
+    fn visit(
+        &mut self,
+        leg: &Leg,
+        source: &Place,
+        code: &Code,
+        mut visitor: impl FnMut(&mut Self, u32, bool),
+    ) {
         let (mut start, mut previous) = (leg.start, None);
         while start < leg.end {
             let linked =
@@ -51,18 +77,8 @@ impl Blocks {
             if start + u64::from(self.known[number as usize].block.bytes) > leg.end {
                 number = self.number(leg, source, start, Some(leg.end), code);
             }
-            let known = &mut self.known[number as usize];
-            if known.executions == 0 {
-                self.counted.push(number);
-            }
-            start += u64::from(known.block.bytes.max(1));
-            let taken = start >= leg.end && leg.kind.is_branch();
-            known.executions += count;
-            known.not_taken += if known.block.branch.is_some() && !taken {
-                count
-            } else {
-                0
-            };
+            start += u64::from(self.known[number as usize].block.bytes.max(1));
+            visitor(self, number, start >= leg.end);
         }
     }
 
@@ -98,8 +114,10 @@ impl Blocks {
             .numbers
             .find_or_add(Lookup::hash(&(first, cut_at)), is_it, || new);
         if number == new {
+            let (block, target) = code.block(first, leg.isa, leg.rules, end.unwrap_or(u64::MAX));
             self.known.push(Known {
-                block: code.block(first, leg.isa, leg.rules, end.unwrap_or(u64::MAX)),
+                block,
+                target,
                 place: code.place_near(first, (leg.source(), source)),
                 executions: 0,
                 not_taken: 0,

@@ -34,6 +34,10 @@ impl Coverage {
                 .iter()
                 .map(|row| row.executions * u64::from(row.block.instructions))
                 .sum::<u64>();
+            if binary.blocks.is_empty() && rows.is_sorted_by(|a, b| a.key() < b.key()) {
+                (binary.blocks, binary.merged) = (rows.to_vec(), rows.len());
+                continue;
+            }
             let mut cursor = 0;
             for row in rows {
                 // Both lists are sorted, and processes mostly run the same blocks.

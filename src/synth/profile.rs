@@ -7,7 +7,7 @@ use super::blocks::{Blocks, Known};
 use super::order::StintRecord;
 use crate::address::BinaryAddress;
 use crate::error::Result;
-use crate::flow::{BinaryId, Block, Code, Kind, LegFacts, LegId, Place};
+use crate::flow::{BinaryId, Block, Code, Kind, LegFacts, LegId, Place, Spot};
 
 /// A row of `blocks`.
 #[derive(Clone, Copy)]
@@ -44,6 +44,14 @@ pub struct Profiler {
 }
 
 impl Profiler {
+    /// Does ahead what `add_process` would have to for these legs.
+    pub fn prepare(&mut self, legs: &[LegId], code: &Code) {
+        self.blocks.reserve(2 * legs.len());
+        for LegFacts { leg, from, .. } in legs.iter().map(|&leg| code.facts(leg)) {
+            self.blocks.learn(leg, from, code);
+        }
+    }
+
     /// Adds the rows of one process, in order of binary and address.
     pub fn add_process(
         &mut self,
@@ -114,7 +122,15 @@ impl Profiler {
             ) => {
                 let (from, to) = (
                     near(known, block.last()),
-                    code.target(block).map(|to| near(known, to)),
+                    known.target.map(|offset| {
+                        near(
+                            known,
+                            Spot {
+                                offset,
+                                ..block.first()
+                            },
+                        )
+                    }),
                 );
                 Edge {
                     pid,

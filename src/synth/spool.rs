@@ -10,6 +10,7 @@ use tempfile::{SpooledData, SpooledTempFile};
 
 use crate::error::{Error, Result};
 use crate::scratch::Scratch;
+use crate::varint::{self, put};
 
 /// A small recording never touches the disk.
 const IN_MEMORY_BYTES: usize = 1 << 20;
@@ -85,17 +86,6 @@ impl Spool {
     }
 }
 
-/// Appends a number, seven bits a byte.
-#[inline]
-pub fn put(bytes: &mut Vec<u8>, number: impl Into<u64>) {
-    let mut number = number.into();
-    while number >= 0x80 {
-        bytes.push(number as u8 | 0x80);
-        number >>= 7;
-    }
-    bytes.push(number as u8);
-}
-
 pub fn put_option(bytes: &mut Vec<u8>, number: Option<u64>) {
     put(bytes, number.is_some());
     number.into_iter().for_each(|number| put(bytes, number));
@@ -111,15 +101,7 @@ impl Numbers<'_> {
 
     #[inline]
     pub fn take(&mut self) -> u64 {
-        let (mut number, mut shift) = (0, 0);
-        while let Some(&byte) = self.0.split_off_first() {
-            number |= u64::from(byte & 0x7f) << shift;
-            if byte < 0x80 {
-                break;
-            }
-            shift += 7;
-        }
-        number
+        varint::take(&mut self.0)
     }
 
     pub fn take_u32(&mut self) -> u32 {

@@ -9,10 +9,10 @@ use rustc_hash::FxHashMap;
 
 use super::analyst::Shared;
 use super::samples::{CHECKPOINT_LEGS, SampleIndex};
-use super::spool::put;
 use super::stack::{Deferred, FunctionId, Move, Position, RelativeStack, StateId, Step, Token};
 use crate::flow::LegId;
 use crate::matching::{common_len, slot};
+use crate::varint::put;
 
 const TABLE_BITS: u32 = 13;
 /// The other bits of an entry are more of the hash, which spares most looks at legs that differ.
@@ -76,6 +76,8 @@ pub struct Tally {
     /// By leg number.
     known: Vec<Known>,
     steps: FxHashMap<LegId, Step>,
+    /// The legs that this piece was the first to have.
+    pub learnt: Vec<LegId>,
     /// The legs of this stint, in order of first use.
     counted: Vec<LegId>,
     originals: Vec<Original>,
@@ -92,6 +94,9 @@ impl Tally {
         self.known.resize(shared.code().size().0, Known::default());
         self.seen.resize(1 << TABLE_BITS, 0);
         self.originals.clear();
+        self.learnt.clear();
+        // Growing would copy, and few legs are original.
+        self.originals.reserve(legs / 4);
         self.stack.start_piece();
         self.index.start(legs);
         (
@@ -228,6 +233,7 @@ impl Tally {
             Move::Return(Some(target)) => Way::Return(target.token),
             _ => Way::Other,
         };
+        self.learnt.push(leg);
         let instructions = shared.code().leg(leg).instructions;
         self.known[leg.0 as usize] = Known {
             instructions,

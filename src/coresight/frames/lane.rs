@@ -43,10 +43,6 @@ impl Lane {
         &mut self.unread
     }
 
-    pub(super) fn push(&mut self, byte: u8) {
-        self.unread.push(byte);
-    }
-
     pub fn unread(&self) -> &[u8] {
         &self.unread
     }

@@ -6,9 +6,12 @@
 mod lane;
 mod plain;
 
+use std::ops::Range;
+
 pub use lane::Lane;
 
 pub const FRAME_BYTES: usize = 16;
+const DATA_BYTES: usize = FRAME_BYTES - 1;
 /// Stands for the source of the bytes that come before any trace ID.
 pub const UNKNOWN_ID: u8 = 128;
 
@@ -84,32 +87,26 @@ impl Deformatter {
     }
 
     fn push_mixed_frame(&mut self, frame: &[u8; FRAME_BYTES], origin: u64) {
-        let mut last_owner = None;
-        let mut push = |this: &mut Self, id: u8, byte: u8, index: usize| {
-            if carries_trace(id) {
-                let lane = this.lane(id);
-                if last_owner.replace(id) != Some(id) {
-                    lane.extend(origin + index as u64, false);
-                }
-                lane.push(byte);
+        let (data, mut start) = (plain::restored(*frame), 0);
+        let push = |this: &mut Self, bytes: Range<usize>| {
+            if carries_trace(this.id) && !bytes.is_empty() {
+                let lane = this
+                    .lane(this.id)
+                    .extend(origin + bytes.start as u64, false);
+                lane.extend_from_slice(&data[bytes]);
             }
         };
-        for index in (0..FRAME_BYTES).step_by(2) {
-            let (even, extra_bit) = (frame[index], frame[FRAME_BYTES - 1] >> (index / 2) & 1);
-            let mut owner_of_odd = self.id;
-            if even & 1 == 0 {
-                push(self, self.id, even | extra_bit, index);
-            } else {
-                self.id = even >> 1;
-                // After an ID, a set extra bit delays the change by one byte.
-                if extra_bit == 0 {
-                    owner_of_odd = self.id;
-                }
+        for index in plain::id_bytes(frame) {
+            push(self, start..index);
+            start = index + 1;
+            // After an ID, a set extra bit delays the change by one byte.
+            if start < DATA_BYTES && frame[DATA_BYTES] >> (index / 2) & 1 == 1 {
+                push(self, start..start + 1);
+                start += 1;
             }
-            if index + 2 < FRAME_BYTES {
-                push(self, owner_of_odd, frame[index + 1], index + 1);
-            }
+            self.id = frame[index] >> 1;
         }
+        push(self, start..DATA_BYTES);
     }
 
     fn lane(&mut self, id: u8) -> &mut Lane {

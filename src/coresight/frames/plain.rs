@@ -1,8 +1,7 @@
 //! Frames with no change of ID, which most are: one vector operation each.
 
-use super::FRAME_BYTES;
+use super::{DATA_BYTES, FRAME_BYTES};
 
-const DATA_BYTES: usize = FRAME_BYTES - 1;
 /// Bit 0 of every even byte.
 const ID_BITS: u128 = 0x0001_0001_0001_0001_0001_0001_0001_0001;
 /// For each even byte, its bit in the frame's last byte.
@@ -13,6 +12,16 @@ type Frame = [u8; FRAME_BYTES];
 
 pub fn changes_id(frame: &Frame) -> bool {
     u128::from_le_bytes(*frame) & ID_BITS != 0
+}
+
+/// Where in a frame the IDs lie.
+pub fn id_bytes(frame: &Frame) -> impl Iterator<Item = usize> {
+    let mut bits = u128::from_le_bytes(*frame) & ID_BITS;
+    std::iter::from_fn(move || {
+        let index = (bits != 0).then(|| bits.trailing_zeros() as usize / 8)?;
+        bits &= bits - 1;
+        Some(index)
+    })
 }
 
 /// Appends the data of the leading frames that change no ID, and says how many bytes they took.
@@ -49,12 +58,16 @@ fn each_frame(frames: &[Frame], data: &mut [u8], restore: impl Fn(Frame) -> Fram
 }
 
 fn portable(frames: &[Frame], data: &mut [u8]) {
-    each_frame(frames, data, |mut frame| {
-        for pair in 0..FRAME_BYTES / 2 {
-            frame[2 * pair] |= frame[DATA_BYTES] >> pair & 1;
-        }
-        frame
-    });
+    each_frame(frames, data, restored);
+}
+
+/// Gives each even byte its bit 0, as if all were data.
+#[inline(always)]
+pub fn restored(mut frame: Frame) -> Frame {
+    for pair in 0..FRAME_BYTES / 2 {
+        frame[2 * pair] |= frame[DATA_BYTES] >> pair & 1;
+    }
+    frame
 }
 
 #[cfg(target_arch = "x86_64")]

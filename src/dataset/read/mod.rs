@@ -1,5 +1,6 @@
 //! Reads the tables of a dataset's complete recordings.
 
+pub mod name;
 mod recording;
 mod row;
 

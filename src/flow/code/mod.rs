@@ -267,11 +267,16 @@ impl Code {
         )
     }
 
-    /// The block from `first` on, cut short if it reaches the offset `end`.
-    pub fn block(&self, first: Spot, isa: Isa, rules: Rules, end: u64) -> Block {
+    /// The block from `first` on, cut short if it reaches the offset `end`. With it comes the offset
+    /// that its branch goes to, if that is direct and stays in the module.
+    pub fn block(&self, first: Spot, isa: Isa, rules: Rules, end: u64) -> (Block, Option<u64>) {
         let mut walk = Walk::new(first, isa, rules);
-        let met = walk.advance_to_waypoint(self.module(first.module), end);
-        Block {
+        let module = self.module(first.module);
+        let met = walk.advance_to_waypoint(module, end);
+        let target = met
+            .and_then(|met| met.instruction.target)
+            .map(|(offset, _)| offset);
+        let block = Block {
             start: first.offset,
             module: first.module,
             bytes: (walk.next - first.offset) as u32,
@@ -279,14 +284,8 @@ impl Code {
             last_size: walk.leg(Kind::Silent).last_size,
             isa,
             branch: met.and_then(|met| met.branch_kind()),
-        }
-    }
-
-    /// Where the branch that ends a block goes, if it is direct and stays in its module.
-    pub fn target(&self, block: &Block) -> Option<Spot> {
-        let (module, last) = (self.module(block.module), block.last());
-        let (offset, _) = module.instruction(last.offset, block.isa)?.target?;
-        (offset < module.shape.len).then_some(Spot { offset, ..last })
+        };
+        (block, target.filter(|&offset| offset < module.shape.len))
     }
 
     /// `place`, for a spot that is likely in the same function as one whose place is `known`.

@@ -11,7 +11,8 @@ use super::rules::{Entry, Frame, Push, Rules};
 use super::step::{Move, NOWHERE, Step, Token};
 use crate::flow::LegId;
 use crate::lookup::Lookup;
-use crate::synth::spool::{put, put_option};
+use crate::synth::spool::put_option;
+use crate::varint::put;
 
 /// What is left to the whole stack.
 #[derive(Clone, Copy)]

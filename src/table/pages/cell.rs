@@ -110,12 +110,15 @@ impl<'a, T: Cell<'a>> Cell<'a> for Option<T> {
 /// The values that are not NULL.
 pub fn only_present<'a>(ints: &'a [i64], present: &[bool]) -> Cow<'a, [i64]> {
     match present.contains(&false) {
-        true => ints
-            .iter()
-            .zip(present)
-            .filter(|(_, present)| **present)
-            .map(|(int, _)| *int)
-            .collect(),
+        true => {
+            let (mut kept, mut ints) = (Vec::with_capacity(ints.len()), ints);
+            for run in present.chunk_by(|a, b| a == b) {
+                let run_ints;
+                (run_ints, ints) = ints.split_at(run.len());
+                kept.extend_from_slice(if run[0] { run_ints } else { &[] });
+            }
+            kept.into()
+        }
         false => ints.into(),
     }
 }

@@ -245,8 +245,14 @@ impl Chunk {
             statistics: None,
         };
         let has_dictionary = dictionary.is_some();
+        const ROOM_FOR_HEADERS: usize = 128;
+        let size = ROOM_FOR_HEADERS
+            + page.bytes.len()
+            + dictionary
+                .as_ref()
+                .map_or(0, CompressedPage::compressed_size);
         let write = || {
-            let mut sink = TrackedWrite::new(Vec::new());
+            let mut sink = TrackedWrite::new(Vec::with_capacity(size));
             let mut writer = SerializedPageWriter::new(&mut sink);
             let dictionary = dictionary.map(|page| writer.write_page(page)).transpose()?;
             let data = writer.write_page(CompressedPage::new(data, page.uncompressed_len))?;

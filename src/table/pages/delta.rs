@@ -1,8 +1,8 @@
 //! Parquet's DELTA_BINARY_PACKED encoding, at whole bytes so that zstd finds what repeats.
 
-use super::levels::put_varint;
 use super::sketch::Sketch;
 use crate::cpu::vectorised;
+use crate::varint;
 
 const BLOCK: usize = 512;
 const MINIBLOCKS: usize = 4;
@@ -22,13 +22,13 @@ impl Ramp {
 }
 
 fn put_signed(out: &mut Vec<u8>, number: i64) {
-    put_varint(out, (number << 1 ^ number >> 63) as u64);
+    varint::put(out, (number << 1 ^ number >> 63) as u64);
 }
 
 fn put_header(out: &mut Vec<u8>, len: usize, first: i64) {
     [BLOCK, MINIBLOCKS, len]
         .into_iter()
-        .for_each(|field| put_varint(out, field as u64));
+        .for_each(|field| varint::put(out, field as u64));
     put_signed(out, first);
 }
 

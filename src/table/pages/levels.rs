@@ -3,20 +3,14 @@
 
 use parquet::schema::types::ColumnDescriptor;
 
+use crate::varint;
+
 /// A run of equal bytes in a bitmap pays for its header from this length on.
 const SHORTEST_BYTE_RUN: usize = 8;
 
-pub fn put_varint(out: &mut Vec<u8>, mut number: u64) {
-    while number >= 0x80 {
-        out.push(number as u8 | 0x80);
-        number >>= 7;
-    }
-    out.push(number as u8);
-}
-
 /// Announces that many groups of eight bit-packed values.
 pub fn put_packed_header(out: &mut Vec<u8>, groups: usize) {
-    put_varint(out, (groups as u64) << 1 | 1);
+    varint::put(out, (groups as u64) << 1 | 1);
 }
 
 /// Writes runs, joining equal neighbours.
@@ -47,7 +41,7 @@ impl<'a> Hybrid<'a> {
     #[inline]
     pub fn finish(&mut self) {
         if self.pending.1 > 0 {
-            put_varint(self.out, (std::mem::take(&mut self.pending.1) as u64) << 1);
+            varint::put(self.out, (std::mem::take(&mut self.pending.1) as u64) << 1);
             self.out.extend(self.pending.0.to_le_bytes());
             self.out.truncate(self.out.len() - (4 - self.value_bytes));
         }
