@@ -110,7 +110,8 @@ impl Engine {
             let (started, results) = bounded(self.jobs + 2);
             scope.spawn(move || {
                 let decoders = Pool::new(scope, &self.permits, self.jobs);
-                let relief = Arc::new(Pool::new(scope, &self.permits, self.jobs));
+                // The decoder that is relieved keeps one core.
+                let relief = Arc::new(Pool::new(scope, &self.permits, self.jobs - 1));
                 let start = |fragments: Range<usize>| {
                     let is_long = recording.fragments[fragments.end - 1].bytes() > 2 * JOB_BYTES;
                     let relief = (is_long && self.jobs > 1).then(|| relief.clone());
