@@ -30,14 +30,15 @@ impl Bytes {
     }
 
     fn release(&self, range: Range<usize>) {
-        if let Self::Mapped(map) = self
-            && !range.is_empty()
-        {
-            // SAFETY: the map is shared and read-only, so dropped pages come back unchanged.
-            // If the kernel declines, they only stay resident.
-            let _ = unsafe {
-                map.unchecked_advise_range(UncheckedAdvice::DontNeed, range.start, range.len())
-            };
+        match self {
+            Self::Mapped(map) if !range.is_empty() => {
+                // SAFETY: the map is shared and read-only, so dropped pages come back unchanged.
+                // If the kernel declines, they only stay resident.
+                let _ = unsafe {
+                    map.unchecked_advise_range(UncheckedAdvice::DontNeed, range.start, range.len())
+                };
+            }
+            _ => {}
         }
     }
 }

@@ -11,6 +11,8 @@ pub type Position = i64;
 
 /// perf pads a payload to a multiple of 8 bytes, and does not say by how much.
 const MAX_PADDING: i64 = 7;
+/// A look at one byte of a file can make this much of it resident.
+const HUGE_PAGE: u64 = 2 << 20;
 
 /// Saved bytes that lie together in the file.
 #[derive(Clone, Copy)]
@@ -194,14 +196,19 @@ impl Buffer {
             .zip(ends)
             .flat_map(|(start, end)| self.runs(start..end, |p| p.continues));
         // Zeros are a part of the buffer that was never written.
-        let is_trace = |run: &Run| {
-            let mut bytes = run
-                .extents
-                .iter()
-                .flat_map(|extent| storage.bytes(extent.clone()));
-            !self.is_padding(run) && bytes.any(|&byte| byte != 0)
+        let mut resident = 0..0;
+        let mut has_trace = |extent: &Range<u64>| {
+            let around =
+                extent.start / HUGE_PAGE * HUGE_PAGE..extent.end.next_multiple_of(HUGE_PAGE);
+            if around != resident {
+                storage.release(std::mem::replace(&mut resident, around));
+            }
+            storage.bytes(extent.clone()).iter().any(|&byte| byte != 0)
         };
-        runs.chain(strays).filter(is_trace).collect()
+        let is_trace = |run: &Run| !self.is_padding(run) && run.extents.iter().any(&mut has_trace);
+        let trace = runs.chain(strays).filter(is_trace).collect();
+        storage.release(resident);
+        trace
     }
 
     /// Whether it is only the last few bytes of a payload, after the trace in it.
