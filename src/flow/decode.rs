@@ -13,13 +13,13 @@ use crate::coresight::{
     Decoder, Deformatter, Element, FRAME_BYTES, Lane, Protocol, Sink, UNKNOWN_ID,
 };
 use crate::gap::{GapReason, Loss};
-use crate::recording::{Fragment, Framing, IGNORED_UNIT, Recording};
+use crate::recording::{Fragment, Framing, HUGE_PAGE, IGNORED_UNIT, Recording};
 
 /// Tracks are handed on when together they weigh this much.
 const MOST_WEIGHT: usize = 3 << 16;
 /// The input is dropped from resident memory in steps of this size.
 const RELEASE_BYTES: u64 = 1 << 20;
-/// The kernel maps this much around a page that is touched.
+/// The kernel maps at least this much around a page that is touched.
 const FAULT_AROUND_BYTES: u64 = 64 << 10;
 
 const BARRIER: Loss = Loss {
@@ -350,7 +350,7 @@ impl<'a, O: Output> Decoding<'a, O> {
         let Range { start, end } = std::mem::take(&mut self.resident);
         if start < end {
             self.recording()
-                .release(start.saturating_sub(FAULT_AROUND_BYTES)..end + FAULT_AROUND_BYTES);
+                .release(start / HUGE_PAGE * HUGE_PAGE..end + FAULT_AROUND_BYTES);
         }
     }
 

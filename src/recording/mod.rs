@@ -19,6 +19,7 @@ use rustc_hash::FxHashMap;
 pub use self::clock::Clock;
 pub use self::extents::Extents;
 pub use self::space::{Exec, Lookup, Mapping, Space};
+pub use self::storage::HUGE_PAGE;
 use self::storage::Storage;
 pub use self::threads::ThreadState;
 use self::threads::Threads;

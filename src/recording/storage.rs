@@ -9,6 +9,9 @@ use memmap2::{Mmap, UncheckedAdvice};
 
 use crate::address::FileOffset;
 
+/// A look at one byte of a file can make this much of it resident.
+pub const HUGE_PAGE: u64 = 2 << 20;
+
 pub enum Bytes {
     Mapped(Mmap),
     #[cfg(any(test, fuzzing))]

@@ -4,15 +4,13 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use crate::recording::Extents;
-use crate::recording::storage::Storage;
+use crate::recording::storage::{HUGE_PAGE, Storage};
 
 /// Counts a buffer's bytes. It is signed because a record may reach back before the first.
 pub type Position = i64;
 
 /// perf pads a payload to a multiple of 8 bytes, and does not say by how much.
 const MAX_PADDING: i64 = 7;
-/// A look at one byte of a file can make this much of it resident.
-const HUGE_PAGE: u64 = 2 << 20;
 
 /// Saved bytes that lie together in the file.
 #[derive(Clone, Copy)]
