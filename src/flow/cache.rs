@@ -105,12 +105,13 @@ impl Cache {
     /// The node of the legs that start at `spot`.
     pub fn start(&mut self, spot: Spot, isa: Isa, rules: Rules) -> u32 {
         let new = self.walks.len() as u32 + FIRST_NODE;
-        let is_it = |node: u32| {
+        let key_of = |node: u32| {
             let walk = &self.walks[(node - FIRST_NODE) as usize];
             (walk.module, walk.start, walk.isa, walk.rules)
-                == (spot.module, spot.offset, isa, rules)
         };
-        let node = self.starts.find_or_add(Lookup::hash(&spot), is_it, || new);
+        let node = self
+            .starts
+            .number((spot.module, spot.offset, isa, rules), key_of, new);
         if node == new {
             self.add(Walk::new(spot, isa, rules));
         }

@@ -95,24 +95,15 @@ impl Blocks {
             offset: start,
         };
         let cut_at = end.map(|end| (end - start) as u32);
-        let is_it = |number: u32| {
-            let Known {
-                block,
-                rules,
-                is_cut,
-                ..
-            } = &self.known[number as usize];
-            (
-                block.first(),
-                block.isa,
-                *rules,
-                is_cut.then_some(block.bytes),
-            ) == (first, leg.isa, leg.rules, cut_at)
+        let key_of = |number: u32| {
+            let known = &self.known[number as usize];
+            let cut_at = known.is_cut.then_some(known.block.bytes);
+            (known.block.first(), known.block.isa, known.rules, cut_at)
         };
         let new = self.known.len() as u32;
         let number = self
             .numbers
-            .find_or_add(Lookup::hash(&(first, cut_at)), is_it, || new);
+            .number((first, leg.isa, leg.rules, cut_at), key_of, new);
         if number == new {
             let (block, target) = code.block(first, leg.isa, leg.rules, end.unwrap_or(u64::MAX));
             self.known.push(Known {

@@ -69,7 +69,10 @@ impl Layout {
             unmoved,
             moved_once,
             moved_twice,
-            t32: moved_once == 0x7f,
+            t32: matches!(
+                form,
+                form::SHORT_T32 | form::LONG_32_T32 | form::LONG_64_T32
+            ),
             bytes,
         })
     }

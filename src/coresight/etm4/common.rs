@@ -64,7 +64,7 @@ impl Decoder {
             let is_address = ADDRESS_BYTES[usize::from(window[atom_packets])] < u8::MAX;
             let used = if is_address && (len <= HOP_BYTES || atom_packets <= MOST_HOP_ATOM_PACKETS)
             {
-                self.take_new_hop(window, here, set_0, sink);
+                self.take_new_hop(window, atom_packets, here, set_0, sink);
                 ends_with_address = Some(true);
                 len
             } else if atom_packets > 0 {
@@ -95,8 +95,15 @@ impl Decoder {
     }
 
     #[inline(always)]
-    fn take_new_hop(&mut self, window: &Window, at: u64, set_0: Isa, sink: &mut impl Sink) {
-        let (memory, (atom_packets, _)) = (&mut self.parser.memory, measure(window));
+    fn take_new_hop(
+        &mut self,
+        window: &Window,
+        atom_packets: usize,
+        at: u64,
+        set_0: Isa,
+        sink: &mut impl Sink,
+    ) {
+        let memory = &mut self.parser.memory;
         let hop = hop(window, &memory.addresses, set_0);
         let (form, payload) = (
             window[atom_packets] - header::ADDRESSES,
@@ -155,7 +162,6 @@ fn hop(window: &Window, history: &History, isa: Isa) -> Option<(Hop, usize)> {
 fn take_known_hops<'a>(
     mut bytes: &'a [u8],
     history: &mut History,
-
     isa: Isa,
     sink: &mut impl Sink,
 ) -> &'a [u8] {
