@@ -109,12 +109,16 @@ impl Bitmap {
         self.ranks[index] + (word & ((1 << (row % 64)) - 1)).count_ones()
     }
 
+    pub fn is_set(&self, row: u32) -> bool {
+        self.bytes[row as usize / 8] >> (row % 8) & 1 == 1
+    }
+
     pub fn set_rows(&self, rows: usize) -> impl Iterator<Item = usize> {
         let words = (0..rows)
             .step_by(64)
             .filter(|&first| word(&self.bytes, first) != 0);
         words.flat_map(move |first| {
-            (first..rows.min(first + 64)).filter(|&row| word(&self.bytes, row) & 1 == 1)
+            (first..rows.min(first + 64)).filter(|&row| self.is_set(row as u32))
         })
     }
 

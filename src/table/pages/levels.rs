@@ -8,7 +8,12 @@ use crate::varint;
 /// A run of equal bytes in a bitmap pays for its header from this length on.
 const SHORTEST_BYTE_RUN: usize = 8;
 
-/// Announces that many groups of eight bit-packed values.
+/// Bit-packed values come in groups of this many.
+pub const GROUP_VALUES: u32 = 8;
+/// The header of a value that is not repeated.
+pub const RUN_OF_ONE: u8 = 1 << 1;
+
+/// Announces that many groups of bit-packed values.
 pub fn put_packed_header(out: &mut Vec<u8>, groups: usize) {
     varint::put(out, (groups as u64) << 1 | 1);
 }

@@ -10,8 +10,10 @@ mod chunk;
 mod compress;
 mod delta;
 mod levels;
+mod packed;
 mod picks;
 mod repeats;
+mod seams;
 mod sketch;
 #[cfg(test)]
 mod tests;

@@ -1,6 +1,4 @@
 //! Pages of dictionary codes, for rows that each name an item.
-//!
-//! Codes take whole bytes, so that a repeat of the rows is a repeat of the page's bytes.
 
 use std::cell::{OnceCell, RefCell};
 use std::rc::Rc;
@@ -11,9 +9,10 @@ use parquet::schema::types::ColumnDescriptor;
 use super::bitmap::Bitmap;
 use super::cell::NULL;
 use super::chunk::{DataPage, Levels};
-use super::levels::{Lists, Presence, put_packed_header};
+use super::levels::{Lists, Presence};
+use super::packed::Coded;
 use super::repeats::{self, Repeat};
-use super::sketch::Sketch;
+use super::seams::Seams;
 use crate::cpu::vectorised;
 
 /// Where only one row in this many has a value, they are written one by one.
@@ -159,78 +158,34 @@ impl Picks {
         bitmap: Option<&Bitmap>,
         present: usize,
     ) -> DataPage {
-        let width = match entries {
-            ..=0x100 => 1,
-            0x101..=0x1_0000 => 2,
-            _ => 4,
-        };
-        levels.sketched(Encoding::RLE_DICTIONARY, |sketch| {
-            let mut header = vec![8 * width as u8];
-            put_packed_header(&mut header, present.div_ceil(8));
-            sketch.literal(&header);
-            vectorised(
-                #[inline(always)]
-                || match width {
-                    1 => self.sketch::<1>(codes, bitmap, sketch),
-                    2 => self.sketch::<2>(codes, bitmap, sketch),
-                    _ => self.sketch::<4>(codes, bitmap, sketch),
-                },
-            );
-            sketch.zeros(width * (present.next_multiple_of(8) - present));
-        })
-    }
-
-    /// Adds the codes, of `N` bytes each.
-    #[inline(always)]
-    fn sketch<const N: usize>(&self, codes: &[u32], bitmap: Option<&Bitmap>, sketch: &mut Sketch) {
         let Parsed {
             repeats,
             literal_items,
             ..
         } = self.parsed();
-        let literals = spell::<N>(literal_items, codes);
-        // In bytes: the literals promised and delivered, and where the last repeat ended.
-        let (mut promised, mut delivered, mut end) = (0, 0, 0);
-        for repeat in repeats {
-            let start = N * rank(bitmap, repeat.at);
-            let distance = start - N * rank(bitmap, repeat.at - repeat.distance);
-            sketch.promise(start - end);
-            promised += start - end;
-            end = N * rank(bitmap, repeat.at + repeat.len);
-            if Sketch::can_repeat(distance, end - start) {
-                sketch.repeat(distance, end - start);
-            } else if start < end {
-                sketch.deliver(&literals[std::mem::replace(&mut delivered, promised)..promised]);
-                sketch.literal(&spell::<N>(
-                    &self.items[repeat.at as usize..repeat.end()],
-                    codes,
-                ));
-            }
-        }
-        sketch.promise(literals.len() - promised);
-        sketch.deliver(&literals[delivered..]);
-    }
-}
-
-/// The codes of those `items` that have one, in `N` bytes each.
-#[inline(always)]
-fn spell<const N: usize>(items: &[u32], codes: &[u32]) -> Vec<u8> {
-    let (mut spelled, mut len) = (vec![[0; N]; items.len()], 0);
-    for &item in items {
-        let code = codes[item as usize];
-        // NULLs are hard to predict, so the store is made either way.
-        spelled[len].copy_from_slice(&code.to_le_bytes()[..N]);
-        len += usize::from(code != NULL);
-    }
-    spelled.truncate(len);
-    spelled.into_flattened()
-}
-
-/// The values before a row.
-#[inline(always)]
-fn rank(bitmap: Option<&Bitmap>, row: u32) -> usize {
-    match bitmap {
-        Some(bitmap) => bitmap.rank(row) as usize,
-        None => row as usize,
+        // A list's elements are not read in batches of a known size.
+        let seams = Seams::new(
+            self.len() as u32,
+            present as u32,
+            bitmap.filter(|_| levels.lists.is_none()),
+        );
+        let column = Coded {
+            items: &self.items,
+            repeats,
+            literal_items,
+            codes,
+            bitmap,
+            seams: &seams,
+        };
+        levels.sketched(Encoding::RLE_DICTIONARY, |sketch| {
+            vectorised(
+                #[inline(always)]
+                || match entries {
+                    ..=0x100 => column.sketch::<1>(sketch),
+                    0x101..=0x1_0000 => column.sketch::<2>(sketch),
+                    _ => column.sketch::<4>(sketch),
+                },
+            );
+        })
     }
 }

@@ -1,0 +1,95 @@
+//! Where a page's run of packed codes ends and the next begins.
+//!
+//! DuckDB reads rows in batches. It unpacks forty times faster for as long as each batch has had a
+//! round number of values since the run began, so one NULL would slow the rest of a page. A new
+//! run therefore begins after each batch whose number is not round.
+
+use std::ops::Range;
+
+use super::bitmap::Bitmap;
+use super::levels::{GROUP_VALUES, put_packed_header};
+
+const BATCH_ROWS: u32 = 2048;
+const ROUND_VALUES: u32 = 32;
+
+#[derive(Clone)]
+pub struct Seam {
+    /// They end a batch. Their values do not fill a group, and are written as runs of one.
+    pub rows: Range<u32>,
+    /// Of the run that follows; empty if that has no values.
+    pub header: Vec<u8>,
+}
+
+#[derive(Clone, Copy)]
+struct Batch {
+    /// The first row of the next seam, which may lie in a later batch.
+    seam: u32,
+    /// The bytes of all headers before its rows.
+    headers: u32,
+}
+
+pub struct Seams {
+    /// The first has no rows and starts the page. The last lies past any row.
+    pub list: Vec<Seam>,
+    batches: Vec<Batch>,
+}
+
+impl Seams {
+    /// With no `bitmap`, all `values` are one run.
+    pub fn new(rows: u32, values: u32, bitmap: Option<&Bitmap>) -> Self {
+        // Each seam's rows, and the values before and in them.
+        let mut cuts = vec![(0..0, 0, 0)];
+        for (bitmap, end) in bitmap.iter().flat_map(|bitmap| {
+            (BATCH_ROWS..rows)
+                .step_by(BATCH_ROWS as usize)
+                .map(move |end| (bitmap, end))
+        }) {
+            let count = bitmap.rank(end) - bitmap.rank(end - BATCH_ROWS);
+            if !count.is_multiple_of(ROUND_VALUES) {
+                let loose = count % GROUP_VALUES;
+                let set = (0..end).rev().filter(|&row| bitmap.is_set(row));
+                let start = set.take(loose as usize).last().unwrap_or(end);
+                cuts.push((start..end, bitmap.rank(start), loose));
+            }
+        }
+        cuts.push((u32::MAX..u32::MAX, values, 0));
+        let (mut list, mut batches, mut headers) = (Vec::new(), Vec::new(), 0);
+        for ((seam, before, loose), (next, until, _)) in cuts.iter().zip(&cuts[1..]) {
+            let (mut header, groups) =
+                (Vec::new(), (until - before - loose).div_ceil(GROUP_VALUES));
+            if groups > 0 {
+                put_packed_header(&mut header, groups as usize);
+            }
+            headers += loose + header.len() as u32;
+            let batch = Batch {
+                seam: next.start,
+                headers,
+            };
+            batches.resize(next.end.min(rows).div_ceil(BATCH_ROWS) as usize, batch);
+            list.push(Seam {
+                rows: seam.clone(),
+                header,
+            });
+        }
+        list.push(Seam {
+            rows: u32::MAX..u32::MAX,
+            header: Vec::new(),
+        });
+        Self { list, batches }
+    }
+
+    /// The rows from `row` on that lie in one packed run, and the bytes of headers before them.
+    #[inline(always)]
+    pub fn run_at(&self, row: u32) -> (u32, usize) {
+        let batch = self.batches[(row / BATCH_ROWS) as usize];
+        (batch.seam.saturating_sub(row), batch.headers as usize)
+    }
+
+    /// The rows from `row` on that lie in a seam.
+    pub fn loose_at(&self, row: u32) -> u32 {
+        match self.run_at(row) {
+            (0, _) => BATCH_ROWS - row % BATCH_ROWS,
+            _ => 0,
+        }
+    }
+}
