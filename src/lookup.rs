@@ -38,10 +38,6 @@ impl Lookup {
         entry.or_insert_with(|| (hash, add())).get().1
     }
 
-    pub fn reserve(&mut self, more: usize) {
-        self.0.reserve(more, |&(known, _)| widened(known));
-    }
-
     pub fn clear(&mut self) {
         self.0.clear();
     }

@@ -163,6 +163,10 @@ impl Store for Folder {
 }
 
 impl Locked<'_> {
+    fn unfinished(&self, table: Table, part: usize) -> PathBuf {
+        (self.root.join(UNFINISHED)).join(layout::unfinished_part(table, &self.id, part))
+    }
+
     fn published(&self, table: Table, part: usize) -> PathBuf {
         self.root.join(layout::part(table, &self.id, part))
     }
@@ -197,7 +201,9 @@ impl Locked<'_> {
 
 impl Draft for Locked<'_> {
     fn path(&self, table: Table, part: usize) -> PathBuf {
-        (self.root.join(UNFINISHED)).join(layout::unfinished_part(table, &self.id, part))
+        // `commit` would make the folder too, but then nothing runs beside it.
+        _ = fs::create_dir(self.root.join(table.name()));
+        self.unfinished(table, part)
     }
 
     fn commit(&self, parts: &[(Table, usize)]) -> Result<()> {
@@ -205,7 +211,7 @@ impl Draft for Locked<'_> {
         for &(table, count) in parts {
             for part in 0..count {
                 let to = self.published(table, part);
-                with_folder(&to, || fs::rename(self.path(table, part), &to))
+                with_folder(&to, || fs::rename(self.unfinished(table, part), &to))
                     .map_err(|cause| write_error(&to, cause))?;
             }
         }

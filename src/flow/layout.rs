@@ -172,7 +172,7 @@ pub struct Addresses<'a> {
 impl Addresses<'_> {
     #[inline]
     pub fn ip(&mut self, space: SpaceId, spot: Spot) -> u64 {
-        let slot = &mut self.starts[spot.module.0 as usize % 64];
+        let slot = &mut self.starts[spot.module.0.get() as usize % 64];
         let known = slot.filter(|known| (known.0, known.1) == (space, spot.module));
         let found = || {
             (

@@ -3,14 +3,14 @@
 use crossbeam_channel::{Receiver, bounded};
 
 use super::encoders::Encoders;
-use super::engine::{Engine, Spares, Watcher};
+use super::engine::{Engine, Watcher};
 use super::pool::Pool;
 use super::sequencer::Sequencer;
 use super::timings::Stage;
 use crate::error::Result;
 use crate::recording::Recording;
 use crate::schema::Table;
-use crate::synth::{Profiler, StackIds};
+use crate::synth::StackIds;
 use crate::table::{Destination, Encoded, Files, Source};
 
 /// What became of a recording.
@@ -74,23 +74,19 @@ impl Engine {
                     pool,
                     to_writer,
                 };
-                let profilers = Spares::default();
-                profilers.give(Profiler::default());
+
                 let mut sequencer = Sequencer::new(&encoders);
                 let converted: Result<_> = self.timings.measure(Stage::Sequence, || {
-                    let decoded =
-                        self.decode(shared, memory, Some(&profilers), watcher, |analysis| {
-                            sequencer.take(analysis)
-                        })?;
+                    let decoded = self.decode(shared, memory, true, watcher, |analysis| {
+                        sequencer.take(analysis)
+                    })?;
                     let flushed = decoded.is_continue() && sequencer.flush().is_continue();
                     let totals = sequencer.totals();
                     // Only the writer's failure breaks anything off, and that is reported below.
                     let ledger = std::mem::take(&mut sequencer.ledger);
                     if flushed {
                         let pool = Pool::new(scope, &self.permits, self.jobs);
-                        _ = encoders.summarise(&pool, ledger, profilers, ids, || {
-                            sequencer.flush_branches()
-                        });
+                        _ = encoders.summarise(&pool, ledger, ids, || sequencer.flush_branches());
                     }
                     Ok(totals)
                 });

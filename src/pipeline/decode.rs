@@ -11,7 +11,7 @@ use super::timings::Stage;
 use crate::error::{Error, Result};
 use crate::flow::{Cache, Decoding, Output, Track};
 use crate::recording::{Fragment, Recording};
-use crate::synth::{Analysis, Analyst, Profiler, Shared};
+use crate::synth::{Analysis, Analyst, Shared};
 
 /// Trace for one job: enough to outweigh what each piece costs, and little enough to share out.
 const JOB_BYTES: u64 = 256 << 10;
@@ -78,13 +78,13 @@ impl Engine {
         });
     }
 
-    /// Hands `sequencer` every piece on this thread, until it breaks. With `profilers`, what the
-    /// summary tables need is kept, and a spare one reads new code's blocks meanwhile.
+    /// Hands `sequencer` every piece on this thread, until it breaks. With `summarise`, what the
+    /// summary tables need is kept.
     pub(super) fn decode(
         &self,
         shared: &Shared<'_>,
         memory: &Memory,
-        profilers: Option<&Spares<Profiler>>,
+        summarise: bool,
         watcher: Watcher<'_>,
         mut sequencer: impl FnMut(Analysis) -> ControlFlow<()>,
     ) -> Result<ControlFlow<()>> {
@@ -92,16 +92,7 @@ impl Engine {
         let analysts = Spares::default();
         let analyse = &|tracks: Vec<Track>| {
             analysts.lend(Analyst::default, |analyst| {
-                let analyse = |track| {
-                    let analysis = analyst.analyse(track, shared, profilers.is_some());
-                    if let Some((profilers, mut profiler)) =
-                        profilers.zip(profilers.and_then(Spares::take))
-                    {
-                        profiler.prepare(analyst.new_legs(), shared.code());
-                        profilers.give(profiler);
-                    }
-                    analysis
-                };
+                let analyse = |track| analyst.analyse(track, shared, summarise);
                 self.timings
                     .measure(Stage::Count, || tracks.into_iter().map(analyse).collect())
             })

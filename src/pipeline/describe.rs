@@ -81,11 +81,7 @@ fn add_lines(
             .take_while(|(address, _)| *address < end)
             .map(|(_, count)| *count);
         rows.push(LineRow {
-            place: Place {
-                binary: Some(id),
-                address: Some(start),
-                function: binary.function_at(start),
-            },
+            place: Place::new(Some(id), Some(start), binary.function_at(start)),
             range: range.clone(),
             executions: within.clone().max().unwrap_or(0),
             instructions: within.sum(),

@@ -64,7 +64,6 @@ impl<'scope, 'env> Encoders<'scope, 'env> {
         &self,
         pool: &Pool<'scope, 'env>,
         mut ledger: Ledger,
-        profilers: Spares<Profiler>,
         ids: Option<&'scope StackIds>,
         last_rows: impl FnOnce() -> ControlFlow<()>,
     ) -> ControlFlow<()> {
@@ -72,7 +71,7 @@ impl<'scope, 'env> Encoders<'scope, 'env> {
         let mut stints = std::mem::take(&mut ledger.stints);
         let slices = order_stints(&mut stints, shared.scene.layouts.recording);
         let (stints, coverage) = (Arc::new(stints), Arc::new(Mutex::new(Coverage::default())));
-        let profilers = Arc::new(profilers);
+        let profilers = Arc::new(Spares::default());
 
         let profile = |range: Range<usize>| {
             let (stints, coverage, profilers) =

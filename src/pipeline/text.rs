@@ -45,7 +45,7 @@ impl Engine {
                         ControlFlow::Continue(())
                     })
                 };
-                let decoded = self.decode(shared, memory, None, &|_| true, |analysis| {
+                let decoded = self.decode(shared, memory, false, &|_| true, |analysis| {
                     let (piece, index) = ledger.enter(analysis, shared);
                     ledger.keep_only_totals();
                     let (piece, index) = (Arc::new(piece), Arc::new(index));

@@ -7,7 +7,7 @@ use super::spool::Spool;
 use super::stack::{Deferred, Functions, Position};
 use super::tally::Tally;
 use crate::error::Result;
-use crate::flow::{Code, LegId, Scene, Stint, TimeSource, Track};
+use crate::flow::{Code, Scene, Stint, TimeSource, Track};
 use crate::gap::GapReason;
 use crate::settings::Settings;
 
@@ -95,11 +95,6 @@ impl Analyst {
             index: self.0.finish_piece(shared.settings.period().is_some()),
             nodes: self.0.stack.node_count(),
         })
-    }
-
-    /// The legs that the last piece was the first to bring.
-    pub fn new_legs(&self) -> &[LegId] {
-        &self.0.learnt
     }
 
     fn stint(

@@ -1,122 +1,154 @@
-//! The blocks of legs. Legs overlap, and processes share them, so each block is read only once.
+//! Cuts legs into blocks, and counts those and their edges.
+//!
+//! Legs come in order of address. So the code is read in order, the rows come out in order, and
+//! only the blocks that a later leg may still overlap have to be kept.
 
-use crate::flow::{Block, Code, Leg, Place, Rules, Spot};
-use crate::lookup::Lookup;
+use std::collections::VecDeque;
 
-const UNLINKED: u32 = u32::MAX;
+use super::profile::{BlockCount, Edge, Profile};
+use crate::flow::{Block, Code, LegFacts, Place, Spot};
 
-pub struct Known {
-    pub block: Block,
+struct Open {
+    block: Block,
     /// Of its first instruction.
-    pub place: Place,
+    place: Place,
     /// The offset that its branch goes to, as `Code::block` gives it.
-    pub target: Option<u64>,
-    /// In the process being counted: its executions, and those that left its branch untaken.
-    pub executions: u64,
-    pub not_taken: u64,
-    /// The whole block after it.
-    next: u32,
-    rules: Rules,
-    /// It ends before its waypoint.
-    is_cut: bool,
+    target: Option<u64>,
+    /// The offset at which it ends, or `WHOLE` if that is after its waypoint.
+    cut: u64,
+    executions: u64,
+    not_taken: u64,
 }
 
-#[derive(Default)]
-pub struct Blocks {
-    pub known: Vec<Known>,
-    /// Those that have executions.
-    pub counted: Vec<u32>,
-    numbers: Lookup,
+const WHOLE: u64 = u64::MAX;
+
+/// For legs of one process that share their module, instruction set and rules.
+pub struct Sweep<'a> {
+    code: &'a Code,
+    pid: Option<i32>,
+    /// In order of start and cut.
+    open: VecDeque<Open>,
+    profile: &'a mut Profile,
+    /// The edges before this one are in order, and no later one can equal them.
+    settled_edges: usize,
 }
 
-impl Blocks {
-    pub fn reserve(&mut self, legs: usize) {
-        let more = legs.saturating_sub(self.known.len());
-        self.known.reserve(more);
-        self.numbers.reserve(more);
-    }
-
-    /// Reads the blocks of a leg. `source` is its last instruction's place.
-    pub fn learn(&mut self, leg: &Leg, source: &Place, code: &Code) {
-        self.visit(leg, source, code, |_, _, _| {});
-    }
-
-    /// The same, adding `count` executions of each.
-    pub fn count(&mut self, leg: &Leg, source: &Place, count: u64, code: &Code) {
-        self.visit(leg, source, code, |blocks, number, is_last| {
-            let known = &mut blocks.known[number as usize];
-            if known.executions == 0 {
-                blocks.counted.push(number);
-            }
-            known.executions += count;
-            if known.block.branch.is_some() && !(is_last && leg.kind.is_branch()) {
-                known.not_taken += count;
-            }
-        });
-    }
-
-    fn visit(
-        &mut self,
-        leg: &Leg,
-        source: &Place,
-        code: &Code,
-        mut visitor: impl FnMut(&mut Self, u32, bool),
-    ) {
-        let (mut start, mut previous) = (leg.start, None);
-        while start < leg.end {
-            let linked =
-                previous.map_or(UNLINKED, |previous: u32| self.known[previous as usize].next);
-            let mut number = if linked == UNLINKED {
-                self.number(leg, source, start, None, code)
-            } else {
-                linked
-            };
-            if let Some(previous) = previous.replace(number) {
-                self.known[previous as usize].next = number;
-            }
-            if start + u64::from(self.known[number as usize].block.bytes) > leg.end {
-                number = self.number(leg, source, start, Some(leg.end), code);
-            }
-            start += u64::from(self.known[number as usize].block.bytes.max(1));
-            visitor(self, number, start >= leg.end);
+impl<'a> Sweep<'a> {
+    pub fn new(pid: Option<i32>, profile: &'a mut Profile, code: &'a Code) -> Self {
+        Self {
+            code,
+            pid,
+            open: VecDeque::new(),
+            settled_edges: profile.edges.len(),
+            profile,
         }
     }
 
-    fn number(
-        &mut self,
-        leg: &Leg,
-        source: &Place,
-        start: u64,
-        end: Option<u64>,
-        code: &Code,
-    ) -> u32 {
-        let first = Spot {
-            module: leg.module,
-            offset: start,
-        };
-        let cut_at = end.map(|end| (end - start) as u32);
-        let key_of = |number: u32| {
-            let known = &self.known[number as usize];
-            let cut_at = known.is_cut.then_some(known.block.bytes);
-            (known.block.first(), known.block.isa, known.rules, cut_at)
-        };
-        let new = self.known.len() as u32;
-        let number = self
-            .numbers
-            .number((first, leg.isa, leg.rules, cut_at), key_of, new);
-        if number == new {
-            let (block, target) = code.block(first, leg.isa, leg.rules, end.unwrap_or(u64::MAX));
-            self.known.push(Known {
-                block,
-                target,
-                place: code.place_near(first, (leg.source(), source)),
-                executions: 0,
+    /// Adds `count` executions of a leg, which starts no earlier than the last.
+    pub fn add(&mut self, facts: &LegFacts, count: u64) {
+        let LegFacts { leg, from, to } = facts;
+        self.close_before(leg.start);
+        let (mut start, mut index) = (leg.start, 0);
+        while start < leg.end {
+            index = self.find(index, facts, start, WHOLE);
+            if start + u64::from(self.open[index].block.bytes) > leg.end {
+                index = self.find(0, facts, start, leg.end);
+            }
+            let open = &mut self.open[index];
+            start += u64::from(open.block.bytes.max(1));
+            open.executions += count;
+            if start < leg.end || !leg.kind.is_branch() {
+                open.not_taken += count;
+            }
+        }
+        if leg.kind.is_branch() {
+            self.profile.edges.push(Edge {
+                pid: self.pid,
+                kind: leg.kind,
+                from: *from,
+                to: *to,
+                taken: count,
                 not_taken: 0,
-                next: UNLINKED,
-                rules: leg.rules,
-                is_cut: end.is_some(),
             });
         }
-        number
+    }
+
+    pub fn finish(mut self) {
+        self.close_before(u64::MAX);
+    }
+
+    /// The place in `open`, from `index` on, of one of the leg's blocks.
+    fn find(&mut self, mut index: usize, facts: &LegFacts, start: u64, cut: u64) -> usize {
+        let key = |open: &Open| (open.block.start, open.cut);
+        while self
+            .open
+            .get(index)
+            .is_some_and(|open| key(open) < (start, cut))
+        {
+            index += 1;
+        }
+        if self.open.get(index).map(key) != Some((start, cut)) {
+            let LegFacts { leg, from, .. } = facts;
+            let first = Spot {
+                module: leg.module,
+                offset: start,
+            };
+            let (block, target) = self.code.block(first, leg.isa, leg.rules, cut);
+            let open = Open {
+                block,
+                place: self.code.place_near(first, (leg.source(), from)),
+                target,
+                cut,
+                executions: 0,
+                not_taken: 0,
+            };
+            self.open.insert(index, open);
+        }
+        index
+    }
+
+    fn close_before(&mut self, offset: u64) {
+        let mut last = None;
+        while let Some(open) = self.open.front().filter(|open| open.block.start < offset) {
+            let Open {
+                block,
+                place,
+                executions,
+                not_taken,
+                ..
+            } = *open;
+            let near = |spot| self.code.place_near(spot, (block.first(), &place));
+            if let Some(kind) = block.branch.filter(|_| not_taken > 0) {
+                let to = open.target.map(|offset| {
+                    near(Spot {
+                        offset,
+                        ..block.first()
+                    })
+                });
+                self.profile.edges.push(Edge {
+                    pid: self.pid,
+                    kind,
+                    from: near(block.last()),
+                    to: to.unwrap_or_default(),
+                    taken: 0,
+                    not_taken,
+                });
+            }
+            if executions > 0 {
+                let pid = self.pid;
+                self.profile.blocks.push(BlockCount {
+                    pid,
+                    block,
+                    place,
+                    executions,
+                });
+            }
+            last = last.max(Some(block.last().offset));
+            self.open.pop_front();
+        }
+        if self.open.is_empty() && last.is_some_and(|last| last < offset) {
+            self.profile.merge_edges(self.settled_edges, self.code);
+            self.settled_edges = self.profile.edges.len();
+        }
     }
 }

@@ -22,10 +22,10 @@ pub struct BinaryCoverage {
 
 impl Coverage {
     pub fn add(&mut self, rows: &[BlockCount]) {
-        for rows in rows.chunk_by(|a, b| a.place.binary == b.place.binary) {
+        for rows in rows.chunk_by(|a, b| a.place.binary() == b.place.binary()) {
             let Some(binary) = rows[0]
                 .place
-                .binary
+                .binary()
                 .map(|id| self.binaries.entry(id).or_default())
             else {
                 continue;
@@ -89,17 +89,17 @@ impl BinaryCoverage {
             ..
         } in &self.blocks
         {
-            if place.function
+            if place.function()
                 == code
                     .place_near(block.last(), (block.first(), place))
-                    .function
+                    .function()
             {
-                add(place.function, executions * u64::from(block.instructions));
+                add(place.function(), executions * u64::from(block.instructions));
             } else {
                 let instructions = code
                     .instructions(block.first(), block.isa)
                     .take(block.instructions as usize);
-                instructions.for_each(|(spot, _)| add(code.place(spot).function, *executions));
+                instructions.for_each(|(spot, _)| add(code.place(spot).function(), *executions));
             }
         }
         totals
@@ -115,7 +115,7 @@ impl BinaryCoverage {
             ..
         } in &self.blocks
         {
-            let first = place.address.unwrap_or_default().0;
+            let first = place.address().unwrap_or_default().0;
             for (spot, _) in code
                 .instructions(block.first(), block.isa)
                 .take(block.instructions as usize)

@@ -2,12 +2,15 @@
 
 use std::cmp::Ordering;
 
+use rustc_hash::FxHashMap;
+
 use super::analyst::Shared;
-use super::blocks::{Blocks, Known};
+use super::blocks::Sweep;
 use super::order::StintRecord;
 use crate::address::BinaryAddress;
+use crate::cpu::prefetch;
 use crate::error::Result;
-use crate::flow::{BinaryId, Block, Code, Kind, LegFacts, LegId, Place, Spot};
+use crate::flow::{BinaryId, Block, Code, Kind, LEGS_AHEAD, LegId, Place};
 
 /// A row of `blocks`.
 #[derive(Clone, Copy)]
@@ -40,18 +43,9 @@ pub struct Profile {
 pub struct Profiler {
     /// By leg number; all zero between processes.
     counts: Vec<u64>,
-    blocks: Blocks,
 }
 
 impl Profiler {
-    /// Does ahead what `add_process` would have to for these legs.
-    pub fn prepare(&mut self, legs: &[LegId], code: &Code) {
-        self.blocks.reserve(2 * legs.len());
-        for LegFacts { leg, from, .. } in legs.iter().map(|&leg| code.facts(leg)) {
-            self.blocks.learn(leg, from, code);
-        }
-    }
-
     /// Adds the rows of one process, in order of binary and address.
     pub fn add_process(
         &mut self,
@@ -60,7 +54,38 @@ impl Profiler {
         profile: &mut Profile,
     ) -> Result<()> {
         let (code, pid) = (shared.code(), stints[0].pid);
-        self.counts.resize(code.size().0, 0);
+        let legs = self.add_up(stints, shared)?;
+        profile.blocks.reserve(legs.len());
+        profile.edges.reserve(legs.len());
+        let mut readings = by_reading(&legs, code);
+        let binary = |legs: &Legs| code.module(code.leg(legs[0].1).module).shape.binary;
+        readings.sort_by_key(|legs| ByName(binary(legs), code));
+        for readings in readings.chunk_by(|a, b| binary(a) == binary(b)) {
+            let (first_block, first_edge) = (profile.blocks.len(), profile.edges.len());
+            for legs in readings {
+                let mut sweep = Sweep::new(pid, profile, code);
+                for (index, (_, leg)) in legs.iter().enumerate() {
+                    if let Some(&(start, later)) = legs.get(index + LEGS_AHEAD) {
+                        code.prefetch_leg(later);
+                        prefetch(code.module(code.leg(*leg).module).code(start).as_ptr());
+                    }
+                    sweep.add(
+                        code.facts(*leg),
+                        std::mem::take(&mut self.counts[leg.0 as usize]),
+                    );
+                }
+                sweep.finish();
+            }
+            // These find the rows in order, unless the binary was read in more than one way.
+            profile.merge_blocks(first_block);
+            profile.merge_edges(first_edge, code);
+        }
+        Ok(())
+    }
+
+    /// Fills `counts`, and gives the legs that have one.
+    fn add_up(&mut self, stints: &[StintRecord], shared: &Shared<'_>) -> Result<Vec<LegId>> {
+        self.counts.resize(shared.code().size().0, 0);
         let mut legs = Vec::new();
         for stint in stints {
             let mut counts = shared.spool.read(stint.counts.clone())?;
@@ -73,109 +98,52 @@ impl Profiler {
                 *total += counts.take();
             }
         }
-        self.blocks.reserve(legs.len());
-        for &id in &legs {
-            let LegFacts { leg, from, .. } = code.facts(id);
-            self.blocks
-                .count(leg, from, self.counts[id.0 as usize], code);
-        }
-        let Blocks { known, counted, .. } = &mut self.blocks;
-        let block = |number: u32| {
-            let Known {
-                block,
-                place,
-                executions,
-                ..
-            } = known[number as usize];
-            BlockCount {
-                pid,
-                block,
-                place,
-                executions,
-            }
-        };
-        let places = counted
-            .iter()
-            .map(|&number| (number, known[number as usize].place));
-        let add = |sum: &mut BlockCount, row: &BlockCount| sum.executions += row.executions;
-        merge(
-            places,
-            block,
-            BlockCount::key,
-            add,
-            &mut profile.blocks,
-            code,
-        );
+        Ok(legs)
+    }
+}
 
-        // An edge is numbered as a leg whose branch was taken, or else as a block whose was not.
-        const UNTAKEN: u32 = 1 << 31;
-        let near = |known: &Known, spot| code.place_near(spot, (known.block.first(), &known.place));
-        let edge = |number: u32| match known.get((number ^ UNTAKEN) as usize) {
-            Some(
-                known @ Known {
-                    block:
-                        block @ Block {
-                            branch: Some(kind), ..
-                        },
-                    ..
-                },
-            ) => {
-                let (from, to) = (
-                    near(known, block.last()),
-                    known.target.map(|offset| {
-                        near(
-                            known,
-                            Spot {
-                                offset,
-                                ..block.first()
-                            },
-                        )
-                    }),
-                );
-                Edge {
-                    pid,
-                    kind: *kind,
-                    from,
-                    to: to.unwrap_or_default(),
-                    taken: 0,
-                    not_taken: known.not_taken,
-                }
-            }
-            _ => {
-                let LegFacts { leg, from, to } = code.facts(LegId(number));
-                Edge {
-                    pid,
-                    kind: leg.kind,
-                    from: *from,
-                    to: *to,
-                    taken: self.counts[number as usize],
-                    not_taken: 0,
-                }
-            }
+/// Legs with their starts, in order of those.
+type Legs = Vec<(u64, LegId)>;
+
+/// Sorts legs into those that read the same code in the same way.
+fn by_reading(legs: &[LegId], code: &Code) -> Vec<Legs> {
+    let mut readings: FxHashMap<_, Legs> = FxHashMap::default();
+    for (index, &id) in legs.iter().enumerate() {
+        if let Some(&later) = legs.get(index + LEGS_AHEAD) {
+            code.prefetch_leg(later);
+        }
+        let leg = code.leg(id);
+        let reading = readings.entry((leg.module, leg.isa, leg.rules));
+        reading.or_default().push((leg.start, id));
+    }
+    let sorted = |mut legs: Legs| {
+        legs.sort_unstable_by_key(|(start, _)| *start);
+        legs
+    };
+    readings.into_values().map(sorted).collect()
+}
+
+impl Profile {
+    /// Sorts the blocks of one binary, which are those from `first` on, and adds up equal ones.
+    fn merge_blocks(&mut self, first: usize) {
+        let add = |sum: &mut BlockCount, row: &BlockCount| sum.executions += row.executions;
+        merge(&mut self.blocks, first, BlockCount::key, add);
+    }
+
+    /// The same for edges.
+    pub(super) fn merge_edges(&mut self, first: usize, code: &Code) {
+        let key = |Edge { kind, from, to, .. }: &Edge| {
+            (
+                from.address(),
+                to.address(),
+                *kind,
+                ByName(to.binary(), code),
+            )
         };
-        let taken = legs
-            .iter()
-            .map(|&id| (id.0, code.facts(id)))
-            .filter(|(_, facts)| facts.leg.kind.is_branch());
-        let untaken = counted
-            .iter()
-            .map(|&number| (number | UNTAKEN, &known[number as usize]))
-            .filter(|(_, known)| known.not_taken > 0);
-        let places = taken
-            .map(|(number, facts)| (number, facts.from))
-            .chain(untaken.map(|(number, known)| (number, near(known, known.block.last()))));
-        let key = |row: &Edge| (row.to.address, row.kind, ByName(row.to.binary, code));
         let add = |sum: &mut Edge, row: &Edge| {
             (sum.taken, sum.not_taken) = (sum.taken + row.taken, sum.not_taken + row.not_taken)
         };
-        merge(places, edge, key, add, &mut profile.edges, code);
-
-        legs.iter().for_each(|leg| self.counts[leg.0 as usize] = 0);
-        for number in counted.drain(..) {
-            let known = &mut known[number as usize];
-            (known.executions, known.not_taken) = (0, 0);
-        }
-        Ok(())
+        merge(&mut self.edges, first, key, add);
     }
 }
 
@@ -183,7 +151,7 @@ impl BlockCount {
     /// Tells it from the other blocks of its binary.
     pub(super) fn key(&self) -> (Option<BinaryAddress>, u32, u32) {
         (
-            self.place.address,
+            self.place.address(),
             self.block.bytes,
             self.block.instructions,
         )
@@ -218,49 +186,25 @@ impl PartialEq for ByName<'_> {
 
 impl Eq for ByName<'_> {}
 
-/// Appends rows to `merged` in order of their `places` and then of `key`, adding up equal ones.
-fn merge<T, K: Ord>(
-    places: impl Iterator<Item = (u32, Place)>,
-    row: impl Fn(u32) -> T,
+fn merge<T: Copy, K: Ord>(
+    rows: &mut Vec<T>,
+    first: usize,
     key: impl Fn(&T) -> K,
     add: impl Fn(&mut T, &T),
-    merged: &mut Vec<T>,
-    code: &Code,
 ) {
-    // Sorting the binary, the address and the row's number as one integer is several times
-    // quicker than sorting rows.
-    let packed = |(
-        number,
-        Place {
-            binary, address, ..
-        },
-    ): (u32, Place)| {
-        u128::from(binary.map_or(u32::MAX, |id| id.0)) << 96
-            | u128::from(address.map_or(0, |a| a.0)) << 32
-            | u128::from(number)
-    };
-    let mut sorted: Vec<u128> = places.map(packed).collect();
-    sorted.sort_unstable();
-    let mut binaries: Vec<_> = sorted.chunk_by(|a, b| a >> 96 == b >> 96).collect();
-    binaries.sort_by_key(|rows| {
-        ByName(
-            Some(BinaryId((rows[0] >> 96) as u32)).filter(|id| id.0 != u32::MAX),
-            code,
-        )
-    });
-    let mut here = Vec::new();
-    merged.reserve(sorted.len());
-    for rows in binaries
-        .into_iter()
-        .flat_map(|rows| rows.chunk_by(|a, b| a >> 32 == b >> 32))
-    {
-        if let [only] = rows {
-            merged.push(row(*only as u32));
-            continue;
-        }
-        here.extend(rows.iter().map(|&packed| row(packed as u32)));
-        here.sort_unstable_by_key(&key);
-        here.dedup_by(|row, sum| (key(row) == key(sum)).then(|| add(sum, row)).is_some());
-        merged.append(&mut here);
+    if rows[first..].is_sorted_by(|a, b| key(a) < key(b)) {
+        return;
     }
+    rows[first..].sort_by_key(&key);
+    let mut sum = first;
+    for index in first + 1..rows.len() {
+        let row = rows[index];
+        if key(&row) == key(&rows[sum]) {
+            add(&mut rows[sum], &row);
+        } else {
+            sum += 1;
+            rows[sum] = row;
+        }
+    }
+    rows.truncate(sum + 1);
 }

@@ -76,8 +76,6 @@ pub struct Tally {
     /// By leg number.
     known: Vec<Known>,
     steps: FxHashMap<LegId, Step>,
-    /// The legs that this piece was the first to have.
-    pub learnt: Vec<LegId>,
     /// The legs of this stint, in order of first use.
     counted: Vec<LegId>,
     originals: Vec<Original>,
@@ -94,7 +92,6 @@ impl Tally {
         self.known.resize(shared.code().size().0, Known::default());
         self.seen.resize(1 << TABLE_BITS, 0);
         self.originals.clear();
-        self.learnt.clear();
         // Growing would copy, and few legs are original.
         self.originals.reserve(legs / 4);
         self.stack.start_piece();
@@ -233,7 +230,6 @@ impl Tally {
             Move::Return(Some(target)) => Way::Return(target.token),
             _ => Way::Other,
         };
-        self.learnt.push(leg);
         let instructions = shared.code().leg(leg).instructions;
         self.known[leg.0 as usize] = Known {
             instructions,

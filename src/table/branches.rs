@@ -7,7 +7,7 @@ use super::columns::{Circumstances, Runs};
 use super::numbering::Numbering;
 use super::pages::{Encoded, Picks, Ramp, RowGroup, Shape};
 use crate::coresight::Exception;
-use crate::flow::{Code, Kind, Layouts, LegFacts, LegId, Place, SpaceId};
+use crate::flow::{Code, Kind, LEGS_AHEAD, Layouts, LegFacts, LegId, Place, SpaceId};
 use crate::isa::Isa;
 use crate::schema::Table;
 use crate::synth::Piece;
@@ -31,7 +31,10 @@ struct Details {
 impl Entries {
     fn new(legs: &[(SpaceId, LegId)], layouts: &Layouts<'_>) -> Self {
         let mut addresses = layouts.addresses();
-        let entry = |&(space, leg): &_| {
+        let entry = |(index, &(space, leg)): (usize, &_)| {
+            if let Some(&(_, later)) = legs.get(index + LEGS_AHEAD) {
+                layouts.code.prefetch_leg(later);
+            }
             let LegFacts { leg, from, to } = layouts.code.facts(leg);
             let source = Some(leg.source()).filter(|_| leg.kind != Kind::TraceBegin);
             let ips = [source, leg.to].map(|spot| spot.map(|spot| addresses.ip(space, spot)));
@@ -42,7 +45,7 @@ impl Entries {
             };
             ((leg.isa, leg.kind, leg.exception), ips, *from, *to, details)
         };
-        let (sorts, ips, from, to, details) = legs.iter().map(entry).collect();
+        let (sorts, ips, from, to, details) = legs.iter().enumerate().map(entry).collect();
         Self {
             sorts,
             ips,

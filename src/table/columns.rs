@@ -1,6 +1,7 @@
 //! Groups of columns that several tables have.
 
 use super::pages::{Classes, Columns, RowGroup, Shape};
+use crate::address::BinaryAddress;
 use crate::flow::{BinaryId, Code, Place, Who};
 
 impl<'a, T> Columns<'_, 'a, T> {
@@ -38,14 +39,11 @@ impl<'a, T> Columns<'_, 'a, T> {
         code: &'a Code,
         place: impl Fn(&'a T) -> &'a Place,
     ) -> &mut Self {
-        let functions = self.classes(|item| (place(item).binary, place(item).function));
-        let in_function = |&(binary, function): &_| Place {
-            binary,
-            function,
-            address: None,
-        };
+        let functions = self.classes(|item| (place(item).binary(), place(item).function()));
+        let in_function =
+            |&(binary, function): &_| Place::new(binary, Some(BinaryAddress::default()), function);
         self.put_classed_binary(prefix, code, &functions, |(binary, _)| *binary)
-            .put(&format!("{prefix}address"), |item| place(item).address)
+            .put(&format!("{prefix}address"), |item| place(item).address())
             .put_by_class(&format!("{prefix}symbol"), &functions, |key| {
                 code.symbol(&in_function(key))
             })

@@ -20,8 +20,13 @@ use crate::synth::StackIds;
 /// A file's footer is held in memory until it is closed, so a long table goes on in a new part.
 const ROW_GROUPS_IN_PART: usize = 128;
 
-/// The kernel takes less time for each byte of a large write.
-const WRITE_BYTES: usize = 128 << 10;
+/// The kernel takes less time for each byte of a large write, but most tables are short.
+fn write_bytes(table: Table) -> usize {
+    match table {
+        Table::Branches | Table::Instructions => 128 << 10,
+        _ => 16 << 10,
+    }
+}
 
 type Writer = SerializedFileWriter<BufWriter<File>>;
 
@@ -101,7 +106,7 @@ impl<'a> Files<'a> {
                 *parts += 1;
                 let file = File::create(&path).map_err(|cause| write_error(&path, cause))?;
                 let writer = SerializedFileWriter::new(
-                    BufWriter::with_capacity(WRITE_BYTES, file),
+                    BufWriter::with_capacity(write_bytes(table), file),
                     schema_of(table).root_schema_ptr(),
                     self.properties.clone(),
                 );

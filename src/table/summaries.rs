@@ -11,7 +11,7 @@ use crate::synth::{BlockCount, Call, Context, Edge};
 pub fn blocks(source: Source<'_>, rows: &[BlockCount]) -> Encoded {
     let past = |row: &BlockCount, bytes: u32| {
         row.place
-            .address
+            .address()
             .map(|first| first.0.wrapping_add(bytes.into()))
     };
     let mut group = source.row_group(Table::Blocks, rows.len());

@@ -112,7 +112,7 @@ impl Line<'_> {
         if self.fields.has(Field::Sym) {
             let symbol = self.code.symbol(place);
             _ = write!(self.text, " {}", printable(symbol.unwrap_or(UNKNOWN)));
-            let within = place.address.zip(self.code.function_start(place));
+            let within = place.address().zip(self.code.function_start(place));
             if let Some((address, start)) =
                 within.filter(|_| symbol.is_some() && self.fields.has(Field::Symoff))
             {
@@ -123,7 +123,11 @@ impl Line<'_> {
             _ = write!(
                 self.text,
                 " ({})",
-                printable(place.binary.map_or(UNKNOWN, |id| &self.code.binary(id).dso))
+                printable(
+                    place
+                        .binary()
+                        .map_or(UNKNOWN, |id| &self.code.binary(id).dso)
+                )
             );
         }
     }

@@ -4,32 +4,40 @@
 
 mod leg;
 mod numbered;
+mod place;
 mod walk;
 
+use std::num::NonZeroU32;
 use std::sync::Arc;
 
 use bytemuck::{Pod, Zeroable};
 
 use crate::address::{BinaryAddress, FileOffset};
 use crate::binary::Binary;
+use crate::cpu::prefetch;
 use crate::isa::{self, Instruction, Isa};
 pub use leg::{Kind, Leg, Rules, Spot, exception_flags, flags};
 pub use numbered::Numbered;
+pub use place::Place;
 pub use walk::{Met, Walk};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct BinaryId(pub u32);
 
+/// They count from 1, which keeps an optional `Spot` small.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct ModuleId(pub u32);
+pub struct ModuleId(pub NonZeroU32);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Pod, Zeroable)]
 #[repr(transparent)]
 pub struct LegId(pub u32);
 
+/// Enough to hide a miss of the processor's cache.
+pub const LEGS_AHEAD: usize = 8;
+
 impl ModuleId {
     /// Holds every unmapped address, at an offset equal to it.
-    pub const NOWHERE: Self = Self(0);
+    pub const NOWHERE: Self = Self(NonZeroU32::MIN);
 }
 
 /// A stretch of a binary as processes map it, each at its own address.
@@ -76,15 +84,6 @@ impl Module {
     pub fn file_offset(&self, offset: u64) -> Option<FileOffset> {
         self.shape.file_offset.0.checked_add(offset).map(FileOffset)
     }
-}
-
-/// A spot in its binary's terms.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Place {
-    pub binary: Option<BinaryId>,
-    pub address: Option<BinaryAddress>,
-    /// An index in `Binary::functions`.
-    pub function: Option<u32>,
 }
 
 pub struct LegFacts {
@@ -161,14 +160,14 @@ impl Code {
         let binary = shape
             .binary
             .map(|id| self.binaries.values[id.0 as usize].clone());
-        ModuleId(
-            self.modules
-                .number(shape, |module| module.shape, || Module { shape, binary }),
-        )
+        let index = self
+            .modules
+            .number(shape, |module| module.shape, || Module { shape, binary });
+        ModuleId(NonZeroU32::MIN.saturating_add(index))
     }
 
     pub fn module(&self, id: ModuleId) -> &Module {
-        &self.modules.values[id.0 as usize]
+        &self.modules.values[id.0.get() as usize - 1]
     }
 
     pub fn leg_id(&self, leg: Leg) -> LegId {
@@ -200,6 +199,16 @@ impl Code {
         &self.facts(id).leg
     }
 
+    /// For a loop over legs that will come to this one in `LEGS_AHEAD` turns.
+    #[inline]
+    pub fn prefetch_leg(&self, id: LegId) {
+        // SAFETY: a leg's number is given out only once its facts are there.
+        let facts: *const LegFacts = unsafe { self.legs.values.get_unchecked(id.0 as usize) };
+        [0, size_of::<LegFacts>() / 2, size_of::<LegFacts>()]
+            .into_iter()
+            .for_each(|offset| prefetch(facts.wrapping_byte_add(offset)));
+    }
+
     /// How many legs and binaries are kept, as a measure of memory and of open maps.
     pub fn size(&self) -> (usize, usize) {
         (self.legs.limit(), self.binaries.limit())
@@ -211,23 +220,19 @@ impl Code {
         let function = address
             .zip(module.binary.as_ref())
             .and_then(|(at, binary)| binary.function_at(at));
-        Place {
-            binary: module.shape.binary,
-            address,
-            function,
-        }
+        Place::new(module.shape.binary, address, function)
     }
 
     /// The demangled name of a place's function.
     #[inline]
     pub fn symbol(&self, place: &Place) -> Option<&str> {
-        self.binary(place.binary?).symbol(place.function?)
+        self.binary(place.binary()?).symbol(place.function()?)
     }
 
     #[inline]
     pub fn function_start(&self, place: &Place) -> Option<BinaryAddress> {
-        let index = place.function? as usize;
-        Some(self.binary(place.binary?).functions()[index].address)
+        let index = place.function()? as usize;
+        Some(self.binary(place.binary()?).functions()[index].address)
     }
 
     /// The instructions from `start` on, for as long as there is code.
@@ -290,23 +295,24 @@ impl Code {
 
     /// `place`, for a spot that is likely in the same function as one whose place is `known`.
     pub fn place_near(&self, spot: Spot, (near, known): (Spot, &Place)) -> Place {
-        let address = known.address.map(|address| {
+        let address = known.address().map(|address| {
             address
                 .0
                 .wrapping_add(spot.offset.wrapping_sub(near.offset))
         });
         let home = known
-            .binary
-            .zip(known.function)
+            .binary()
+            .zip(known.function())
             .map(|(id, index)| &self.binary(id).functions()[index as usize]);
         match address
             .zip(home)
             .filter(|(address, home)| address.wrapping_sub(home.address.0) < home.size)
         {
-            Some((address, _)) if spot.module == near.module => Place {
-                address: Some(BinaryAddress(address)),
-                ..*known
-            },
+            Some((address, _)) if spot.module == near.module => Place::new(
+                known.binary(),
+                Some(BinaryAddress(address)),
+                known.function(),
+            ),
             _ => self.place(spot),
         }
     }

@@ -43,15 +43,15 @@ impl Functions {
     /// The function that holds `place`, or else that starts there if it was `called`.
     pub fn at(&self, code: &Code, place: &Place, called: bool) -> FunctionId {
         let known = place
-            .binary
-            .zip(place.function)
+            .binary()
+            .zip(place.function())
             .map(|(b, index)| &code.binary(b).functions()[index as usize]);
         let function = Function {
-            binary: place.binary,
+            binary: place.binary(),
             start: known
                 .map(|known| known.address)
-                .or(place.address.filter(|_| called)),
-            index: place.function,
+                .or(place.address().filter(|_| called)),
+            index: place.function(),
         };
         let number = self
             .0

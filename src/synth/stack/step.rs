@@ -10,7 +10,7 @@ pub type Token = u64;
 pub const NOWHERE: Token = 0;
 
 fn token(spot: Spot) -> Token {
-    (u64::from(spot.module.0) + 1) << 40 ^ spot.offset
+    u64::from(spot.module.0.get()) << 40 ^ spot.offset
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -57,12 +57,12 @@ impl Step {
         let LegFacts { leg, from, to } = code.facts(id);
         let target = |called: bool| {
             let function = functions.at(code, to, called);
-            let entry = to.binary.and_then(|binary| code.binary(binary).entry());
+            let entry = to.binary().and_then(|binary| code.binary(binary).entry());
             leg.to.map(|spot| Target {
                 token: token(spot),
                 function,
-                is_entry: to.address.is_some() && functions.get(function).start == to.address,
-                is_start: to.address.is_some() && entry == to.address,
+                is_entry: to.address().is_some() && functions.get(function).start == to.address(),
+                is_start: to.address().is_some() && entry == to.address(),
             })
         };
         let returns_to = token(leg.next());
@@ -71,7 +71,7 @@ impl Step {
             // Hardware gives a handler's address even where the handler is not traced.
             kind if kind.is_exception() && leg.ends_trace() => None,
             // A call of the next instruction only reads the program counter.
-            Kind::Call if leg.to == Some(leg.next()) && to.function == from.function => None,
+            Kind::Call if leg.to == Some(leg.next()) && to.function() == from.function() => None,
             Kind::Call | Kind::IndirectCall => Some(Move::Call {
                 callee: functions.at(code, to, true),
                 returns_to,
@@ -84,15 +84,15 @@ impl Step {
                 returns_to,
             }),
             // With no functions to go by, only its target can show an indirect jump to be a return.
-            Kind::IndirectJump if to.function.is_none() && from.binary == to.binary => {
+            Kind::IndirectJump if to.function().is_none() && from.binary() == to.binary() => {
                 target(false).map(|target| Move::Jump {
                     target,
                     indirect: true,
                 })
             }
-            _ if (from.binary, from.function) == (to.binary, to.function) => None,
+            _ if (from.binary(), from.function()) == (to.binary(), to.function()) => None,
             kind => {
-                let target = target(from.binary != to.binary);
+                let target = target(from.binary() != to.binary());
                 target.map(|target| Move::Jump {
                     target,
                     indirect: kind == Kind::IndirectJump,

@@ -22,9 +22,6 @@ use super::sketch::Sketch;
 use crate::cpu::vectorised;
 use crate::schema::Table;
 
-/// In this many integers zstd would find a short match for each, at three times the cost of
-/// coding their bytes alone.
-const MANY_ENTRIES: usize = 8192;
 /// Longer strings would swell the file's footer, and get no statistics.
 const LONGEST_EXTREME: usize = 256;
 
@@ -182,23 +179,6 @@ pub struct Chunk {
 }
 
 impl Chunk {
-    pub fn new(
-        column: ColumnDescPtr,
-        rows: usize,
-        dictionary: Option<&Dictionary<'_>>,
-        page: &DataPage,
-        extremes: &Extremes<'_>,
-    ) -> Self {
-        let compress = |dictionary: &Dictionary<'_>| match column.physical_type() {
-            Type::INT32 | Type::INT64 if dictionary.len >= MANY_ENTRIES => {
-                Sketch::compress(|sketch| sketch.literal(&dictionary.bytes)).0
-            }
-            _ => compressed(&dictionary.bytes),
-        };
-        let dictionary = dictionary.map(|dictionary| (dictionary, compress(dictionary)));
-        Self::assemble(column, rows, dictionary, page, extremes)
-    }
-
     pub fn with_stand_ins(
         column: ColumnDescPtr,
         rows: usize,
@@ -206,7 +186,7 @@ impl Chunk {
         page: &DataPage,
     ) -> Self {
         let frame = Bytes::from(stored(&dictionary.bytes));
-        let chunk = Self::assemble(
+        let chunk = Self::new(
             column,
             rows,
             Some((dictionary, frame.clone())),
@@ -220,7 +200,8 @@ impl Chunk {
         }
     }
 
-    fn assemble(
+    /// A dictionary comes with its zstd frame.
+    pub fn new(
         column: ColumnDescPtr,
         rows: usize,
         dictionary: Option<(&Dictionary<'_>, Bytes)>,

@@ -20,6 +20,7 @@ mod tests;
 
 use std::hash::Hash;
 
+use bytes::Bytes;
 use parquet::basic::{Encoding, Type};
 use parquet::schema::types::ColumnDescPtr;
 
@@ -28,11 +29,17 @@ pub use cell::Cell;
 use cell::{Dictionary, NULL, Values, number_by_first_use, only_present};
 pub use chunk::{Chunk, schema_of};
 use chunk::{DataPage, Extremes, Levels};
+use compress::compressed;
 pub use compress::stored;
 pub use delta::Ramp;
 pub use levels::Lists;
 use levels::Presence;
 pub use picks::Picks;
+use sketch::Sketch;
+
+/// In this many integers zstd would find a short match for each, at three times the cost of
+/// coding their bytes alone.
+const MANY_ENTRIES: usize = 8192;
 
 /// How a column's rows come from a list of items.
 #[derive(Clone, Copy)]
@@ -55,6 +62,8 @@ pub struct RowGroup {
     table: Table,
     rows: usize,
     chunks: Vec<Option<Chunk>>,
+    /// With their frames. Where code runs at its binary's addresses, two columns have the same.
+    large_dictionaries: Vec<(Vec<u8>, Bytes)>,
 }
 
 /// Puts the columns that come from one list of items.
@@ -71,6 +80,7 @@ impl RowGroup {
             table,
             rows,
             chunks: (0..schema_of(table).num_columns()).map(|_| None).collect(),
+            large_dictionaries: Vec::new(),
         }
     }
 
@@ -320,13 +330,27 @@ impl RowGroup {
                 )
             }
         };
-        self.chunks[index] = Some(Chunk::new(
-            column,
-            self.rows,
-            dictionary.as_ref(),
-            &page,
-            &extremes,
-        ));
+        let dictionary = dictionary
+            .as_ref()
+            .map(|dictionary| (dictionary, self.compress(&column, dictionary)));
+        self.chunks[index] = Some(Chunk::new(column, self.rows, dictionary, &page, &extremes));
+    }
+
+    fn compress(&mut self, column: &ColumnDescPtr, dictionary: &Dictionary<'_>) -> Bytes {
+        let Dictionary { bytes, len, .. } = dictionary;
+        if *len < MANY_ENTRIES || column.physical_type() == Type::BYTE_ARRAY {
+            return compressed(bytes);
+        }
+        if let Some((_, frame)) = self
+            .large_dictionaries
+            .iter()
+            .find(|known| known.0 == *bytes)
+        {
+            return frame.clone();
+        }
+        let (frame, _) = Sketch::compress(|sketch| sketch.literal(bytes));
+        self.large_dictionaries.push((bytes.clone(), frame.clone()));
+        frame
     }
 }
 
