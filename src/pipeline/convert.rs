@@ -1,13 +1,11 @@
 //! Joins the stages that turn one recording into its Parquet files.
 
-use crossbeam_channel::{Receiver, bounded};
-
 use super::encoders::Encoders;
 use super::engine::{Engine, Watcher};
-use super::pool::Pool;
 use super::sequencer::Sequencer;
+use super::threads::{Pool, Receiver, bounded};
 use super::timings::Stage;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::recording::Recording;
 use crate::schema::Table;
 use crate::synth::StackIds;
@@ -55,31 +53,29 @@ impl Engine {
             .transpose()?;
         let ids = ids.as_ref();
         self.with_recording(recording, |shared, memory| {
-            std::thread::scope(|scope| {
-                let (to_writer, tasks) = bounded::<Receiver<Result<Encoded>>>(self.jobs + 4);
-                let writer = scope.spawn(move || {
-                    self.timings.measure(Stage::Write, || {
-                        let mut files = Files::new(destination)?;
-                        tasks
-                            .into_iter()
-                            .flatten()
-                            .try_for_each(|group| files.append(group?))
-                            .map(|()| files)
-                    })
+            let mut files = None;
+            let converted = self.permits.scope(|scope| {
+                let (to_writer, tasks) = bounded(self.jobs + 4, &self.permits);
+                let files = &mut files;
+                scope.spawn(move || {
+                    let _permit = self.permits.acquire();
+                    *files = Some(
+                        self.timings
+                            .measure(Stage::Write, || write(tasks, destination)),
+                    );
                 });
-                let pool = Pool::new(scope, &self.permits, self.jobs).without_queue();
                 let encoders = Encoders {
                     engine: self,
                     source: Source { id, shared },
-                    pool,
+                    pool: Pool::new(scope, &self.permits, self.jobs).without_queue(),
                     to_writer,
                 };
-
                 let mut sequencer = Sequencer::new(&encoders);
-                let converted: Result<_> = self.timings.measure(Stage::Sequence, || {
-                    let decoded = self.decode(shared, memory, true, watcher, |analysis| {
-                        sequencer.take(analysis)
-                    })?;
+                self.timings.measure(Stage::Sequence, || {
+                    let decoded =
+                        self.decode(scope, shared, memory, true, watcher, |analysis| {
+                            sequencer.take(analysis)
+                        })?;
                     let flushed = decoded.is_continue() && sequencer.flush().is_continue();
                     let totals = sequencer.totals();
                     // Only the writer's failure breaks anything off, and that is reported below.
@@ -88,16 +84,21 @@ impl Engine {
                         let pool = Pool::new(scope, &self.permits, self.jobs);
                         _ = encoders.summarise(&pool, ledger, ids, || sequencer.flush_branches());
                     }
-                    Ok(totals)
-                });
-                drop(encoders);
-                let files = writer
-                    .join()
-                    .unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-                let (converted, files) = (converted?, files?);
-                let parts = self.timings.measure(Stage::Write, || files.finish(ids))?;
-                Ok(Converted { parts, ..converted })
-            })
+                    Ok::<_, Error>(totals)
+                })
+            })?;
+            let files = files.expect("the scope passes a writer's panic on")?;
+            let parts = self.timings.measure(Stage::Write, || files.finish(ids))?;
+            Ok(Converted { parts, ..converted })
         })
     }
+}
+
+fn write(
+    tasks: Receiver<Receiver<Result<Encoded>>>,
+    destination: Destination<'_>,
+) -> Result<Files<'_>> {
+    let mut files = Files::new(destination)?;
+    tasks.flatten().try_for_each(|group| files.append(group?))?;
+    Ok(files)
 }

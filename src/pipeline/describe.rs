@@ -69,7 +69,7 @@ fn add_lines(
     id: BinaryId,
     coverage: &BinaryCoverage,
     rows: &mut Vec<LineRow>,
-    groups: &Groups<'_>,
+    groups: &Groups,
 ) {
     let code = source.shared.code();
     let binary = code.binary(id);

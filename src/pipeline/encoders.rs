@@ -1,17 +1,16 @@
 //! Tasks that make row groups, which the writer takes in the order of starting.
 
 use super::engine::Engine;
-use super::pool::{Outlet, Pool};
+use super::threads::{Outlet, Pool, Receiver, Sender};
 use super::timings::Stage;
 use crate::error::{Error, Result};
 use crate::table::{Encoded, Source};
-use crossbeam_channel::{Receiver, Sender};
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
 pub(super) const GROUP_ROWS: usize = 1 << 16;
 
-pub(super) type Groups<'a> = Outlet<'a, Result<Encoded>>;
+pub(super) type Groups = Outlet<Result<Encoded>>;
 
 pub(super) struct Encoders<'scope, 'env> {
     pub engine: &'scope Engine,
@@ -25,14 +24,12 @@ impl<'scope> Encoders<'scope, '_> {
     pub fn start(
         &self,
         stage: Stage,
-        task: impl FnOnce(Source<'scope>, &Groups<'_>) + Send + 'scope,
+        task: impl FnOnce(Source<'scope>, &Groups) + Send + 'scope,
     ) -> ControlFlow<()> {
         let (timings, source) = (&self.engine.timings, self.source);
         let groups =
             (self.pool).start(move |groups| timings.measure(stage, || task(source, groups)));
-        self.to_writer
-            .send(groups)
-            .map_or(ControlFlow::Break(()), ControlFlow::Continue)
+        self.to_writer.send(groups)
     }
 
     /// Makes the writer fail.
@@ -80,7 +77,7 @@ pub(super) fn send_rows<T>(
     source: Source<'_>,
     rows: &[T],
     table: fn(Source<'_>, &[T]) -> Encoded,
-    groups: &Groups<'_>,
+    groups: &Groups,
 ) -> ControlFlow<()> {
     rows.chunks(GROUP_ROWS)
         .try_for_each(|rows| groups.send(Ok(table(source, rows))))

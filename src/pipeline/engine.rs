@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
-use super::pool::Permits;
+use super::threads::Permits;
 use super::timings::{Stage, Timings};
 use crate::binary::Binaries;
 use crate::error::Result;

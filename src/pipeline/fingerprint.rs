@@ -5,7 +5,7 @@ use std::ops::Range;
 use xxhash_rust::xxh3::{Xxh3, xxh3_128};
 
 use super::engine::Engine;
-use super::pool::Pool;
+use super::threads::Pool;
 use super::timings::Stage;
 use crate::recording::Recording;
 
@@ -32,16 +32,14 @@ impl Engine {
             })
         };
         let mut whole = Xxh3::new();
-        std::thread::scope(|scope| {
+        self.permits.scope(|scope| {
             let pool = Pool::new(scope, &self.permits, self.jobs);
             let mut shares = segments.chunks(segments.len().div_ceil(self.jobs).max(1));
             let own = shares.next().unwrap_or_default();
             let others: Vec<_> = shares
                 .map(|share| pool.start(move |outlet| _ = outlet.send(hash_all(share))))
                 .collect();
-            let permit = self.permits.acquire();
             whole.update(&hash_all(own));
-            drop(permit);
             others
                 .into_iter()
                 .flatten()

@@ -14,10 +14,10 @@ mod describe;
 mod encoders;
 mod engine;
 mod fingerprint;
-mod pool;
 mod sequencer;
 mod summarise;
 mod text;
+mod threads;
 mod timings;
 
 pub use convert::Converted;

@@ -2,11 +2,11 @@
 
 use super::convert::{Converted, Mend};
 use super::encoders::{Encoders, GROUP_ROWS};
+use super::threads::Receiver;
 use super::timings::Stage;
 use crate::binary::Status;
 use crate::synth::{Analysis, Ledger, Piece, SampleIndex, Samples};
 use crate::table::{self};
-use crossbeam_channel::Receiver;
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::ControlFlow;
 use std::sync::Arc;

@@ -4,11 +4,9 @@ use std::collections::VecDeque;
 use std::ops::{ControlFlow, Range};
 use std::sync::{Arc, Mutex};
 
-use crossbeam_channel::Receiver;
-
 use super::encoders::{Encoders, GROUP_ROWS, send_rows};
 use super::engine::Spares;
-use super::pool::{Outlet, Pool};
+use super::threads::{Outlet, Pool, Receiver};
 use super::timings::Stage;
 use crate::error::Result;
 use crate::synth::{
@@ -56,7 +54,7 @@ enum Summary {
     Contexts(Vec<Context>),
 }
 
-type Summaries<'a> = Outlet<'a, Result<Summary>>;
+type Summaries = Outlet<Result<Summary>>;
 
 impl<'scope, 'env> Encoders<'scope, 'env> {
     /// `last_rows` starts its tasks after the longest ones, so that all end together.
@@ -120,8 +118,8 @@ impl<'scope, 'env> Encoders<'scope, 'env> {
         finished.try_for_each(|task| self.encode_summaries(task))
     }
 
-    fn encode_summaries(&self, summaries: Receiver<Result<Summary>>) -> ControlFlow<()> {
-        summaries.into_iter().try_for_each(|summary| match summary {
+    fn encode_summaries(&self, mut summaries: Receiver<Result<Summary>>) -> ControlFlow<()> {
+        summaries.try_for_each(|summary| match summary {
             Ok(Summary::Profile(Profile { blocks, edges })) => {
                 self.encode(edges, table::edges)?;
                 self.encode(blocks, table::blocks)
@@ -180,7 +178,7 @@ fn stitch(
     stints: &[StintRecord],
     shared: &Shared<'_>,
     ids: Option<&StackIds>,
-    summaries: &Summaries<'_>,
+    summaries: &Summaries,
 ) -> Result<Vec<Context>> {
     let (mut stitcher, mut contexts) = (Stitcher::new(shared, ids), Vec::new());
     for thread in stints.chunk_by(same_thread) {

@@ -4,10 +4,8 @@ use std::collections::VecDeque;
 use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 
-use crossbeam_channel::Receiver;
-
 use super::engine::{Engine, Spares};
-use super::pool::Pool;
+use super::threads::{Pool, Receiver};
 use super::timings::Stage;
 use crate::error::Result;
 use crate::recording::Recording;
@@ -32,7 +30,7 @@ impl Engine {
                 &Spares::default(),
                 &Spares::<Vec<u8>>::default(),
             );
-            std::thread::scope(|scope| {
+            self.permits.scope(|scope| {
                 let pool = Pool::new(scope, &self.permits, self.jobs);
                 let (mut ledger, mut samples_to_skip) =
                     (Ledger::default(), self.settings.itrace.skip);
@@ -45,7 +43,7 @@ impl Engine {
                         ControlFlow::Continue(())
                     })
                 };
-                let decoded = self.decode(shared, memory, false, &|_| true, |analysis| {
+                let decoded = self.decode(scope, shared, memory, false, &|_| true, |analysis| {
                     let (piece, index) = ledger.enter(analysis, shared);
                     ledger.keep_only_totals();
                     let (piece, index) = (Arc::new(piece), Arc::new(index));
