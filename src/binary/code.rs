@@ -2,12 +2,20 @@
 
 use bytes::Bytes;
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Region {
     pub offset: u64,
     /// The binary address of its first byte.
     pub address: u64,
     pub bytes: Bytes,
+}
+
+impl Region {
+    /// `None` if `offset` lies outside it.
+    #[inline]
+    pub fn distance_to(&self, offset: u64) -> Option<u64> {
+        (offset.checked_sub(self.offset)).filter(|&distance| distance < self.bytes.len() as u64)
+    }
 }
 
 #[derive(Default)]
@@ -68,8 +76,29 @@ impl Code {
             .regions
             .partition_point(|region| region.offset <= offset);
         let region = self.regions[..after].last()?;
-        let distance = offset - region.offset;
-        (distance < region.bytes.len() as u64).then_some((region, distance))
+        Some((region, region.distance_to(offset)?))
+    }
+
+    /// Within `len` bytes from `start`, and at an offset from there: the longest stretch in which
+    /// `at` always gives the rest of that stretch.
+    pub fn longest_region(&self, start: u64, len: u64) -> Option<Region> {
+        let within = |(index, region): (usize, &Region)| {
+            let first = region.offset.max(start);
+            let distance = region.distance_to(first)?;
+            let room = len.checked_sub(first - start)?;
+            let len = (self.at(first).len() as u64).min(room);
+            let is_overlaid = (self.regions.get(index + 1))
+                .is_some_and(|next| next.offset < first.saturating_add(len));
+            (!is_overlaid).then(|| Region {
+                offset: first - start,
+                address: region.address.wrapping_add(distance),
+                bytes: region
+                    .bytes
+                    .slice(distance as usize..(distance + len) as usize),
+            })
+        };
+        let regions = self.regions.iter().enumerate().filter_map(within);
+        regions.max_by_key(|region| region.bytes.len())
     }
 
     fn next_hole(&self, offset: u64) -> Option<u64> {

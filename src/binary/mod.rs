@@ -30,6 +30,7 @@ use std::sync::{Arc, OnceLock};
 
 use crate::address::{BinaryAddress, FileOffset};
 use code::Code;
+pub use code::Region;
 use elf::Elf;
 use file::Stamp;
 use functions::Functions;
@@ -209,6 +210,11 @@ impl Binary {
     /// The code from a mapping's `offset` to the end of its segment; empty if there is none.
     pub fn code(&self, offset: FileOffset) -> &[u8] {
         self.content.code.at(offset.0)
+    }
+
+    /// The longest stretch of code that a mapping holds, at its offset in the mapping.
+    pub fn longest_region(&self, start: FileOffset, len: u64) -> Option<Region> {
+        self.content.code.longest_region(start.0, len)
     }
 
     /// The cause and the remedy, for an `offset` at which `code` is empty.

@@ -14,7 +14,7 @@ mod walker;
 
 pub use cache::Cache;
 pub use code::{
-    BinaryId, Block, Code, Kind, LEGS_AHEAD, LegFacts, LegId, Numbered, Place, Spot, flags,
+    BinaryId, Block, Code, Kind, LEGS_AHEAD, Leg, LegFacts, LegId, Numbered, Place, Spot, flags,
 };
 pub use decode::{Decoding, Output, unit_of};
 pub use layout::{Layouts, SpaceId};

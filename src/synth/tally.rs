@@ -48,12 +48,17 @@ enum Way {
     Other,
 }
 
+/// What every leg needs of its original. Kept apart, more of these stay in the processor's cache.
+#[derive(Clone, Copy)]
+struct Weight {
+    /// Of the original and its copies.
+    count: u32,
+    instructions: u32,
+}
+
 /// A leg that is no copy.
 #[derive(Clone, Copy)]
 struct Original {
-    /// Of itself and its copies.
-    count: u32,
-    instructions: u32,
     /// `FILTERED` if it is not to be counted.
     leg: LegId,
     /// That in which it ran, if its copies may start or end here.
@@ -79,6 +84,8 @@ pub struct Tally {
     /// The legs of this stint, in order of first use.
     counted: Vec<LegId>,
     originals: Vec<Original>,
+    /// One for each original.
+    weights: Vec<Weight>,
     /// The originals before this one belong to earlier segments.
     first_original: usize,
     /// Legs before this one are not copied, since a filter drops some.
@@ -92,8 +99,10 @@ impl Tally {
         self.known.resize(shared.code().size().0, Known::default());
         self.seen.resize(1 << TABLE_BITS, 0);
         self.originals.clear();
+        self.weights.clear();
         // Growing would copy, and few legs are original.
         self.originals.reserve(legs / 4);
+        self.weights.reserve(legs / 4);
         self.stack.start_piece();
         self.index.start(legs);
         (
@@ -196,9 +205,11 @@ impl Tally {
         let original = self.originals.len() as u32;
         let states = state.zip(self.stack.state()).filter(|_| passes);
         self.known[leg.0 as usize].latest = states.map(|(from, to)| Latest { original, from, to });
-        self.originals.push(Original {
+        self.weights.push(Weight {
             count: 0,
             instructions,
+        });
+        self.originals.push(Original {
             leg: if passes { leg } else { FILTERED },
             state,
             node,
@@ -222,15 +233,25 @@ impl Tally {
 
     #[cold]
     fn learn(&mut self, leg: LegId, shared: &Shared<'_>) {
-        let step = Step::of(leg, shared.code(), &shared.functions);
-        let way = match step.action {
-            _ if step.resumes_at.is_some() => Way::Other,
-            Move::Stay => Way::Stay,
-            Move::Call { callee, returns_to } => Way::Call(callee, returns_to),
-            Move::Return(Some(target)) => Way::Return(target.token),
-            _ => Way::Other,
+        let code = shared.code();
+        let way = match Step::plain_return(code.leg(leg)) {
+            Some(target) => Way::Return(target),
+            None => match Step::of(leg, code, &shared.functions) {
+                Step {
+                    resumes_at: Some(_),
+                    ..
+                } => Way::Other,
+                Step {
+                    action: Move::Stay, ..
+                } => Way::Stay,
+                Step {
+                    action: Move::Call { callee, returns_to },
+                    ..
+                } => Way::Call(callee, returns_to),
+                _ => Way::Other,
+            },
         };
-        let instructions = shared.code().leg(leg).instructions;
+        let instructions = code.leg(leg).instructions;
         self.known[leg.0 as usize] = Known {
             instructions,
             way,
@@ -246,13 +267,13 @@ impl Tally {
             checkpoints,
             ..
         } = &mut self.index;
-        let (originals, mut instructions) = (&mut self.originals[..], self.instructions);
+        let (weights, mut instructions) = (&mut self.weights[..], self.instructions);
         let mut add = |legs: &[u32], instructions: &mut u64| {
             for &origin in legs {
                 // SAFETY: `origins` holds only the numbers of originals, and is cleared with them.
-                let original = unsafe { originals.get_unchecked_mut(origin as usize) };
-                original.count += 1;
-                *instructions += u64::from(original.instructions);
+                let weight = unsafe { weights.get_unchecked_mut(origin as usize) };
+                weight.count += 1;
+                *instructions += u64::from(weight.instructions);
             }
         };
         let aligned = self
@@ -273,19 +294,17 @@ impl Tally {
     /// Ends the stack's segment, all of whose legs are added up.
     pub fn defer(&mut self, deferred: Deferred, position: Position) {
         let first = std::mem::replace(&mut self.first_original, self.originals.len());
-        for original in self.originals[first..]
-            .iter()
-            .filter(|original| original.leg != FILTERED)
-        {
+        let originals = self.originals[first..].iter().zip(&self.weights[first..]);
+        for (original, weight) in originals.filter(|(original, _)| original.leg != FILTERED) {
             let known = &mut self.known[original.leg.0 as usize];
             if known.count == 0 {
                 self.counted.push(original.leg);
             }
-            (known.count, known.latest) = (known.count + original.count, None);
-            let instructions = u64::from(original.count) * u64::from(original.instructions);
+            (known.count, known.latest) = (known.count + weight.count, None);
+            let instructions = u64::from(weight.count) * u64::from(weight.instructions);
             self.stack.add_instructions(original.node, instructions);
             if original.entered != NO_CALL {
-                self.stack.add_calls(original.entered, original.count);
+                self.stack.add_calls(original.entered, weight.count);
             }
         }
         self.stack.defer(deferred, position);
@@ -294,9 +313,8 @@ impl Tally {
     /// Ends the piece. Only `samples` need to know each leg.
     pub fn finish_piece(&mut self, samples: bool) -> SampleIndex {
         let originals = samples.then(|| {
-            self.originals
-                .iter()
-                .map(|original| (original.node, original.instructions))
+            (self.originals.iter().zip(&self.weights))
+                .map(|(original, weight)| (original.node, weight.instructions))
                 .collect()
         });
         self.index.finish(self.instructions, originals)

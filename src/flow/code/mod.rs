@@ -3,6 +3,7 @@
 //! Threads number these in racing order, so no output may depend on the numbers.
 
 mod leg;
+mod module;
 mod numbered;
 mod place;
 mod walk;
@@ -15,8 +16,9 @@ use bytemuck::{Pod, Zeroable};
 use crate::address::{BinaryAddress, FileOffset};
 use crate::binary::Binary;
 use crate::cpu::prefetch;
-use crate::isa::{self, Instruction, Isa};
+use crate::isa::{Instruction, Isa};
 pub use leg::{Kind, Leg, Rules, Spot, exception_flags, flags};
+pub use module::{Module, Seat, Shape};
 pub use numbered::Numbered;
 pub use place::Place;
 pub use walk::{Met, Walk};
@@ -38,52 +40,6 @@ pub const LEGS_AHEAD: usize = 8;
 impl ModuleId {
     /// Holds every unmapped address, at an offset equal to it.
     pub const NOWHERE: Self = Self(NonZeroU32::MIN);
-}
-
-/// A stretch of a binary as processes map it, each at its own address.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Shape {
-    pub binary: Option<BinaryId>,
-    pub file_offset: FileOffset,
-    pub len: u64,
-    pub seat: Seat,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Seat {
-    /// At this address for every process.
-    Pinned(u64),
-    /// Wherever the process has it. The number tells apart two copies in one process.
-    Floating(u32),
-}
-
-pub struct Module {
-    pub shape: Shape,
-    pub binary: Option<Arc<Binary>>,
-}
-
-impl Module {
-    /// The code from `offset` on; empty if there is none.
-    pub fn code(&self, offset: u64) -> &[u8] {
-        let code = || {
-            let left = usize::try_from(self.shape.len.checked_sub(offset)?).unwrap_or(usize::MAX);
-            let code = self.binary.as_ref()?.code(self.file_offset(offset)?);
-            Some(&code[..code.len().min(left)])
-        };
-        code().unwrap_or_default()
-    }
-
-    pub fn instruction(&self, offset: u64, isa: Isa) -> Option<Instruction> {
-        isa::decode(isa, self.code(offset), offset)
-    }
-
-    pub fn address(&self, offset: u64) -> Option<BinaryAddress> {
-        self.binary.as_ref()?.address(self.file_offset(offset)?)
-    }
-
-    pub fn file_offset(&self, offset: u64) -> Option<FileOffset> {
-        self.shape.file_offset.0.checked_add(offset).map(FileOffset)
-    }
 }
 
 pub struct LegFacts {
@@ -160,9 +116,9 @@ impl Code {
         let binary = shape
             .binary
             .map(|id| self.binaries.values[id.0 as usize].clone());
-        let index = self
-            .modules
-            .number(shape, |module| module.shape, || Module { shape, binary });
+        let index =
+            self.modules
+                .number(shape, |module| module.shape, || Module::new(shape, binary));
         ModuleId(NonZeroU32::MIN.saturating_add(index))
     }
 

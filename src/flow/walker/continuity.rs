@@ -131,10 +131,11 @@ impl Walker<'_> {
         let Located::At(spot) = located else {
             return None;
         };
-        self.code
+        (self
+            .code
             .module(spot.module)
-            .instruction(spot.offset, self.pending.1)
-            .map(|_| spot)
+            .expects(spot.offset, self.pending.1))
+        .then_some(spot)
     }
 
     pub(super) fn spot(&self, located: Located) -> Spot {

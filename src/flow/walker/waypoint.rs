@@ -66,13 +66,7 @@ impl Walker<'_> {
         };
         let mut leg = self.branch(walk, kind);
         let next = match met.instruction.target {
-            Some((offset, isa))
-                if self
-                    .code
-                    .module(walk.module)
-                    .instruction(offset, isa)
-                    .is_some() =>
-            {
+            Some((offset, isa)) if self.code.module(walk.module).expects(offset, isa) => {
                 let target = Spot {
                     module: walk.module,
                     offset,

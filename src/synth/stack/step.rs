@@ -1,7 +1,7 @@
 //! What a leg means for the stack.
 
 use super::function::{FunctionId, Functions};
-use crate::flow::{Code, Kind, LegFacts, LegId, Spot};
+use crate::flow::{Code, Kind, Leg, LegFacts, LegId, Spot};
 
 /// An instruction's identity within a process.
 pub type Token = u64;
@@ -53,6 +53,12 @@ pub struct Step {
 }
 
 impl Step {
+    /// Where a return goes, if trace goes on there. This spares finding the function.
+    pub fn plain_return(leg: &Leg) -> Option<Token> {
+        let is_plain = leg.kind == Kind::Return && !leg.ends_trace();
+        leg.to.filter(|_| is_plain).map(token)
+    }
+
     pub fn of(id: LegId, code: &Code, functions: &Functions) -> Self {
         let LegFacts { leg, from, to } = code.facts(id);
         let target = |called: bool| {
