@@ -55,8 +55,9 @@ impl Profiler {
     ) -> Result<()> {
         let (code, pid) = (shared.code(), stints[0].pid);
         let legs = self.add_up(stints, shared)?;
-        profile.blocks.reserve(legs.len());
-        profile.edges.reserve(legs.len());
+        // Growing would copy, and a program has about this many.
+        profile.blocks.reserve(legs.len() * 5 / 4);
+        profile.edges.reserve(legs.len() * 5 / 4);
         let mut readings = by_reading(&legs, code);
         let binary = |legs: &Legs| code.module(code.leg(legs[0].1).module).shape.binary;
         readings.sort_by_key(|legs| ByName(binary(legs), code));

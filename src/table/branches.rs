@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::Source;
 use super::columns::{Circumstances, Runs};
 use super::numbering::Numbering;
-use super::pages::{Encoded, Picks, Ramp, RowGroup, Shape};
+use super::pages::{Encoded, Numbers, Picks, Ramp, RowGroup, Shape};
 use crate::coresight::Exception;
 use crate::flow::{Code, Kind, LEGS_AHEAD, Layouts, LegFacts, LegId, Place, SpaceId};
 use crate::isa::Isa;
@@ -83,7 +83,7 @@ impl Entries {
 pub fn branches(source: Source<'_>, pieces: &[Arc<Piece>]) -> Encoded {
     let (layouts, code) = (&source.shared.scene.layouts, source.shared.code());
     let rows = pieces.iter().map(|piece| piece.selected_rows()).sum();
-    let (mut numbering, mut numbers) = (Numbering::new(code), Vec::with_capacity(rows));
+    let (mut numbering, mut numbers) = (Numbering::new(code), Numbers::with_capacity(rows));
     let (mut circumstances, mut seqs, mut carried) =
         (Circumstances::default(), Vec::new(), Vec::new());
     for piece in pieces {

@@ -3,7 +3,7 @@
 use super::Source;
 use super::columns::{Circumstances, Runs};
 use super::numbering::Numbering;
-use super::pages::{Encoded, Lists, Picks, Ramp, RowGroup, Shape};
+use super::pages::{Encoded, Lists, Numbers, Picks, Ramp, RowGroup, Shape};
 use crate::flow::Place;
 use crate::isa::{Instruction, Isa};
 use crate::schema::Table;
@@ -24,7 +24,7 @@ pub fn instructions(source: Source<'_>, samples: &Samples) -> Encoded {
         source.shared.code(),
     );
     let (mut numbering, mut circumstances) = (Numbering::new(code), Circumstances::default());
-    let (mut entries, mut numbers) = (Vec::new(), Vec::with_capacity(samples.count));
+    let (mut entries, mut numbers) = (Vec::new(), Numbers::with_capacity(samples.count));
     // Each numbered leg has a slot for each of its instructions, which holds that one's entry.
     let (mut slots, mut first_slots) = (Vec::new(), Vec::new());
     for stretch in &samples.stretches {
@@ -106,7 +106,7 @@ fn put_last_branches(source: Source<'_>, samples: &Samples, group: &mut RowGroup
     }
     let (mut numbering, mut numbers) = (
         Numbering::new(code),
-        Vec::with_capacity(samples.rings.len()),
+        Numbers::with_capacity(samples.rings.len()),
     );
     for &(space, count) in &samples.ring_spaces {
         numbering.extend(

@@ -2,7 +2,10 @@
 
 use rustc_hash::FxHashMap;
 
+use super::pages::Numbers;
 use crate::flow::{Code, LegId, SpaceId};
+
+const AT_ONCE: usize = 8;
 
 /// A leg has other run-time addresses in each process, and so another number.
 pub struct Numbering {
@@ -36,24 +39,44 @@ impl Numbering {
         }
     }
 
-    pub fn extend(&mut self, space: SpaceId, legs: &[LegId], numbers: &mut Vec<u32>) {
-        const AT_ONCE: usize = 8;
-        let (tag, (whole, rest)) = (tag(space), legs.as_chunks::<AT_ONCE>());
-        numbers.reserve(legs.len());
-        for legs in whole {
+    /// Every number given so far must be among `numbers`, so that they are wide enough for it.
+    pub fn extend(&mut self, space: SpaceId, mut legs: &[LegId], numbers: &mut Numbers) {
+        while !legs.is_empty() {
+            let known = match numbers {
+                Numbers::Narrow(numbers) => {
+                    self.extend_known(space, legs, numbers, |number| number as u16)
+                }
+                Numbers::Wide(numbers) => self.extend_known(space, legs, numbers, |number| number),
+            };
+            let others;
+            (others, legs) = legs[known..].split_at(AT_ONCE.min(legs.len() - known));
+            (others.iter()).for_each(|&leg| numbers.push(self.number(space, leg)));
+        }
+    }
+
+    /// Goes on until a leg needs a new number, or nearly to the end. Says how far.
+    #[inline(always)]
+    fn extend_known<T>(
+        &self,
+        space: SpaceId,
+        legs: &[LegId],
+        numbers: &mut Vec<T>,
+        narrowed: impl Fn(u32) -> T,
+    ) -> usize {
+        let (tag, first) = (tag(space), numbers.len());
+        for legs in legs.as_chunks::<AT_ONCE>().0 {
             // SAFETY: every leg was numbered before the table was made, and so is in it.
             let seen = legs.map(|leg| unsafe { *self.latest.get_unchecked(leg.0 as usize) });
             if seen
                 .iter()
                 .fold(0, |others, (seen_in, _)| others | seen_in ^ tag)
-                == 0
+                != 0
             {
-                numbers.extend(seen.map(|(_, number)| number));
-            } else {
-                numbers.extend(legs.iter().map(|&leg| self.number(space, leg)));
+                break;
             }
+            numbers.extend(seen.map(|(_, number)| narrowed(number)));
         }
-        numbers.extend(rest.iter().map(|&leg| self.number(space, leg)));
+        numbers.len() - first
     }
 
     /// A number for a row that is like no other.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use parquet::basic::Type;
 use parquet::schema::types::ColumnDescriptor;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::chunk::Extremes;
 use crate::address::{BinaryAddress, FileOffset, RuntimeAddress};
@@ -127,7 +127,11 @@ pub fn only_present<'a>(ints: &'a [i64], present: &[bool]) -> Cow<'a, [i64]> {
 pub fn number_by_first_use<K: Copy + Eq + Hash>(
     keys: impl Iterator<Item = Option<K>>,
 ) -> (Vec<K>, Vec<u32>) {
-    let (mut distinct, mut numbers, mut last) = (Vec::new(), FxHashMap::default(), None);
+    /// Spares most lists any growth, and costs little to clear.
+    const USUAL_KEYS: usize = 1 << 10;
+    let room = keys.size_hint().0.min(USUAL_KEYS);
+    let mut numbers = FxHashMap::with_capacity_and_hasher(room, FxBuildHasher);
+    let (mut distinct, mut last) = (Vec::with_capacity(room), None);
     let number = |key: Option<K>| match (key, last) {
         (None, _) => NULL,
         (Some(key), Some((last, number))) if key == last => number,

@@ -10,6 +10,7 @@ mod chunk;
 mod compress;
 mod delta;
 mod levels;
+mod numbers;
 mod packed;
 mod picks;
 mod repeats;
@@ -34,6 +35,7 @@ pub use compress::stored;
 pub use delta::Ramp;
 pub use levels::Lists;
 use levels::Presence;
+pub use numbers::Numbers;
 pub use picks::Picks;
 use sketch::Sketch;
 

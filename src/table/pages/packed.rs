@@ -7,6 +7,7 @@ use std::ops::Range;
 use super::bitmap::Bitmap;
 use super::cell::NULL;
 use super::levels::{GROUP_VALUES, RUN_OF_ONE};
+use super::numbers::Numbers;
 use super::repeats::Repeat;
 use super::seams::{Seam, Seams};
 use super::sketch::Sketch;
@@ -14,7 +15,7 @@ use super::sketch::Sketch;
 /// The rows of a column, and its codes.
 #[derive(Clone, Copy)]
 pub struct Coded<'a> {
-    pub items: &'a [u32],
+    pub items: &'a Numbers,
     pub repeats: &'a [Repeat],
     /// Those of the rows that are in no repeat.
     pub literal_items: &'a [u32],
@@ -133,23 +134,29 @@ impl<const N: usize> Packer<'_, N> {
 
     /// Spells out the rows up to `end`, and each header up to there.
     fn literals_until(&mut self, end: u32) {
-        let Coded { items, codes, .. } = self.column;
-        let spelled =
-            |rows: Range<u32>| spell::<N>(&items[rows.start as usize..rows.end as usize], codes);
         while let [seam, later @ ..] = self.seams {
             let [loose, after] =
                 [seam.rows.start, seam.rows.end].map(|row| row.clamp(self.row, end));
-            self.sketch.literal(&spelled(self.row..loose));
-            for code in spelled(loose..after).as_chunks::<N>().0 {
-                self.sketch.literal(&[RUN_OF_ONE]);
-                self.sketch.literal(code);
-            }
+            self.spell_rows(self.row..loose, []);
+            self.spell_rows(loose..after, [RUN_OF_ONE]);
             self.row = after;
             if after < seam.rows.end {
                 return;
             }
             self.sketch.literal(&seam.header);
             self.seams = later;
+        }
+    }
+
+    /// Each code comes after `header`.
+    fn spell_rows<const H: usize>(&mut self, rows: Range<u32>, header: [u8; H]) {
+        let Coded { items, codes, .. } = self.column;
+        for code in rows
+            .map(|row| codes[items.get(row) as usize])
+            .filter(|&code| code != NULL)
+        {
+            self.sketch.literal(&header);
+            self.sketch.literal(&code.to_le_bytes()[..N]);
         }
     }
 }

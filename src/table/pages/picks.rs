@@ -10,6 +10,7 @@ use super::bitmap::Bitmap;
 use super::cell::NULL;
 use super::chunk::{DataPage, Levels};
 use super::levels::{Lists, Presence};
+use super::numbers::Numbers;
 use super::packed::Coded;
 use super::repeats::{self, Repeat};
 use super::seams::Seams;
@@ -19,7 +20,7 @@ use crate::cpu::vectorised;
 const FEW_ROWS: usize = 256;
 
 pub struct Picks {
-    items: Vec<u32>,
+    items: Numbers,
     parsed: OnceCell<Parsed>,
     /// By which items are present.
     bitmaps: RefCell<Vec<(Vec<bool>, Rc<Bitmap>)>>,
@@ -35,7 +36,7 @@ struct Parsed {
 }
 
 impl Picks {
-    pub fn new(items: Vec<u32>) -> Self {
+    pub fn new(items: Numbers) -> Self {
         Self {
             items,
             parsed: OnceCell::new(),
@@ -49,12 +50,15 @@ impl Picks {
     }
 
     pub fn items(&self) -> impl Iterator<Item = usize> {
-        self.items.iter().map(|&item| item as usize)
+        (0..self.len() as u32).map(|row| self.items.get(row) as usize)
     }
 
     fn parsed(&self) -> &Parsed {
         self.parsed.get_or_init(|| {
-            let repeats = repeats::find(&self.items);
+            let repeats = match &self.items {
+                Numbers::Narrow(items) => repeats::find(items),
+                Numbers::Wide(items) => repeats::find(items),
+            };
             let starts = [0]
                 .into_iter()
                 .chain(repeats.iter().map(|repeat| repeat.at + repeat.len));
@@ -68,7 +72,7 @@ impl Picks {
                 .for_each(|(start, end)| literal_rows.extend(start..end));
             let literal_items = literal_rows
                 .iter()
-                .map(|&row| self.items[row as usize])
+                .map(|&row| self.items.get(row))
                 .collect();
             Parsed {
                 repeats,
@@ -116,7 +120,7 @@ impl Picks {
             Some(bitmap) if present < self.len() / FEW_ROWS => levels.run_page(
                 bitmap
                     .set_rows(self.len())
-                    .map(|row| (codes[self.items[row] as usize], 1)),
+                    .map(|row| (codes[self.items.get(row as u32) as usize], 1)),
                 entries,
             ),
             bitmap => self.packed_page(levels, &codes, entries, bitmap, present),

@@ -10,8 +10,17 @@ use bytemuck::Pod;
 use crate::matching::{common_len, slot};
 
 const TABLE_BITS: u32 = 13;
-/// The bytes hashed to find a match: a longer key finds a better one, a shorter key more.
-const KEYS: [usize; 3] = [16, 64, 192];
+/// The items hashed to find a match: a longer key finds a better one, a shorter key more.
+const KEYS: [usize; 3] = [4, 16, 48];
+
+/// A byte says less than a row's item, so its keys are four times as long.
+const fn key_len<T>(key: usize) -> usize {
+    if size_of::<T>() == 1 {
+        4 * KEYS[key]
+    } else {
+        KEYS[key]
+    }
+}
 
 /// `len` items from `at` on equal those `distance` before them.
 #[derive(Clone, Copy, Debug)]
@@ -29,13 +38,11 @@ impl Repeat {
 
 /// In order, and none overlapping the next.
 pub fn find<T: Pod + Eq>(items: &[T]) -> Vec<Repeat> {
-    let (bytes, size): (&[u8], _) = (bytemuck::cast_slice(items), size_of::<T>());
-    let Some(last) = bytes.len().checked_sub(KEYS[2]).map(|bytes| bytes / size) else {
+    let Some(last) = items.len().checked_sub(key_len::<T>(2)) else {
         return Vec::new();
     };
     let mut finder = Finder {
-        bytes,
-        size,
+        items,
         tables: vec![0; 3 << TABLE_BITS],
     };
     let (mut repeats, mut at, mut matched) = (Vec::new(), 1, 0);
@@ -60,24 +67,33 @@ pub fn find<T: Pod + Eq>(items: &[T]) -> Vec<Repeat> {
     repeats
 }
 
-struct Finder<'a> {
-    bytes: &'a [u8],
-    /// Of an item.
-    size: usize,
+struct Finder<'a, T> {
+    items: &'a [T],
     /// For each of `KEYS`: where each hash was last seen.
     tables: Vec<u32>,
 }
 
-impl Finder<'_> {
+impl<T: Pod + Eq> Finder<'_, T> {
     /// Notes the key at `at`. Gives the item that had its hash, and whether both keys end alike.
     #[inline(always)]
     fn swap<const KEY: usize>(&mut self, at: usize) -> (usize, bool) {
-        let key = |at: usize| &self.bytes[at * self.size..][..KEYS[KEY]];
-        let seen = &mut self.tables[KEY << TABLE_BITS | slot(key(at), 0, TABLE_BITS)];
+        let (len, shortest) = const { (key_len::<T>(KEY), key_len::<T>(0)) };
+        let key = &self.items[at..][..len];
+        let seen = &mut self.tables[KEY << TABLE_BITS | slot(key, 0, TABLE_BITS)];
         let earlier = std::mem::replace(seen, at as u32) as usize;
-        let agree = |start: usize| key(earlier)[start..][..KEYS[0]] == key(at)[start..][..KEYS[0]];
-        (earlier, agree(0) & agree(KEYS[KEY] - KEYS[0]))
+        let known = &self.items[earlier..][..len];
+        (
+            earlier,
+            starts_agree(key, known)
+                & starts_agree(&key[len - shortest..], &known[len - shortest..]),
+        )
     }
+}
+
+#[inline(always)]
+fn starts_agree<T: Eq>(a: &[T], b: &[T]) -> bool {
+    let len = const { key_len::<T>(0) };
+    a[..len] == b[..len]
 }
 
 /// Adds a repeat with the items before it that repeat too. Where that is all of an earlier

@@ -89,6 +89,7 @@ impl Sketch {
         self.unplaced += literals;
     }
 
+    #[inline(always)]
     pub fn deliver(&mut self, bytes: &[u8]) {
         self.literals.extend_from_slice(bytes);
     }

@@ -14,7 +14,7 @@ use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use parquet::file::statistics::Statistics;
 
-use super::{Cell, Lists, Picks, Ramp, RowGroup, Shape, Values, number_by_first_use};
+use super::{Cell, Lists, Numbers, Picks, Ramp, RowGroup, Shape, Values, number_by_first_use};
 use crate::schema::Table;
 use crate::table::Files;
 
@@ -48,7 +48,12 @@ impl Rows {
             lengths.push(count as u32);
             items += 1;
         }
-        let picks = (shape == 2).then(|| Picks::new(of_row.clone()));
+        let mut numbers = match below(3) {
+            0 => Numbers::Wide(Vec::new()),
+            _ => Numbers::with_capacity(rows),
+        };
+        of_row.iter().for_each(|&item| numbers.push(item));
+        let picks = (shape == 2).then(|| Picks::new(numbers));
         Self {
             items: items as usize,
             of_row,
