@@ -16,7 +16,7 @@ use crate::synth::{Analysis, Analyst, Shared};
 /// Trace for one job: enough to outweigh what each piece costs, and little enough to share out.
 const JOB_BYTES: u64 = 256 << 10;
 /// Jobs that are started beyond one for each core, so that a slow one holds no core up.
-const JOBS_AHEAD: usize = 3;
+const JOBS_AHEAD: usize = 1;
 /// What starting a fragment costs, as bytes of trace.
 const FRAGMENT_BYTES: u64 = 64;
 
