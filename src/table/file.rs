@@ -18,7 +18,7 @@ use crate::schema::{FORMAT_VERSION, FORMAT_VERSION_KEY, Table};
 use crate::synth::StackIds;
 
 /// A file's footer is held in memory until it is closed, so a long table goes on in a new part.
-const ROW_GROUPS_IN_PART: usize = 128;
+const ROW_GROUPS_IN_PART: usize = 64;
 
 /// The kernel takes less time for each byte of a large write, but most tables are short.
 fn write_bytes(table: Table) -> usize {

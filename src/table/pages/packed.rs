@@ -76,25 +76,25 @@ impl<const N: usize> Packer<'_, N> {
         let literals = spell::<N>(column.literal_items, column.codes);
         // In bytes of codes: the literals promised and delivered, and where the last repeat ended.
         let (mut promised, mut delivered, mut end) = (0, 0, 0);
-        let (mut row, mut seam) = (0, 0);
-        let mut headers = 0;
+        // That repeat's end as a row, the next seam's start, and the bytes of headers so far.
+        let (mut row, mut seam, mut headers) = (0, 0, 0);
         for repeat in column.repeats {
             let (from, until) = (repeat.at - repeat.distance, repeat.at + repeat.len);
             let (start, (room, earlier_headers)) =
                 (N * column.rank(repeat.at), column.seams.run_at(from));
             let new = start - std::mem::replace(&mut end, N * column.rank(until));
-            let distance = start + headers - (N * column.rank(from) + earlier_headers);
-            if until <= seam && repeat.len <= room && Sketch::can_repeat(distance, end - start) {
+            if until <= seam
+                && repeat.len <= room
+                && let distance = start + headers - (N * column.rank(from) + earlier_headers)
+                && Sketch::can_repeat(distance, end - start)
+            {
                 self.sketch.promise(new);
                 self.sketch.repeat(distance, end - start);
-                promised += new;
             } else if until <= seam && start == end {
                 self.sketch.promise(new);
-                promised += new;
             } else {
                 self.sketch.deliver(&literals[delivered..promised]);
-                promised += new;
-                (delivered, self.row) = (promised, row);
+                (delivered, self.row) = (promised + new, row);
                 self.split_repeat(repeat);
                 seam = self.seams[0].rows.start;
                 headers = column
@@ -102,6 +102,7 @@ impl<const N: usize> Packer<'_, N> {
                     .run_at(until.min(column.items.len() as u32 - 1))
                     .1;
             }
+            promised += new;
             row = until;
         }
         self.sketch.deliver(&literals[delivered..promised]);
