@@ -42,9 +42,10 @@ impl<'scope, 'env> Pool<'scope, 'env> {
         }
     }
 
-    /// Makes `start` wait for a free thread, so that no task's input waits in memory.
+    /// Makes `start` wait for a free thread, which then goes before other pools' threads, so that no
+    /// task's input waits in memory.
     pub fn without_queue(self) -> Self {
-        let (tasks, queue) = with_turn(0, Turn::Last, self.permits);
+        let (tasks, queue) = bounded(0, self.permits);
         Self {
             tasks,
             queue,
