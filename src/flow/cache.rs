@@ -5,7 +5,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::code::{LegId, Met, Module, Rules, Spot, Walk};
+use super::code::{Code, Leg, LegId, Met, Module, Rules, Spot, Walk};
 use super::hops::Hops;
 use crate::isa::Isa;
 use crate::lookup::Lookup;
@@ -14,6 +14,7 @@ use crate::matching::slot;
 /// Node numbers below this are the walker's states that have no place in the code.
 pub const FIRST_NODE: u32 = 4;
 const TARGET_SETS: usize = 1 << 12;
+const ODD_LEGS: usize = 1 << 14;
 
 #[derive(Clone, Copy)]
 pub struct Link {
@@ -64,6 +65,8 @@ pub struct Cache {
     pub far_targets: FxHashMap<usize, (u64, Isa)>,
     targets: Vec<TargetSet>,
     pub hops: Hops,
+    /// By hash: legs that no link makes, such as those at a fragment's ends.
+    odd_legs: Vec<Option<LegId>>,
     /// By node: where a walk that met no waypoint ended, which may take long to find again.
     dead_ends: FxHashMap<u32, Walk>,
 }
@@ -75,6 +78,7 @@ impl Cache {
             links: vec![Link::UNBUILT; 2 * FIRST_NODE as usize],
             targets: vec![TargetSet::default(); TARGET_SETS],
             hops: Hops::new(),
+            odd_legs: vec![None; ODD_LEGS],
             ..Self::default()
         }
     }
@@ -94,6 +98,13 @@ impl Cache {
             self.dead_ends.insert(node, walk);
         }
         (walk, met)
+    }
+
+    /// `Code::leg_id`, mostly without the lock that all decoders share.
+    pub fn leg_id(&mut self, leg: Leg, code: &Code) -> LegId {
+        let slot = &mut self.odd_legs[Lookup::hash(&leg) as usize % ODD_LEGS];
+        let known = slot.filter(|&id| *code.leg(id) == leg);
+        *slot.insert(known.unwrap_or_else(|| code.leg_id(leg)))
     }
 
     pub fn add(&mut self, walk: Walk) -> u32 {

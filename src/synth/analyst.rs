@@ -60,7 +60,7 @@ impl Analyst {
         let mut piece = Piece::new(track, &shared.settings, shared.code());
         self.0.start_piece(piece.track.legs.len(), shared);
         let mut stints = Vec::with_capacity(piece.track.stints.len());
-        let mut first_run = 0;
+        let (mut first_run, mut marks) = (0, vec![self.0.mark()]);
         for (index, stint) in piece.track.stints.iter().enumerate() {
             let end = piece
                 .track
@@ -75,9 +75,11 @@ impl Analyst {
                     &mut piece.runs[first_run..][..count],
                     shared,
                 ));
+                marks.push(self.0.mark());
             }
             first_run += count;
         }
+        self.put_counts(&mut stints, &marks);
         let start = if summarise {
             shared.spool.append(&self.0.stack.summary)?
         } else {
@@ -95,6 +97,21 @@ impl Analyst {
             index: self.0.finish_piece(shared.settings.period().is_some()),
             nodes: self.0.stack.node_count(),
         })
+    }
+
+    /// Blocks are counted by process, so each one's first stint gets the counts of all its stints.
+    fn put_counts(&mut self, stints: &mut [StintRecord], marks: &[usize]) {
+        let mut by_process: Vec<_> = stints.iter().map(|stint| stint.pid).zip(0..).collect();
+        by_process.sort_unstable();
+        for process in by_process.chunk_by(|a, b| a.0 == b.0) {
+            let start = self.0.stack.summary.len() as u64;
+            (self.0).put_counts(
+                process
+                    .iter()
+                    .map(|&(_, stint)| marks[stint]..marks[stint + 1]),
+            );
+            stints[process[0].1].counts = start..self.0.stack.summary.len() as u64;
+        }
     }
 
     fn stint(
@@ -150,8 +167,6 @@ impl Analyst {
             tally.defer(Deferred::Forget, last);
         }
         tally.defer(Deferred::End, last);
-        let counts_start = tally.stack.summary.len() as u64;
-        tally.put_counts();
         let passing = runs.iter().filter(|run| run.passes);
         StintRecord {
             stream: track.stream.unwrap_or_default(),
@@ -161,8 +176,7 @@ impl Analyst {
             passing_instructions: passing.clone().map(|run| run.instructions).sum(),
             passes: passing.clone().next().is_some(),
             cloned: track.spans[runs[0].span].1.cloned,
-            stack_summary: summary_start..counts_start,
-            counts: counts_start..tally.stack.summary.len() as u64,
+            stack_summary: summary_start..tally.stack.summary.len() as u64,
             first_node,
             first_call_id: tally.stack.segments,
             ..StintRecord::new(stint)

@@ -102,7 +102,11 @@ impl<'a> Sweep<'a> {
                 executions: 0,
                 not_taken: 0,
             };
-            self.open.insert(index, open);
+            if index == self.open.len() {
+                self.open.push_back(open);
+            } else {
+                self.open.insert(index, open);
+            }
         }
         index
     }

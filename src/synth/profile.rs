@@ -88,7 +88,7 @@ impl Profiler {
     fn add_up(&mut self, stints: &[StintRecord], shared: &Shared<'_>) -> Result<Vec<LegId>> {
         self.counts.resize(shared.code().size().0, 0);
         let mut legs = Vec::new();
-        for stint in stints {
+        for stint in stints.iter().filter(|stint| !stint.counts.is_empty()) {
             let mut counts = shared.spool.read(stint.counts.clone())?;
             while !counts.is_empty() {
                 let leg = LegId(counts.take_u32());

@@ -23,14 +23,14 @@ const KEY_LEGS: usize = 8;
 /// All that the pass needs of a leg.
 #[derive(Clone, Copy, Default)]
 struct Known {
-    /// In this stint.
+    /// Zero but in `put_counts`.
     count: u32,
     instructions: u32,
     way: Way,
     latest: Option<Latest>,
 }
 
-/// A leg's latest original in this segment, and the states before and after it.
+/// A leg's latest original in this piece, and the states before and after it.
 #[derive(Clone, Copy)]
 struct Latest {
     original: u32,
@@ -81,8 +81,6 @@ pub struct Tally {
     /// By leg number.
     known: Vec<Known>,
     steps: FxHashMap<LegId, Step>,
-    /// The legs of this stint, in order of first use.
-    counted: Vec<LegId>,
     originals: Vec<Original>,
     /// One for each original.
     weights: Vec<Weight>,
@@ -126,7 +124,9 @@ impl Tally {
         let may_copy = passes && !shared.settings.calls;
         self.floor = if may_copy { self.floor } else { range.end };
         while let Some(&leg) = legs.get(self.index.origins.len()) {
-            if let Some(latest) = self.known[leg.0 as usize].latest.filter(|_| may_copy) {
+            let in_segment =
+                |latest: &Latest| may_copy && latest.original as usize >= self.first_original;
+            if let Some(latest) = self.known[leg.0 as usize].latest.filter(in_segment) {
                 if self.copy(legs) {
                     continue;
                 } else if self.stack.state() == Some(latest.from) {
@@ -296,11 +296,6 @@ impl Tally {
         let first = std::mem::replace(&mut self.first_original, self.originals.len());
         let originals = self.originals[first..].iter().zip(&self.weights[first..]);
         for (original, weight) in originals.filter(|(original, _)| original.leg != FILTERED) {
-            let known = &mut self.known[original.leg.0 as usize];
-            if known.count == 0 {
-                self.counted.push(original.leg);
-            }
-            (known.count, known.latest) = (known.count + weight.count, None);
             let instructions = u64::from(weight.count) * u64::from(weight.instructions);
             self.stack.add_instructions(original.node, instructions);
             if original.entered != NO_CALL {
@@ -320,9 +315,28 @@ impl Tally {
         self.index.finish(self.instructions, originals)
     }
 
-    /// Adds each leg's count in the stint to the stack's summary.
-    pub fn put_counts(&mut self) {
-        for leg in self.counted.drain(..) {
+    /// Marks a place among the piece's legs, for `put_counts`.
+    pub fn mark(&self) -> usize {
+        self.originals.len()
+    }
+
+    /// Adds to the stack's summary each leg's count between some marks. Every leg of a piece must
+    /// come here before the next piece starts.
+    pub fn put_counts(&mut self, stretches: impl Iterator<Item = Range<usize>>) {
+        let mut counted = Vec::new();
+        for stretch in stretches {
+            let originals = self.originals[stretch.clone()]
+                .iter()
+                .zip(&self.weights[stretch]);
+            for (original, weight) in originals.filter(|(original, _)| original.leg != FILTERED) {
+                let known = &mut self.known[original.leg.0 as usize];
+                if known.count == 0 {
+                    counted.push(original.leg);
+                }
+                (known.count, known.latest) = (known.count + weight.count, None);
+            }
+        }
+        for leg in counted {
             put(&mut self.stack.summary, leg.0);
             put(
                 &mut self.stack.summary,

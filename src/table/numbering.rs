@@ -6,12 +6,16 @@ use super::pages::Numbers;
 use crate::flow::{Code, LegId, SpaceId};
 
 const AT_ONCE: usize = 8;
+/// A few processes that take turns in the same code need not displace each other's numbers.
+const TABLES: usize = 4;
 
 /// A leg has other run-time addresses in each process, and so another number.
 pub struct Numbering {
     pub legs: Vec<(SpaceId, LegId)>,
-    /// By leg: the space in which it was last seen, as a tag that is never 0, and its number there.
-    latest: Vec<(u32, u32)>,
+    /// By `table` and leg: the space in which it was last seen, as a tag that is never 0, and its
+    /// number there. A table is empty until it is needed.
+    latest: [Vec<(u32, u32)>; TABLES],
+    known_legs: usize,
     /// The numbers of legs that were seen in several spaces, and by number whether each is there.
     displaced: FxHashMap<(u32, LegId), u32>,
     is_displaced: Vec<bool>,
@@ -21,11 +25,16 @@ fn tag(space: SpaceId) -> u32 {
     space.map_or(1, |index| index + 2)
 }
 
+fn table(space: SpaceId) -> usize {
+    tag(space) as usize % TABLES
+}
+
 impl Numbering {
     pub fn new(code: &Code) -> Self {
         Self {
             legs: Vec::new(),
-            latest: vec![(0, 0); code.size().0],
+            latest: Default::default(),
+            known_legs: code.size().0,
             displaced: FxHashMap::default(),
             is_displaced: Vec::new(),
         }
@@ -33,8 +42,8 @@ impl Numbering {
 
     #[inline(always)]
     pub fn number(&mut self, space: SpaceId, leg: LegId) -> u32 {
-        match self.latest[leg.0 as usize] {
-            (seen_in, number) if seen_in == tag(space) => number,
+        match self.latest[table(space)].get(leg.0 as usize) {
+            Some(&(seen_in, number)) if seen_in == tag(space) => number,
             _ => self.renumber(space, leg),
         }
     }
@@ -64,9 +73,13 @@ impl Numbering {
         narrowed: impl Fn(u32) -> T,
     ) -> usize {
         let (tag, first) = (tag(space), numbers.len());
+        let latest = &self.latest[table(space)][..];
+        if latest.is_empty() {
+            return 0;
+        }
         for legs in legs.as_chunks::<AT_ONCE>().0 {
             // SAFETY: every leg was numbered before the table was made, and so is in it.
-            let seen = legs.map(|leg| unsafe { *self.latest.get_unchecked(leg.0 as usize) });
+            let seen = legs.map(|leg| unsafe { *latest.get_unchecked(leg.0 as usize) });
             if seen
                 .iter()
                 .fold(0, |others, (seen_in, _)| others | seen_in ^ tag)
@@ -87,7 +100,10 @@ impl Numbering {
 
     #[cold]
     fn renumber(&mut self, space: SpaceId, leg: LegId) -> u32 {
-        let (seen_in, earlier) = self.latest[leg.0 as usize];
+        if self.latest[table(space)].is_empty() {
+            self.latest[table(space)] = vec![(0, 0); self.known_legs];
+        }
+        let (seen_in, earlier) = self.latest[table(space)][leg.0 as usize];
         let mut known = None;
         if seen_in != 0 {
             self.is_displaced.resize(self.legs.len(), false);
@@ -97,7 +113,7 @@ impl Numbering {
             known = self.displaced.get(&(tag(space), leg)).copied();
         }
         let number = known.unwrap_or_else(|| self.apart(space, leg));
-        self.latest[leg.0 as usize] = (tag(space), number);
+        self.latest[table(space)][leg.0 as usize] = (tag(space), number);
         number
     }
 }

@@ -66,6 +66,7 @@ impl Walk {
     }
 
     /// Goes past the next waypoint, or else to the offset `end`.
+    #[inline(always)]
     pub fn advance_to_waypoint(&mut self, module: &Module, end: u64) -> Option<Met> {
         let (mut code, rules) = (module.code(self.next), self.rules);
         if self.isa == Isa::A64 {
@@ -83,7 +84,7 @@ impl Walk {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     fn advance_in(
         &mut self,
         mut code: &[u8],

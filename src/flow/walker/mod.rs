@@ -107,12 +107,12 @@ impl<'a> Walker<'a> {
     }
 
     fn push(&mut self, leg: Leg) {
-        self.track.legs.push(self.code.leg_id(leg));
+        self.track.legs.push(self.cache.leg_id(leg, self.code));
     }
 
     fn replace_last(&mut self, leg: Leg) {
         if let Some(last) = self.track.legs.last_mut() {
-            *last = self.code.leg_id(leg);
+            *last = self.cache.leg_id(leg, self.code);
         }
     }
 }

@@ -25,6 +25,15 @@ struct Piece {
 }
 
 impl Piece {
+    /// Gives what is left of a piece that starts earlier and ends within this one.
+    fn take_over(&mut self, old: Self) -> Self {
+        self.continues = old.end.saturating_sub(self.start) > MAX_PADDING;
+        Self {
+            end: self.start,
+            ..old
+        }
+    }
+
     fn clip(&self, range: &Range<Position>) -> Range<Position> {
         self.start.max(range.start)..self.end.min(range.end)
     }
@@ -46,7 +55,9 @@ pub struct Run {
 /// A buffer's payloads, while they come in any order.
 #[derive(Default)]
 pub struct Payloads {
-    /// By start; none overlap.
+    /// All pieces, for as long as each new one starts and ends after the last.
+    in_order: Vec<Piece>,
+    /// All pieces from then on, by start. None overlap.
     pieces: BTreeMap<Position, Piece>,
     /// Those that contradict earlier ones, as when an old kernel's offsets wrap with the buffer.
     strays: Vec<Run>,
@@ -71,12 +82,12 @@ impl Payloads {
             continues: false,
             record,
         };
-        let is_last = self
-            .pieces
-            .last_key_value()
-            .is_none_or(|(_, last)| last.end <= start);
-        let before_end = (!is_last && start < end)
-            .then(|| self.pieces.range(..end).rev().map(|(_, piece)| *piece));
+        if self.pieces.is_empty() && self.append(new, storage) {
+            return;
+        }
+        (self.pieces).extend(self.in_order.drain(..).map(|piece| (piece.start, piece)));
+        let before_end =
+            (start < end).then(|| self.pieces.range(..end).rev().map(|(_, piece)| *piece));
         let mut old: Vec<Piece> = before_end
             .into_iter()
             .flatten()
@@ -96,14 +107,7 @@ impl Payloads {
             if old.end > new.end {
                 new.end = old.start;
             } else if old.start < new.start {
-                new.continues = old.end.saturating_sub(new.start) > MAX_PADDING;
-                self.pieces.insert(
-                    old.start,
-                    Piece {
-                        end: new.start,
-                        ..old
-                    },
-                );
+                self.pieces.insert(old.start, new.take_over(old));
             } else {
                 new.continues |= old.continues && old.start == new.start;
                 self.pieces.remove(&old.start);
@@ -114,9 +118,22 @@ impl Payloads {
         }
     }
 
-    pub fn into_buffer(self) -> Buffer {
+    /// Says whether the piece was one that `in_order` can take.
+    fn append(&mut self, mut new: Piece, storage: &Storage) -> bool {
+        if let Some(last) = self.in_order.last_mut().filter(|last| last.end > new.start) {
+            if last.start >= new.start || last.end > new.end || contradict(last, &new, storage) {
+                return false;
+            }
+            *last = new.take_over(*last);
+        }
+        self.in_order.extend((new.start < new.end).then_some(new));
+        true
+    }
+
+    pub fn into_buffer(mut self) -> Buffer {
+        self.in_order.extend(self.pieces.into_values());
         Buffer {
-            pieces: self.pieces.into_values().collect(),
+            pieces: self.in_order,
             strays: self.strays,
             claimed: BTreeMap::new(),
         }
@@ -138,6 +155,12 @@ impl Buffer {
 
     /// Gives an `AUX` record the first stretch of `range` that no earlier one has.
     pub fn claim(&mut self, range: Range<Position>) -> Range<Position> {
+        if !range.is_empty()
+            && (self.claimed.last_key_value()).is_none_or(|(_, &end)| end < range.start)
+        {
+            self.claimed.insert(range.start, range.end);
+            return range;
+        }
         let before = self.claimed.range(..=range.start).next_back();
         let joined = before.filter(|&(_, &end)| end >= range.start);
         let (key, start) = joined.map_or((range.start, range.start), |(&key, &end)| (key, end));
