@@ -108,3 +108,40 @@ impl Code {
         self.holes.get(passed).copied()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use etm2parquet_testkit::random::Random;
+
+    use super::*;
+
+    #[test]
+    fn the_longest_region_holds_what_a_search_finds() {
+        let (random, mut found) = (&mut Random(1), 0);
+        for _ in 0..500 {
+            let region = |_| Region {
+                offset: random.below(60) as u64,
+                address: random.bits(),
+                bytes: (0..random.below(40)).map(|_| random.bits() as u8).collect(),
+            };
+            let code = Code::new([0; 3].map(region));
+            let code = code.with_holes(vec![random.below(150) as u64]);
+            let (start, len) = (random.below(50) as u64, random.below(80) as u64);
+            let longest = code.longest_region(start, len).unwrap_or_default();
+            for distance in 0..longest.bytes.len() {
+                let offset = longest.offset + distance as u64;
+                let searched = code.at(start + offset);
+                assert_eq!(
+                    longest.bytes[distance..],
+                    searched[..searched.len().min((len - offset) as usize)]
+                );
+                assert_eq!(
+                    Some(longest.address.wrapping_add(distance as u64)),
+                    code.address(start + offset)
+                );
+                found += 1;
+            }
+        }
+        assert!(found > 1000);
+    }
+}

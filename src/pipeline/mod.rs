@@ -1,8 +1,8 @@
 //! The threads that take a recording from bytes to files or text.
 //!
 //! ```text
-//! reader ─► decoders ─► sequencer ─► synthesizers and encoders ─► writer
-//!  jobs      any job     in order       any piece or row group    in order
+//! decoders ─► sequencer ─► synthesizers and encoders ─► writer
+//!  any job     in order       any piece or row group    in order
 //! ```
 //!
 //! Every arrow is a bounded channel, and every cut depends on the input alone, so neither memory

@@ -1,6 +1,6 @@
 //! Where a page's run of packed codes ends and the next begins.
 //!
-//! DuckDB reads rows in batches. It unpacks forty times faster for as long as each batch has had a
+//! DuckDB reads rows in batches. It unpacks them many times faster for as long as each batch has had a
 //! round number of values since the run began, so one NULL would slow the rest of a page. A new
 //! run therefore begins after each batch whose number is not round.
 
@@ -91,5 +91,32 @@ impl Seams {
             (0, _) => BATCH_ROWS - row % BATCH_ROWS,
             _ => 0,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_run_begins_after_each_batch_whose_values_are_not_round() {
+        // The four whole batches lack 0, 3, 32 and 8 values.
+        let nulls = [2048, 2050, 4095]
+            .into_iter()
+            .chain(5000..5032)
+            .chain(7000..7008);
+        let bitmap = Bitmap::new(9000, true, nulls, &[]);
+        let seams = Seams::new(9000, 9000 - 43, Some(&bitmap));
+        let found: Vec<_> = (seams.list.iter())
+            .map(|seam| (seam.rows.clone(), &seam.header[..]))
+            .collect();
+        // Runs of 511, 507 and 101 groups, the first followed by five values on their own.
+        let expected: [(_, &[u8]); 3] = [
+            (0..0, &[0xff, 0x07]),
+            (4090..4096, &[0xf7, 0x07]),
+            (8192..8192, &[0xcb, 0x01]),
+        ];
+        assert_eq!(found[..3], expected);
+        assert_eq!(found.len(), 4);
     }
 }
