@@ -13,6 +13,10 @@ use rustc_hash::FxBuildHasher;
 pub struct Lookup(HashTable<(u32, u32)>);
 
 impl Lookup {
+    pub fn with_capacity(items: usize) -> Self {
+        Self(HashTable::with_capacity(items))
+    }
+
     pub fn hash(key: &impl Hash) -> u32 {
         FxBuildHasher.hash_one(key) as u32
     }

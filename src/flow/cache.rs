@@ -14,6 +14,8 @@ use crate::matching::slot;
 /// Node numbers below this are the walker's states that have no place in the code.
 pub const FIRST_NODE: u32 = 4;
 const TARGET_SETS: usize = 1 << 12;
+/// Room for these spares a decoder most of its growing, while the other cores wait for it.
+const USUAL_NODES: usize = 1 << 15;
 const ODD_LEGS: usize = 1 << 14;
 
 #[derive(Clone, Copy)]
@@ -74,8 +76,12 @@ pub struct Cache {
 impl Cache {
     /// The default value only holds the place of a cache that is lent out.
     pub fn new() -> Self {
+        let mut links = Vec::with_capacity(2 * USUAL_NODES);
+        links.resize(2 * FIRST_NODE as usize, Link::UNBUILT);
         Self {
-            links: vec![Link::UNBUILT; 2 * FIRST_NODE as usize],
+            links,
+            walks: Vec::with_capacity(USUAL_NODES),
+            starts: Lookup::with_capacity(USUAL_NODES / 3),
             targets: vec![TargetSet::default(); TARGET_SETS],
             hops: Hops::new(),
             odd_legs: vec![None; ODD_LEGS],

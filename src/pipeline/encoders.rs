@@ -60,7 +60,7 @@ impl<'scope> Encoders<'scope, '_> {
     ) -> ControlFlow<()> {
         // A summary is the last work to be done, so even a short one is shared by two cores.
         let (len, rows) = (rows.len(), Arc::new(rows));
-        let step = len.div_ceil(2).clamp(GROUP_ROWS / 8, GROUP_ROWS);
+        let step = len.div_ceil(2).clamp(GROUP_ROWS / 16, GROUP_ROWS);
         let shares = (0..)
             .step_by(step)
             .zip(std::iter::repeat_n(rows, len.div_ceil(step)));

@@ -45,15 +45,9 @@ impl Coded<'_> {
             row: 0,
             seams: &self.seams.list,
         };
-        packer.plain_and_split_repeats();
+        packer.repeats();
         packer.literals_until(self.items.len() as u32);
-        let last_run = self
-            .seams
-            .list
-            .iter()
-            .rev()
-            .nth(1)
-            .map_or(0, |seam| seam.rows.end);
+        let last_run = self.seams.list[self.seams.list.len() - 2].rows.end;
         let values = self.rank(self.items.len() as u32) - self.rank(last_run);
         sketch.zeros(N * (values.next_multiple_of(GROUP_VALUES as usize) - values));
     }
@@ -71,7 +65,7 @@ impl Coded<'_> {
 impl<const N: usize> Packer<'_, N> {
     /// Writes all rows up to the last repeat's end. Most literals are delivered in a few copies.
     #[inline(always)]
-    fn plain_and_split_repeats(&mut self) {
+    fn repeats(&mut self) {
         let column = self.column;
         let literals = spell::<N>(column.literal_items, column.codes);
         // In bytes of codes: the literals promised and delivered, and where the last repeat ended.
@@ -97,10 +91,8 @@ impl<const N: usize> Packer<'_, N> {
                 (delivered, self.row) = (promised + new, row);
                 self.split_repeat(repeat);
                 seam = self.seams[0].rows.start;
-                headers = column
-                    .seams
-                    .run_at(until.min(column.items.len() as u32 - 1))
-                    .1;
+                let next_row = until.min(column.items.len() as u32 - 1);
+                (_, headers) = column.seams.run_at(next_row);
             }
             promised += new;
             row = until;
