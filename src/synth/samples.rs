@@ -136,7 +136,11 @@ impl Samples {
     ) -> Self {
         let before = index.instructions_before(legs.start);
         let due = before + period - 1 - index.phase_at(legs.start, piece, period, ring.is_some());
-        let samples = Self::default();
+        let count = (index.instructions_before(legs.end) - before) / period + 1;
+        let samples = Self {
+            hits: Vec::with_capacity(count.min(legs.len() as u64) as usize),
+            ..Self::default()
+        };
         let mut sampler = Sampler {
             piece,
             index,
@@ -181,6 +185,10 @@ impl Samples {
         };
         self.stretches
             .extend(other.stretches.into_iter().map(shifted));
+        if self.hits.spare_capacity_mut().len() < other.hits.len() {
+            // Growing would copy again, and a row group of dense samples has about four parts.
+            self.hits.reserve(3 * other.hits.len());
+        }
         self.hits.append(&mut other.hits);
         self.rings.append(&mut other.rings);
         self.ring_spaces.append(&mut other.ring_spaces);

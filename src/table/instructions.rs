@@ -26,29 +26,37 @@ pub fn instructions(source: Source<'_>, samples: &Samples) -> Encoded {
     let (mut numbering, mut circumstances) = (Numbering::new(code), Circumstances::default());
     let (mut entries, mut numbers) = (Vec::new(), Numbers::with_capacity(samples.count));
     // Each numbered leg has a slot for each of its instructions, which holds that one's entry.
-    let (mut slots, mut first_slots) = (Vec::new(), Vec::new());
+    let mut slots = Vec::new();
+    // By a leg's number: its first slot, and how many of its slots are `UNSEEN`.
+    let mut legs: Vec<(usize, u32)> = Vec::new();
     for stretch in &samples.stretches {
         let space = stretch.who.space;
         circumstances.push_who(stretch.stream, &stretch.who, stretch.samples as usize);
         circumstances.push_time(stretch.ticks, stretch.time, stretch.samples as usize);
         for hit in &samples.hits[stretch.hits.clone()] {
             let number = numbering.number(space, hit.leg) as usize;
-            if number == first_slots.len() {
-                first_slots.push(slots.len());
-                slots.resize(
-                    slots.len() + code.leg(hit.leg).instructions as usize,
-                    UNSEEN,
+            if number == legs.len() {
+                let instructions = code.leg(hit.leg).instructions;
+                legs.push((slots.len(), instructions));
+                slots.resize(slots.len() + instructions as usize, UNSEEN);
+            }
+            let (first_slot, unseen) = &mut legs[number];
+            if *unseen == 0 && hit.period == 1 {
+                numbers.repeat(
+                    &slots[*first_slot + hit.offset as usize..],
+                    hit.count as usize,
                 );
+                continue;
             }
             let mut index = hit.offset;
             for _ in 0..hit.count {
-                let slot = &mut slots[first_slots[number] + index as usize];
+                let slot = &mut slots[*first_slot + index as usize];
                 if *slot == UNSEEN {
                     let leg = code.leg(hit.leg);
                     let (spot, instruction) = code
                         .nth_instruction(leg, index)
                         .expect("the leg was walked");
-                    *slot = entries.len() as u32;
+                    (*slot, *unseen) = (entries.len() as u32, *unseen - 1);
                     entries.push(Entry {
                         ip: addresses.ip(space, spot),
                         place: code.place(spot),

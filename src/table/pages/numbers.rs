@@ -1,5 +1,8 @@
 //! Each row's item, in half the memory for as long as there are few items.
 
+/// Lengths are hard to predict, so this many are copied and some taken back.
+const AT_ONCE: usize = 16;
+
 pub enum Numbers {
     Narrow(Vec<u16>),
     Wide(Vec<u32>),
@@ -7,7 +10,7 @@ pub enum Numbers {
 
 impl Numbers {
     pub fn with_capacity(rows: usize) -> Self {
-        Self::Narrow(Vec::with_capacity(rows))
+        Self::Narrow(Vec::with_capacity(rows + AT_ONCE))
     }
 
     pub fn len(&self) -> usize {
@@ -31,6 +34,24 @@ impl Numbers {
             (Self::Narrow(numbers), Ok(number)) => numbers.push(number),
             (Self::Narrow(numbers), Err(_)) => *self = widened(numbers, number),
             (Self::Wide(numbers), _) => numbers.push(number),
+        }
+    }
+
+    /// Adds the first `count` of `padded`, each of which was pushed before.
+    #[inline(always)]
+    pub fn repeat(&mut self, padded: &[u32], count: usize) {
+        match (
+            self,
+            padded.first_chunk::<AT_ONCE>().filter(|_| count <= AT_ONCE),
+        ) {
+            (Self::Narrow(numbers), Some(padded)) => {
+                numbers.extend_from_slice(&padded.map(|number| number as u16));
+                numbers.truncate(numbers.len() - (AT_ONCE - count));
+            }
+            (Self::Narrow(numbers), None) => {
+                numbers.extend(padded[..count].iter().map(|&number| number as u16))
+            }
+            (Self::Wide(numbers), _) => numbers.extend_from_slice(&padded[..count]),
         }
     }
 }
