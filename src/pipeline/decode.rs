@@ -1,12 +1,11 @@
 //! The decoders: from a recording to its pieces, in order.
 
-use std::collections::VecDeque;
 use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 use std::thread::Scope;
 
 use super::engine::{Engine, Memory, Spares, Watcher};
-use super::threads::{Outlet, Pool, Receiver};
+use super::threads::{Pool, Receiver, Sender, started_ahead};
 use super::timings::Stage;
 use crate::error::{Error, Result};
 use crate::flow::{Cache, Decoding, Output, Track};
@@ -41,7 +40,7 @@ struct Analysing<'a, 'scope, 'env> {
     /// Takes the analysis off a decoder that has a long fragment to get through.
     relief: Option<&'a Pool<'scope, 'env>>,
     /// Gets the pieces with the bytes of their trace.
-    outlet: &'a Outlet<(Pieces, u64)>,
+    outlet: &'a Sender<(Pieces, u64)>,
 }
 
 impl Output for Analysing<'_, '_, '_> {
@@ -123,12 +122,8 @@ impl Engine {
             })
         };
         // Dropping what is started is what tells the decoders to stop.
-        let mut jobs = jobs(&recording.fragments).map(start);
-        let mut started: VecDeque<_> = jobs.by_ref().take(self.jobs + JOBS_AHEAD).collect();
-        let in_order = std::iter::from_fn(|| {
-            started.extend(jobs.next());
-            started.pop_front()
-        });
+        let jobs = jobs(&recording.fragments).map(start);
+        let in_order = started_ahead(jobs, self.jobs + JOBS_AHEAD);
         for (pieces, bytes) in in_order.flatten() {
             let analyses = pieces.wait()?;
             if !watcher(bytes) {

@@ -1,7 +1,7 @@
 //! Tasks that make row groups, which the writer takes in the order of starting.
 
 use super::engine::Engine;
-use super::threads::{Outlet, Pool, Receiver, Sender};
+use super::threads::{Pool, Receiver, Sender};
 use super::timings::Stage;
 use crate::error::{Error, Result};
 use crate::table::{Encoded, Source};
@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 pub(super) const GROUP_ROWS: usize = 1 << 16;
 
-pub(super) type Groups = Outlet<Result<Encoded>>;
+pub(super) type Groups = Sender<Result<Encoded>>;
 
 pub(super) struct Encoders<'scope, 'env> {
     pub engine: &'scope Engine,

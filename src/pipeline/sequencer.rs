@@ -19,7 +19,8 @@ const MOST_WAITING_LEGS: usize = 4 * GROUP_LEGS;
 const GROUP_SAMPLES: usize = 1 << 20;
 /// Or else at this many samples, once they span this many instructions. Sparse ones would take so
 /// long to fill a group that memory would grow with all but the longest traces.
-const SPARSE_GROUP: (usize, u64) = (1 << 13, 1 << 26);
+const SPARSE_GROUP_SAMPLES: usize = 1 << 13;
+const SPARSE_GROUP_INSTRUCTIONS: u64 = 1 << 26;
 
 pub(super) struct Sequencer<'a, 'scope, 'env> {
     encoders: &'a Encoders<'scope, 'env>,
@@ -156,7 +157,7 @@ impl<'a, 'scope, 'env> Sequencer<'a, 'scope, 'env> {
         let (count, period) = (self.samples.count, self.encoders.engine.settings.period());
         let span = period.unwrap_or(0).saturating_mul(count as u64);
         if self.samples.weight() >= GROUP_SAMPLES
-            || count >= SPARSE_GROUP.0 && span >= SPARSE_GROUP.1
+            || count >= SPARSE_GROUP_SAMPLES && span >= SPARSE_GROUP_INSTRUCTIONS
         {
             self.flush_samples()
         } else {

@@ -1,12 +1,11 @@
 //! The tasks that make the summary tables, once all trace is decoded.
 
-use std::collections::VecDeque;
 use std::ops::{ControlFlow, Range};
 use std::sync::{Arc, Mutex};
 
 use super::encoders::{Encoders, GROUP_ROWS, send_rows};
 use super::engine::Spares;
-use super::threads::{Outlet, Pool, Receiver};
+use super::threads::{Pool, Receiver, Sender, started_ahead};
 use super::timings::Stage;
 use crate::error::Result;
 use crate::synth::{
@@ -54,7 +53,7 @@ enum Summary {
     Contexts(Vec<Context>),
 }
 
-type Summaries = Outlet<Result<Summary>>;
+type Summaries = Sender<Result<Summary>>;
 
 impl<'scope, 'env> Encoders<'scope, 'env> {
     /// `last_rows` starts its tasks after the longest ones, so that all end together.
@@ -99,18 +98,14 @@ impl<'scope, 'env> Encoders<'scope, 'env> {
         let profiles = tasks(&stints, same_process, |stint| &stint.counts);
         let stacks = tasks(&stints, same_thread, |stint| &stint.stack_summary);
         let profile_count = profiles.len();
-        let mut tasks = profiles
+        let tasks = profiles
             .into_iter()
             .map(profile)
             .chain(stacks.into_iter().map(stitch));
-        let mut started: VecDeque<_> = tasks.by_ref().take(self.engine.jobs.max(2)).collect();
+        let mut finished = started_ahead(tasks, self.engine.jobs.max(2));
         last_rows()?;
         self.timeline(ledger, slices)?;
         let binaries = shared.scene.layouts.relevant_binaries();
-        let mut finished = std::iter::from_fn(|| {
-            started.extend(tasks.next());
-            started.pop_front()
-        });
         (finished.by_ref().take(profile_count)).try_for_each(|task| self.encode_summaries(task))?;
         let coverage =
             std::mem::take(&mut *coverage.lock().expect("no thread panics with the lock"));

@@ -1,7 +1,6 @@
 //! Groups of columns that several tables have.
 
 use super::pages::{Classes, Columns, RowGroup, Shape};
-use crate::address::BinaryAddress;
 use crate::flow::{BinaryId, Code, Place, Who};
 
 impl<'a, T> Columns<'_, 'a, T> {
@@ -40,15 +39,16 @@ impl<'a, T> Columns<'_, 'a, T> {
         place: impl Fn(&'a T) -> &'a Place,
     ) -> &mut Self {
         let functions = self.classes(|item| (place(item).binary(), place(item).function()));
-        let in_function =
-            |&(binary, function): &_| Place::new(binary, Some(BinaryAddress::default()), function);
+        let named = |&(binary, index): &(Option<_>, Option<u32>)| {
+            binary.map(|id| code.binary(id)).zip(index)
+        };
         self.put_classed_binary(prefix, code, &functions, |(binary, _)| *binary)
             .put(&format!("{prefix}address"), |item| place(item).address())
             .put_by_class(&format!("{prefix}symbol"), &functions, |key| {
-                code.symbol(&in_function(key))
+                named(key).and_then(|(binary, index)| binary.symbol(index))
             })
             .put_by_class(&format!("{prefix}function"), &functions, |key| {
-                code.function_start(&in_function(key))
+                named(key).map(|(binary, index)| binary.functions()[index as usize].address)
             })
     }
 }

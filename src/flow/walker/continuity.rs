@@ -214,12 +214,7 @@ impl Walker<'_> {
             module: after.module,
             offset: after.next,
         };
-        if self
-            .code
-            .module(spot.module)
-            .instruction(spot.offset, after.isa)
-            .is_some()
-        {
+        if (self.code.module(spot.module)).expects(spot.offset, after.isa) {
             let start = Spot {
                 offset: before.next,
                 ..spot

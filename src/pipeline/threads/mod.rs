@@ -13,4 +13,4 @@ mod tests;
 
 pub use channel::{Receiver, Sender, bounded};
 pub use permits::Permits;
-pub use pool::{Outlet, Pool};
+pub use pool::{Pool, started_ahead};

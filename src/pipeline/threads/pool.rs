@@ -1,5 +1,6 @@
 //! Pools of threads whose results are read in the order in which the tasks were given.
 
+use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread::Scope;
@@ -9,9 +10,6 @@ use super::permits::{Permits, Turn};
 
 /// Results that a task may have ready before its turn comes.
 const RESULTS_AHEAD: usize = 4;
-
-/// Where a task puts its results.
-pub type Outlet<T> = Sender<T>;
 
 type Task<'a> = Box<dyn FnOnce() + Send + 'a>;
 
@@ -55,7 +53,7 @@ impl<'scope, 'env> Pool<'scope, 'env> {
 
     pub fn start<T: Send + 'scope>(
         &self,
-        task: impl FnOnce(&Outlet<T>) + Send + 'scope,
+        task: impl FnOnce(&Sender<T>) + Send + 'scope,
     ) -> Receiver<T> {
         let (outlet, results) = bounded(RESULTS_AHEAD, self.permits);
         let task = Box::new(move || task(&outlet));
@@ -72,6 +70,18 @@ impl<'scope, 'env> Pool<'scope, 'env> {
         }
         results
     }
+}
+
+/// The same tasks, of which `ahead` start now and one more whenever one is taken.
+pub fn started_ahead<T>(
+    mut tasks: impl Iterator<Item = T>,
+    ahead: usize,
+) -> impl Iterator<Item = T> {
+    let mut started: VecDeque<_> = tasks.by_ref().take(ahead).collect();
+    std::iter::from_fn(move || {
+        started.extend(tasks.next());
+        started.pop_front()
+    })
 }
 
 fn work<'a>(first: Task<'a>, mut queue: Receiver<Task<'a>>, permits: &Permits) {
