@@ -14,8 +14,8 @@ use parquet::file::statistics::Statistics;
 use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 use parquet::schema::types::{ColumnDescPtr, ColumnDescriptor, SchemaDescriptor};
 
-use super::cell::Dictionary;
-use super::compress::{compressed, stored};
+use super::cell::{Dictionary, NULL};
+use super::compress::{compressed, prefixed, stored};
 use super::levels::{Hybrid, Lists, Presence};
 use super::repeats;
 use super::sketch::Sketch;
@@ -71,6 +71,13 @@ impl Levels<'_> {
         })
     }
 
+    /// The same for `len` bytes of values that are compressed already. The levels are not.
+    pub fn before(self, encoding: Encoding, (frame, len): &(Bytes, usize)) -> DataPage {
+        self.with_levels(encoding, |levels| {
+            (prefixed(levels, frame, *len), levels.len() + len)
+        })
+    }
+
     /// A page of runs of codes, for a dictionary of that many `entries`.
     pub fn run_page(self, runs: impl Iterator<Item = (u32, usize)>, entries: usize) -> DataPage {
         if entries == 0 {
@@ -107,6 +114,27 @@ impl Levels<'_> {
             }
         })
     }
+}
+
+/// A page in which each code, or NULL, fills a number of rows.
+pub fn run_page(
+    column: &ColumnDescriptor,
+    codes: &[u32],
+    lengths: &[u32],
+    entries: usize,
+    lists: Option<&Lists>,
+) -> DataPage {
+    let runs = codes
+        .iter()
+        .copied()
+        .zip(lengths.iter().map(|&length| length as usize));
+    let presence = Presence::of_runs(runs.clone().map(|(code, length)| (code != NULL, length)));
+    Levels {
+        column,
+        presence: &presence,
+        lists,
+    }
+    .run_page(runs.filter(|(code, _)| *code != NULL), entries)
 }
 
 /// The least and the greatest value.

@@ -1,4 +1,4 @@
-//! The three ways in which a page becomes a zstd frame.
+//! The ways in which a page becomes a zstd frame.
 
 use std::cell::RefCell;
 use std::ffi::c_void;
@@ -127,24 +127,45 @@ pub fn compressed_sequences(
 
 /// A zstd frame that holds `bytes` as they are, so that its length depends on theirs alone.
 pub fn stored(bytes: &[u8]) -> Vec<u8> {
+    let mut frame = frame_header(bytes.len());
+    put_stored_blocks(bytes, true, &mut frame);
+    frame
+}
+
+/// A frame of `prefix` and then the `len` bytes of `frame`, whose blocks need no change for that.
+pub fn prefixed(prefix: &[u8], frame: &Bytes, len: usize) -> Bytes {
+    if prefix.is_empty() {
+        return frame.clone();
+    }
+    // SAFETY: the pointer comes with its buffer's length.
+    let header = unsafe { sys::ZSTD_frameHeaderSize(frame.as_ptr().cast(), frame.len()) };
+    let mut whole = frame_header(prefix.len() + len);
+    put_stored_blocks(prefix, false, &mut whole);
+    whole.extend_from_slice(&frame[header..]);
+    whole.into()
+}
+
+fn frame_header(len: usize) -> Vec<u8> {
     const MAGIC: u32 = 0xfd2f_b528;
     const ONE_SEGMENT_WITH_32_BIT_SIZE: u8 = 0xa0;
-    const LARGEST_BLOCK: usize = 128 << 10;
-    let mut frame = [
+    [
         &MAGIC.to_le_bytes()[..],
         &[ONE_SEGMENT_WITH_32_BIT_SIZE],
-        &(bytes.len() as u32).to_le_bytes(),
+        &(len as u32).to_le_bytes(),
     ]
-    .concat();
-    let mut rest = bytes;
+    .concat()
+}
+
+fn put_stored_blocks(mut bytes: &[u8], end_frame: bool, frame: &mut Vec<u8>) {
+    const LARGEST_BLOCK: usize = 128 << 10;
     loop {
         let block;
-        (block, rest) = rest.split_at(rest.len().min(LARGEST_BLOCK));
-        let header = (block.len() as u32) << 3 | u32::from(rest.is_empty());
+        (block, bytes) = bytes.split_at(bytes.len().min(LARGEST_BLOCK));
+        let header = (block.len() as u32) << 3 | u32::from(end_frame && bytes.is_empty());
         frame.extend_from_slice(&header.to_le_bytes()[..3]);
         frame.extend_from_slice(block);
-        if rest.is_empty() {
-            return frame;
+        if bytes.is_empty() {
+            return;
         }
     }
 }

@@ -27,9 +27,9 @@ use parquet::schema::types::ColumnDescPtr;
 
 use crate::schema::Table;
 pub use cell::Cell;
-use cell::{Dictionary, NULL, Values, number_by_first_use, only_present};
+use cell::{Dictionary, Values, number_by_first_use, only_present};
 pub use chunk::{Chunk, schema_of};
-use chunk::{DataPage, Extremes, Levels};
+use chunk::{DataPage, Extremes, Levels, run_page};
 use compress::compressed;
 pub use compress::stored;
 pub use delta::Ramp;
@@ -354,26 +354,6 @@ impl RowGroup {
         self.large_dictionaries.push((bytes.clone(), frame.clone()));
         frame
     }
-}
-
-fn run_page(
-    column: &ColumnDescPtr,
-    codes: &[u32],
-    lengths: &[u32],
-    entries: usize,
-    lists: Option<&Lists>,
-) -> DataPage {
-    let runs = codes
-        .iter()
-        .copied()
-        .zip(lengths.iter().map(|&length| length as usize));
-    let presence = Presence::of_runs(runs.clone().map(|(code, length)| (code != NULL, length)));
-    Levels {
-        column,
-        presence: &presence,
-        lists,
-    }
-    .run_page(runs.filter(|(code, _)| *code != NULL), entries)
 }
 
 /// No table has a boolean that can be NULL.

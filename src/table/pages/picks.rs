@@ -3,29 +3,33 @@
 use std::cell::{OnceCell, RefCell};
 use std::rc::Rc;
 
+use bytes::Bytes;
 use parquet::basic::Encoding;
 use parquet::schema::types::ColumnDescriptor;
 
 use super::bitmap::Bitmap;
 use super::cell::NULL;
-use super::chunk::{DataPage, Levels};
+use super::chunk::{DataPage, Levels, run_page};
 use super::levels::{Lists, Presence};
 use super::numbers::Numbers;
 use super::packed::Coded;
 use super::repeats::{self, Repeat};
 use super::seams::Seams;
+use super::sketch::Sketch;
 use crate::cpu::vectorised;
 
-/// Where only one row in this many has a value, they are written one by one.
+/// Where only one row in this many differs from the rest, a page is written as runs.
 const FEW_ROWS: usize = 256;
 
 pub struct Picks {
     items: Numbers,
     parsed: OnceCell<Parsed>,
-    /// By which items are present.
+    /// By which items are set.
     bitmaps: RefCell<Vec<(Vec<bool>, Rc<Bitmap>)>>,
     /// Columns whose items have the same codes, and that are alike in being optional, share a page.
     pages: RefCell<Vec<(Vec<u32>, bool, DataPage)>>,
+    /// Those without NULLs share their compressed values, optional or not.
+    values: RefCell<Vec<(Vec<u32>, (Bytes, usize))>>,
 }
 
 struct Parsed {
@@ -42,6 +46,7 @@ impl Picks {
             parsed: OnceCell::new(),
             bitmaps: RefCell::default(),
             pages: RefCell::default(),
+            values: RefCell::default(),
         }
     }
 
@@ -98,7 +103,41 @@ impl Picks {
         {
             return page.clone();
         }
-        let bitmap = self.bitmap(&codes);
+        let page = match self.few_runs(&codes) {
+            Some((codes, lengths)) => run_page(column, &codes, &lengths, entries, lists),
+            None => self.varied_page(column, &codes, entries, lists),
+        };
+        pages.push((codes, optional, page.clone()));
+        page
+    }
+
+    /// The code and length of each run of rows, if nearly all rows have the same code.
+    fn few_runs(&self, codes: &[u32]) -> Option<(Vec<u32>, Vec<u32>)> {
+        const LOOKS: usize = 32;
+        let code = |row: usize| codes[self.items.get(row as u32) as usize];
+        let mut seen: [_; LOOKS] = std::array::from_fn(|look| code(look * self.len() / LOOKS));
+        seen.sort_unstable();
+        let usual = Some(seen[1]).filter(|&usual| usual == seen[LOOKS - 2])?;
+        let others = self.bitmap(codes, usual);
+        (others.rank(self.len() as u32) as usize <= self.len() / FEW_ROWS).then(|| {
+            let (mut runs, mut next) = (Vec::new(), 0);
+            for row in others.set_rows(self.len()) {
+                runs.extend([(usual, (row - next) as u32), (code(row), 1)]);
+                next = row + 1;
+            }
+            runs.push((usual, (self.len() - next) as u32));
+            runs.into_iter().filter(|(_, rows)| *rows > 0).unzip()
+        })
+    }
+
+    fn varied_page(
+        &self,
+        column: &ColumnDescriptor,
+        codes: &[u32],
+        entries: usize,
+        lists: Option<&Lists>,
+    ) -> DataPage {
+        let bitmap = codes.contains(&NULL).then(|| self.bitmap(codes, NULL));
         let present = bitmap
             .as_ref()
             .map_or(self.len(), |bitmap| bitmap.rank(self.len() as u32) as usize);
@@ -115,43 +154,33 @@ impl Picks {
             presence: &presence,
             lists,
         };
-        let page = match bitmap.as_deref() {
+        match bitmap.as_deref() {
             Some(_) if entries == 1 => levels.run_page([(0, present)].into_iter(), entries),
-            Some(bitmap) if present < self.len() / FEW_ROWS => levels.run_page(
-                bitmap
-                    .set_rows(self.len())
-                    .map(|row| (codes[self.items.get(row as u32) as usize], 1)),
-                entries,
-            ),
-            bitmap => self.packed_page(levels, &codes, entries, bitmap, present),
-        };
-        pages.push((codes, optional, page.clone()));
-        page
+            bitmap => self.packed_page(levels, codes, entries, bitmap, present),
+        }
     }
 
-    /// `None` if no code is NULL.
-    fn bitmap(&self, codes: &[u32]) -> Option<Rc<Bitmap>> {
-        let present: Vec<bool> = codes
-            .contains(&NULL)
-            .then(|| codes.iter().map(|&code| code != NULL).collect())?;
+    /// The rows whose code is not `clear`.
+    fn bitmap(&self, codes: &[u32], clear: u32) -> Rc<Bitmap> {
+        let set: Vec<_> = codes.iter().map(|&code| code != clear).collect();
         let mut bitmaps = self.bitmaps.borrow_mut();
-        if let Some((_, bitmap)) = bitmaps.iter().find(|(known, _)| *known == present) {
-            return Some(bitmap.clone());
+        if let Some((_, bitmap)) = bitmaps.iter().find(|(known, _)| *known == set) {
+            return bitmap.clone();
         }
         let Parsed {
             repeats,
             literal_rows,
             literal_items,
         } = self.parsed();
-        let usual = 2 * present.iter().filter(|&&present| present).count() >= present.len();
+        let usual = 2 * set.iter().filter(|&&set| set).count() >= set.len();
         let literals = literal_rows.iter().zip(literal_items);
-        let unusual = literals.filter(|&(_, &item)| present[item as usize] != usual);
+        let unusual = literals.filter(|&(_, &item)| set[item as usize] != usual);
         let bitmap = Rc::new(vectorised(
             #[inline(always)]
             || Bitmap::new(self.len(), usual, unusual.map(|(&row, _)| row), repeats),
         ));
-        bitmaps.push((present, bitmap.clone()));
-        Some(bitmap)
+        bitmaps.push((set, bitmap.clone()));
+        bitmap
     }
 
     fn packed_page(
@@ -181,7 +210,7 @@ impl Picks {
             bitmap,
             seams: &seams,
         };
-        levels.sketched(Encoding::RLE_DICTIONARY, |sketch| {
+        let draw = |sketch: &mut Sketch| {
             vectorised(
                 #[inline(always)]
                 || match entries {
@@ -190,6 +219,15 @@ impl Picks {
                     _ => column.sketch::<4>(sketch),
                 },
             );
-        })
+        };
+        if bitmap.is_some() || levels.lists.is_some() {
+            return levels.sketched(Encoding::RLE_DICTIONARY, draw);
+        }
+        let mut values = self.values.borrow_mut();
+        let index = (values.iter().position(|known| known.0 == codes)).unwrap_or_else(|| {
+            values.push((codes.to_vec(), Sketch::compress(draw)));
+            values.len() - 1
+        });
+        levels.before(Encoding::RLE_DICTIONARY, &values[index].1)
     }
 }

@@ -44,18 +44,23 @@ pub fn find<T: Pod + Eq>(items: &[T]) -> Vec<Repeat> {
     let mut finder = Finder {
         items,
         tables: vec![0; 3 << TABLE_BITS],
+        place_bits: items.len().ilog2() + 1,
     };
     let (mut repeats, mut at, mut matched) = (Vec::new(), 1, 0);
     while at <= last {
-        let (near, agrees) = finder.swap::<0>(at);
-        if !agrees {
+        let (near, mut len) = (finder.swap::<0>(at), 0);
+        let better = |best, far| std::hint::select_unpredictable(far < at, far, best);
+        let mut earlier = near;
+        if near < at {
+            earlier = better(better(near, finder.swap::<1>(at)), finder.swap::<2>(at));
+            len = common_len(items, earlier, at);
+        }
+        if len < key_len::<T>(0) {
             // Where nothing has repeated for a while, little will.
             at += 1 + (at - matched) / 64;
             continue;
         }
-        let better = |best, (far, agrees)| std::hint::select_unpredictable(agrees, far, best);
-        let earlier = better(better(near, finder.swap::<1>(at)), finder.swap::<2>(at));
-        matched = at + common_len(items, earlier, at);
+        matched = at + len;
         push_reaching_back(items, &mut repeats, at..matched, at - earlier);
         for inside in [at + 1, matched - 1] {
             if inside <= last {
@@ -71,29 +76,20 @@ struct Finder<'a, T> {
     items: &'a [T],
     /// For each of `KEYS`: where each hash was last seen.
     tables: Vec<u32>,
+    /// The other bits of an entry are more of the hash, which spares most looks at items that differ.
+    place_bits: u32,
 }
 
-impl<T: Pod + Eq> Finder<'_, T> {
-    /// Notes the key at `at`. Gives the item that had its hash, and whether both keys end alike.
+impl<T: Pod> Finder<'_, T> {
+    /// Notes the key at `at`. Gives where it likely was before, or else a place past the items.
     #[inline(always)]
-    fn swap<const KEY: usize>(&mut self, at: usize) -> (usize, bool) {
-        let (len, shortest) = const { (key_len::<T>(KEY), key_len::<T>(0)) };
-        let key = &self.items[at..][..len];
-        let seen = &mut self.tables[KEY << TABLE_BITS | slot(key, 0, TABLE_BITS)];
-        let earlier = std::mem::replace(seen, at as u32) as usize;
-        let known = &self.items[earlier..][..len];
-        (
-            earlier,
-            starts_agree(key, known)
-                & starts_agree(&key[len - shortest..], &known[len - shortest..]),
-        )
+    fn swap<const KEY: usize>(&mut self, at: usize) -> usize {
+        let key = &self.items[at..][..const { key_len::<T>(KEY) }];
+        let hash = slot(key, 0, u32::BITS);
+        let seen = &mut self.tables[KEY << TABLE_BITS | hash >> (u32::BITS - TABLE_BITS)];
+        let check = (hash << self.place_bits) as u32;
+        (std::mem::replace(seen, check ^ at as u32) ^ check) as usize
     }
-}
-
-#[inline(always)]
-fn starts_agree<T: Eq>(a: &[T], b: &[T]) -> bool {
-    let len = const { key_len::<T>(0) };
-    a[..len] == b[..len]
 }
 
 /// Adds a repeat with the items before it that repeat too. Where that is all of an earlier

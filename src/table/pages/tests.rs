@@ -84,7 +84,13 @@ fn put_leaf(
         0
     };
     let spread = random.pick(&[1, 3, 1 << 20, u64::MAX]);
+    let one_differs_in = random.pick(&[1, 1, 1, 500]);
     let value = |_| {
+        let spread = if random.below(one_differs_in) == 0 {
+            spread
+        } else {
+            1
+        };
         let number = ((random.bits() % spread) as i64).wrapping_sub(1);
         let number = match field.data_type() {
             DataType::Boolean => number & 1,
