@@ -8,6 +8,7 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::Int64Type;
 use arrow_array::{Array, RecordBatch};
 use bytes::Bytes;
+use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
@@ -120,8 +121,8 @@ impl Writer {
         Error::output(&self.root, message)
     }
 
-    /// `None` if the file is damaged.
-    fn rows(&self, file: Bytes) -> Result<Option<Vec<RecordBatch>>> {
+    /// Those `columns`. `None` if the file is damaged.
+    fn rows(&self, file: Bytes, columns: &str) -> Result<Option<Vec<RecordBatch>>> {
         let Ok(reader) = ParquetRecordBatchReaderBuilder::try_new(file) else {
             return Ok(None);
         };
@@ -133,7 +134,9 @@ impl Writer {
         if let Some(version) = version.and_then(|pair| pair.value.as_deref()) {
             self.check_version(version)?;
         }
+        let columns = ProjectionMask::columns(reader.parquet_schema(), columns.split(' '));
         Ok(reader
+            .with_projection(columns)
             .build()
             .ok()
             .and_then(|rows| rows.map(Result::ok).collect()))
@@ -168,7 +171,8 @@ impl Writer {
                 checksum,
             })
         };
-        Ok(self.rows(file)?.and_then(parse))
+        let columns = "options instructions branches gaps decoded_bytes undecoded_bytes";
+        Ok(self.rows(file, columns)?.and_then(parse))
     }
 
     /// `None` if the table's file is absent or damaged.
@@ -187,7 +191,8 @@ impl Writer {
                 path: text(rows, "path", row),
             })
         };
-        Ok(self.rows(file)?.and_then(|batches| {
+        let columns = "dso build_id found verified kernel path";
+        Ok(self.rows(file, columns)?.and_then(|batches| {
             (batches.iter())
                 .flat_map(|rows| (0..rows.num_rows()).map(move |row| parse(rows, row)))
                 .collect()

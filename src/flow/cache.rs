@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::code::{Code, Leg, LegId, Met, Module, Rules, Spot, Walk};
 use super::hops::Hops;
+use crate::cpu::prefetch;
 use crate::isa::Isa;
 use crate::lookup::Lookup;
 use crate::matching::slot;
@@ -114,6 +115,8 @@ impl Cache {
     }
 
     pub fn add(&mut self, walk: Walk) -> u32 {
+        prefetch(self.walks.as_ptr_range().end.wrapping_add(8));
+        prefetch(self.links.as_ptr_range().end.wrapping_add(32));
         self.walks.push(walk);
         self.links.extend([Link::UNBUILT; 2]);
         self.walks.len() as u32 + FIRST_NODE - 1

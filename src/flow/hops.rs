@@ -4,6 +4,7 @@ use super::code::LegId;
 use crate::coresight::{Hop, KnownHops};
 
 const SLOT_BITS: u32 = 13;
+const SLOTS: usize = 1 << SLOT_BITS;
 /// As many as leave a hop in one cache line.
 const MOST_LEGS: usize = 6;
 
@@ -32,24 +33,35 @@ const LEN_SHIFT: u32 = 56;
 
 /// The default value has no room, and only holds a place.
 #[derive(Default)]
-pub struct Hops(Vec<Slot>);
+pub struct Hops {
+    slots: Vec<Slot>,
+    /// One for each slot. A hop that is not there is mostly told so without a miss of the cache.
+    tags: Vec<u8>,
+}
 
-/// The node is left out, so that a look-up need not wait for the one before.
+/// A hop's index and its tag. The index leaves the node out, so that a look-up need not wait for
+/// the one before.
 #[inline(always)]
-fn index(hop: &Hop) -> usize {
+fn place(hop: &Hop, node: u32) -> (usize, u8) {
     let key = hop.packets.swap_bytes() ^ hop.hint << 14;
-    (key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - SLOT_BITS)) as usize
+    let hash = key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - SLOT_BITS - u8::BITS);
+    ((hash >> u8::BITS) as usize, hash as u8 ^ node as u8)
 }
 
 impl Hops {
     pub fn new() -> Self {
-        Self(vec![Slot::default(); 1 << SLOT_BITS])
+        Self {
+            slots: vec![Slot::default(); SLOTS],
+            tags: vec![0; SLOTS],
+        }
     }
 
     #[inline(always)]
     pub fn remember(&mut self, hop: &Hop, start: Start, legs: &[LegId], next: u32, note: u64) {
         if legs.len() <= MOST_LEGS {
-            self.0[index(hop)] = Slot {
+            let (index, tag) = place(hop, start.node);
+            self.tags[index] = tag;
+            self.slots[index] = Slot {
                 legs: std::array::from_fn(|index| legs.get(index).copied().unwrap_or_default()),
                 packets: hop.packets,
                 base: hop.base,
@@ -71,7 +83,8 @@ impl Hops {
     ) -> Hopper<'a> {
         legs.reserve(MOST_LEGS);
         Hopper {
-            slots: self.0[..].try_into().expect("a walker holds the cache"),
+            slots: self.slots[..].try_into().expect("a walker holds the cache"),
+            tags: self.tags[..].try_into().expect("a walker holds the cache"),
             here: Start {
                 node: *cursor,
                 view,
@@ -87,7 +100,8 @@ impl Hops {
 
 /// Holds copies of what changes with each hop, so that they can stay in registers.
 pub struct Hopper<'a> {
-    slots: &'a [Slot; 1 << SLOT_BITS],
+    slots: &'a [Slot; SLOTS],
+    tags: &'a [u8; SLOTS],
     here: Start,
     start: *mut LegId,
     len: usize,
@@ -100,7 +114,8 @@ pub struct Hopper<'a> {
 impl KnownHops for Hopper<'_> {
     #[inline(always)]
     fn take(&mut self, hop: &Hop) -> Option<u64> {
-        let slot = &self.slots[index(hop)];
+        let (index, tag) = place(hop, self.here.node);
+        let slot = Some(&self.slots[index]).filter(|_| self.tags[index] == tag)?;
         let differences = slot.packets ^ hop.packets
             | slot.base ^ hop.base
             | (slot.view_and_len ^ self.here.view) << (u64::BITS - LEN_SHIFT)

@@ -3,6 +3,7 @@
 //! A program mostly does again what it did before. Where legs repeat earlier ones that ran in the
 //! same state of the stack, they move it in the same way, and are only noted as copies.
 
+use std::hint::select_unpredictable;
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
@@ -10,7 +11,8 @@ use rustc_hash::FxHashMap;
 use super::analyst::Shared;
 use super::samples::{CHECKPOINT_LEGS, SampleIndex};
 use super::stack::{Deferred, FunctionId, Move, Position, RelativeStack, StateId, Step, Token};
-use crate::flow::LegId;
+use crate::cpu::prefetch;
+use crate::flow::{LEGS_AHEAD, LegId};
 use crate::matching::{common_len, slot};
 use crate::varint::put;
 
@@ -19,18 +21,18 @@ const TABLE_BITS: u32 = 13;
 const PLACE_BITS: u32 = 20;
 /// The legs hashed to find a repeat.
 const KEY_LEGS: usize = 8;
+const USUAL_LEGS: usize = 1 << 15;
 
 /// All that the pass needs of a leg.
 #[derive(Clone, Copy, Default)]
+#[repr(align(32))]
 struct Known {
-    /// Zero but in `put_counts`.
-    count: u32,
     instructions: u32,
     way: Way,
     latest: Option<Latest>,
 }
 
-/// A leg's latest original in this piece, and the states before and after it.
+/// A leg's latest original, counted on from piece to piece, and the states before and after it.
 #[derive(Clone, Copy)]
 struct Latest {
     original: u32,
@@ -80,7 +82,11 @@ pub struct Tally {
     added: usize,
     /// By leg number.
     known: Vec<Known>,
+    /// By leg number; all zero but in `put_counts`.
+    counts: Vec<u32>,
     steps: FxHashMap<LegId, Step>,
+    /// Those of earlier pieces.
+    earlier_originals: u32,
     originals: Vec<Original>,
     /// One for each original.
     weights: Vec<Weight>,
@@ -94,7 +100,17 @@ pub struct Tally {
 
 impl Tally {
     pub fn start_piece(&mut self, legs: usize, shared: &Shared<'_>) {
-        self.known.resize(shared.code().size().0, Known::default());
+        self.earlier_originals += self.originals.len() as u32;
+        if self.earlier_originals > u32::MAX / 2 {
+            self.earlier_originals = 0;
+            self.known.clear();
+        }
+        let (known_legs, _) = shared.code().size();
+        // Growing would copy, and a program is still new after its first piece.
+        self.known
+            .reserve(USUAL_LEGS.saturating_sub(self.known.len()));
+        self.known.resize(known_legs, Known::default());
+        self.counts.resize(known_legs, 0);
         self.seen.resize(1 << TABLE_BITS, 0);
         self.originals.clear();
         self.weights.clear();
@@ -124,13 +140,16 @@ impl Tally {
         let may_copy = passes && !shared.settings.calls;
         self.floor = if may_copy { self.floor } else { range.end };
         while let Some(&leg) = legs.get(self.index.origins.len()) {
-            let in_segment =
-                |latest: &Latest| may_copy && latest.original as usize >= self.first_original;
+            let first = self.earlier_originals + self.first_original as u32;
+            let in_segment = |latest: &Latest| may_copy && latest.original >= first;
+            if let Some(later) = legs.get(self.index.origins.len() + LEGS_AHEAD) {
+                prefetch(self.known.as_ptr().wrapping_add(later.0 as usize));
+            }
             if let Some(latest) = self.known[leg.0 as usize].latest.filter(in_segment) {
                 if self.copy(legs) {
                     continue;
                 } else if self.stack.state() == Some(latest.from) {
-                    self.index.origins.push(latest.original);
+                    (self.index.origins).push(latest.original - self.earlier_originals);
                     self.stack.restore(latest.to);
                     continue;
                 }
@@ -166,6 +185,13 @@ impl Tally {
             return false;
         }
         let mut end = at + common_len(legs, earlier, at);
+        for &later in legs[end..]
+            .first_chunk::<LEGS_AHEAD>()
+            .into_iter()
+            .flatten()
+        {
+            prefetch(self.known.as_ptr().wrapping_add(later as usize));
+        }
         while origins.len() < end {
             // A short period doubles each time that it is copied.
             let len = (end - origins.len()).min(origins.len() - earlier);
@@ -202,7 +228,7 @@ impl Tally {
             Way::Return(target) if self.stack.plain_return(target) => Some(false),
             _ => self.step(leg, shared),
         };
-        let original = self.originals.len() as u32;
+        let original = self.earlier_originals + self.originals.len() as u32;
         let states = state.zip(self.stack.state()).filter(|_| passes);
         self.known[leg.0 as usize].latest = states.map(|(from, to)| Latest { original, from, to });
         self.weights.push(Weight {
@@ -255,7 +281,7 @@ impl Tally {
         self.known[leg.0 as usize] = Known {
             instructions,
             way,
-            ..Known::default()
+            latest: None,
         };
     }
 
@@ -298,9 +324,12 @@ impl Tally {
         for (original, weight) in originals.filter(|(original, _)| original.leg != FILTERED) {
             let instructions = u64::from(weight.count) * u64::from(weight.instructions);
             self.stack.add_instructions(original.node, instructions);
-            if original.entered != NO_CALL {
-                self.stack.add_calls(original.entered, weight.count);
-            }
+            let (node, calls) = select_unpredictable(
+                original.entered == NO_CALL,
+                (original.node, 0),
+                (original.entered, weight.count),
+            );
+            self.stack.add_calls(node, calls);
         }
         self.stack.defer(deferred, position);
     }
@@ -320,28 +349,31 @@ impl Tally {
         self.originals.len()
     }
 
-    /// Adds to the stack's summary each leg's count between some marks. Every leg of a piece must
-    /// come here before the next piece starts.
+    /// Adds to the stack's summary each leg's count between some marks.
     pub fn put_counts(&mut self, stretches: impl Iterator<Item = Range<usize>>) {
         let mut counted = Vec::new();
         for stretch in stretches {
+            let mut distinct = counted.len();
+            counted.resize(
+                distinct + stretch.len().min(self.counts.len() + 1),
+                FILTERED,
+            );
             let originals = self.originals[stretch.clone()]
                 .iter()
                 .zip(&self.weights[stretch]);
             for (original, weight) in originals.filter(|(original, _)| original.leg != FILTERED) {
-                let known = &mut self.known[original.leg.0 as usize];
-                if known.count == 0 {
-                    counted.push(original.leg);
-                }
-                (known.count, known.latest) = (known.count + weight.count, None);
+                let count = &mut self.counts[original.leg.0 as usize];
+                // A new leg is hard to predict, so the store is made either way.
+                counted[distinct] = original.leg;
+                distinct += usize::from(*count == 0);
+                *count += weight.count;
             }
+            counted.truncate(distinct);
         }
         for leg in counted {
+            let count = std::mem::take(&mut self.counts[leg.0 as usize]);
             put(&mut self.stack.summary, leg.0);
-            put(
-                &mut self.stack.summary,
-                std::mem::take(&mut self.known[leg.0 as usize].count),
-            );
+            put(&mut self.stack.summary, count);
         }
     }
 }

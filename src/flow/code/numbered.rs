@@ -4,6 +4,7 @@ use std::hash::Hash;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU32, Ordering};
 
+use crate::cpu::prefetch;
 use crate::lookup::Lookup;
 
 pub struct Numbered<V> {
@@ -36,6 +37,10 @@ impl<V> Numbered<V> {
         let add = || {
             let number = self.values.push(value()) as u32;
             self.limit.fetch_max(number + 1, Ordering::Relaxed);
+            // Or else an atomic operation would wait for each value's memory.
+            let later = std::ptr::from_ref(&self.values[number as usize]).wrapping_add(4);
+            prefetch(later);
+            prefetch(later.wrapping_byte_add(size_of::<V>() / 2));
             number
         };
         let mut numbers = shard.lock().expect("no thread panics while numbering");

@@ -72,7 +72,10 @@ impl Walker<'_> {
                     offset,
                 };
                 leg.to = Some(target);
-                self.cache.start(target, isa, self.rules)
+                // The lock that this takes would wait for what `start` stores.
+                let leg = self.code.leg_id(leg);
+                let next = self.cache.start(target, isa, self.rules);
+                return Link { next, leg };
             }
             Some(target) => {
                 self.cache.far_targets.insert(index, target);

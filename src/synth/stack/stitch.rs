@@ -171,12 +171,9 @@ impl<'a> Stitcher<'a> {
                 seen[parent as usize] |= seen[index];
             }
         }
-        rows.extend(
-            self.contexts
-                .drain(..)
-                .zip(seen)
-                .filter_map(|(context, seen)| seen.then_some(context)),
-        );
+        let mut seen = seen.into_iter();
+        self.contexts.retain(|_| seen.next() == Some(true));
+        rows.append(&mut self.contexts);
     }
 
     fn segment(&mut self, summary: &mut Numbers<'_>) {
