@@ -15,7 +15,7 @@ use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 use parquet::schema::types::{ColumnDescPtr, ColumnDescriptor, SchemaDescriptor};
 
 use super::cell::{Dictionary, NULL};
-use super::compress::{compressed, prefixed, stored};
+use super::compress::{Frame, compressed, prefixed, stored};
 use super::levels::{Hybrid, Lists, Presence};
 use super::repeats;
 use super::sketch::Sketch;
@@ -71,11 +71,9 @@ impl Levels<'_> {
         })
     }
 
-    /// The same for `len` bytes of values that are compressed already. The levels are not.
-    pub fn before(self, encoding: Encoding, (frame, len): &(Bytes, usize)) -> DataPage {
-        self.with_levels(encoding, |levels| {
-            (prefixed(levels, frame, *len), levels.len() + len)
-        })
+    /// The same for values that are compressed already. The levels are not.
+    pub fn before(self, encoding: Encoding, values: &Frame) -> DataPage {
+        self.with_levels(encoding, |levels| prefixed(levels, values))
     }
 
     /// A page of runs of codes, for a dictionary of that many `entries`.
@@ -92,11 +90,11 @@ impl Levels<'_> {
         })
     }
 
-    /// `finish` adds the values to a page that has its levels, and gives it compressed with its length.
+    /// `finish` adds the values to a page that has its levels, and compresses it.
     fn with_levels(
         self,
         encoding: Encoding,
-        finish: impl FnOnce(&mut Vec<u8>) -> (Bytes, usize),
+        finish: impl FnOnce(&mut Vec<u8>) -> Frame,
     ) -> DataPage {
         thread_local! {
             static PAGE: RefCell<Vec<u8>> = RefCell::default();

@@ -125,6 +125,9 @@ pub fn compressed_sequences(
     )
 }
 
+/// A zstd frame, and the length of what it holds.
+pub type Frame = (Bytes, usize);
+
 /// A zstd frame that holds `bytes` as they are, so that its length depends on theirs alone.
 pub fn stored(bytes: &[u8]) -> Vec<u8> {
     let mut frame = frame_header(bytes.len());
@@ -132,17 +135,17 @@ pub fn stored(bytes: &[u8]) -> Vec<u8> {
     frame
 }
 
-/// A frame of `prefix` and then the `len` bytes of `frame`, whose blocks need no change for that.
-pub fn prefixed(prefix: &[u8], frame: &Bytes, len: usize) -> Bytes {
+/// A frame of `prefix` and then the content of `frame`, whose blocks need no change for that.
+pub fn prefixed(prefix: &[u8], (frame, len): &Frame) -> Frame {
     if prefix.is_empty() {
-        return frame.clone();
+        return (frame.clone(), *len);
     }
     // SAFETY: the pointer comes with its buffer's length.
     let header = unsafe { sys::ZSTD_frameHeaderSize(frame.as_ptr().cast(), frame.len()) };
     let mut whole = frame_header(prefix.len() + len);
     put_stored_blocks(prefix, false, &mut whole);
     whole.extend_from_slice(&frame[header..]);
-    whole.into()
+    (whole.into(), prefix.len() + len)
 }
 
 fn frame_header(len: usize) -> Vec<u8> {

@@ -3,13 +3,13 @@
 use std::cell::{OnceCell, RefCell};
 use std::rc::Rc;
 
-use bytes::Bytes;
 use parquet::basic::Encoding;
 use parquet::schema::types::ColumnDescriptor;
 
 use super::bitmap::Bitmap;
 use super::cell::NULL;
 use super::chunk::{DataPage, Levels, run_page};
+use super::compress::Frame;
 use super::levels::{Lists, Presence};
 use super::numbers::Numbers;
 use super::packed::Coded;
@@ -29,7 +29,7 @@ pub struct Picks {
     /// Columns whose items have the same codes, and that are alike in being optional, share a page.
     pages: RefCell<Vec<(Vec<u32>, bool, DataPage)>>,
     /// Those without NULLs share their compressed values, optional or not.
-    values: RefCell<Vec<(Vec<u32>, (Bytes, usize))>>,
+    values: RefCell<Vec<(Vec<u32>, Frame)>>,
 }
 
 struct Parsed {

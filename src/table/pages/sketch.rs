@@ -3,10 +3,9 @@
 
 use std::cell::RefCell;
 
-use bytes::Bytes;
 use zstd::zstd_safe::zstd_sys::ZSTD_Sequence;
 
-use super::compress::{SHORTEST_REPEAT, WINDOW_BITS, compressed, compressed_sequences};
+use super::compress::{Frame, SHORTEST_REPEAT, WINDOW_BITS, compressed, compressed_sequences};
 use super::repeats::Repeat;
 
 /// A little under zstd's limit, so that a block of literals alone fits with its header.
@@ -25,8 +24,8 @@ pub struct Sketch {
 }
 
 impl Sketch {
-    /// Compresses the page that `draw` describes, and gives its length too.
-    pub fn compress(draw: impl FnOnce(&mut Self)) -> (Bytes, usize) {
+    /// Compresses the page that `draw` describes.
+    pub fn compress(draw: impl FnOnce(&mut Self)) -> Frame {
         thread_local! {
             static SKETCH: RefCell<Sketch> = RefCell::default();
         }
