@@ -122,6 +122,11 @@ impl Cache {
         self.walks.len() as u32 + FIRST_NODE - 1
     }
 
+    /// For a `start` that is soon to come.
+    pub fn prefetch_start(&self, spot: Spot, isa: Isa, rules: Rules) {
+        (self.starts).prefetch(Lookup::hash(&(spot.module, spot.offset, isa, rules)));
+    }
+
     /// The node of the legs that start at `spot`.
     pub fn start(&mut self, spot: Spot, isa: Isa, rules: Rules) -> u32 {
         let new = self.walks.len() as u32 + FIRST_NODE;

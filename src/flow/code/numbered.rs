@@ -7,8 +7,10 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use crate::cpu::prefetch;
 use crate::lookup::Lookup;
 
+const SHARD_BITS: u32 = 5;
+
 pub struct Numbered<V> {
-    shards: [Mutex<Lookup>; 32],
+    shards: [Mutex<Lookup>; 1 << SHARD_BITS],
     pub values: boxcar::Vec<V>,
     /// `values.count()` would miss a number given while a lower one is still being pushed.
     limit: AtomicU32,
@@ -32,8 +34,8 @@ impl<V> Numbered<V> {
         value: impl FnOnce() -> V,
     ) -> u32 {
         let hash = Lookup::hash(&key);
-        // A table has no use for these bits until it holds a million keys.
-        let shard = &self.shards[(hash >> 20) as usize % self.shards.len()];
+        // A table has no use for these bits until it holds a hundred million keys.
+        let shard = &self.shards[(hash >> (u32::BITS - SHARD_BITS)) as usize];
         let add = || {
             let number = self.values.push(value()) as u32;
             self.limit.fetch_max(number + 1, Ordering::Relaxed);

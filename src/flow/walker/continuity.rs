@@ -150,6 +150,7 @@ impl Walker<'_> {
 
     fn enter(&mut self, spot: Spot) {
         let isa = self.pending.1;
+        self.prefetch_start(spot, isa);
         if self.connected {
             self.lead_to(spot);
         } else {

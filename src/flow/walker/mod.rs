@@ -13,10 +13,11 @@ mod waypoint;
 use std::collections::VecDeque;
 
 use super::cache::{Cache, Departure, Link};
-use super::code::{Code, Leg, Rules};
+use super::code::{Code, Leg, Rules, Spot};
 use super::situation::Situation;
 use super::track::{Gap, Track};
 use crate::coresight::{Element, Hop, KnownHops, Sink};
+use crate::cpu::prefetch;
 use crate::isa::{Class, Isa};
 
 /// The last leg is an indirect branch whose target is yet to come.
@@ -104,6 +105,12 @@ impl<'a> Walker<'a> {
             .last()
             .filter(|_| self.connected)
             .map(|&id| self.code.leg(id))
+    }
+
+    /// What a leg that starts at `spot` will need can arrive while the one before is numbered.
+    fn prefetch_start(&self, spot: Spot, isa: Isa) {
+        prefetch(self.code.module(spot.module).code(spot.offset).as_ptr());
+        self.cache.prefetch_start(spot, isa, self.rules);
     }
 
     fn push(&mut self, leg: Leg) {

@@ -72,6 +72,7 @@ impl Walker<'_> {
                     offset,
                 };
                 leg.to = Some(target);
+                self.prefetch_start(target, isa);
                 // The lock that this takes would wait for what `start` stores.
                 let leg = self.code.leg_id(leg);
                 let next = self.cache.start(target, isa, self.rules);
@@ -109,6 +110,9 @@ impl Walker<'_> {
             return;
         }
         self.track.legs.push(link.leg);
+        if link.next != Link::FAR && !self.situation.config.return_stack() {
+            return;
+        }
         let leg = self.code.leg(link.leg);
         if leg.kind.is_call() && self.situation.config.return_stack() {
             if self.returns.len() == MOST_RETURNS {
