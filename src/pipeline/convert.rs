@@ -1,7 +1,10 @@
 //! Joins the stages that turn one recording into its Parquet files.
 
+use std::sync::atomic::Ordering;
+
 use super::encoders::Encoders;
 use super::engine::{Engine, Watcher};
+use super::headroom;
 use super::sequencer::Sequencer;
 use super::threads::{Pool, Receiver, bounded};
 use super::timings::Stage;
@@ -61,7 +64,7 @@ impl Engine {
                     let _permit = self.permits.acquire();
                     *files = Some(
                         self.timings
-                            .measure(Stage::Write, || write(tasks, destination)),
+                            .measure(Stage::Write, || self.write(tasks, destination)),
                     );
                 });
                 let encoders = Encoders {
@@ -92,13 +95,21 @@ impl Engine {
             Ok(Converted { parts, ..converted })
         })
     }
-}
 
-fn write(
-    tasks: Receiver<Receiver<Result<Encoded>>>,
-    destination: Destination<'_>,
-) -> Result<Files<'_>> {
-    let mut files = Files::new(destination)?;
-    tasks.flatten().try_for_each(|group| files.append(group?))?;
-    Ok(files)
+    fn write<'a>(
+        &self,
+        tasks: Receiver<Receiver<Result<Encoded>>>,
+        destination: Destination<'a>,
+    ) -> Result<Files<'a>> {
+        let mut files = Files::new(destination)?;
+        if self.prepares_memory.swap(false, Ordering::Relaxed) {
+            let is_idle = || {
+                self.permits.give_way();
+                tasks.is_empty()
+            };
+            (self.timings).measure(Stage::Prepare, || headroom::prepare(is_idle));
+        }
+        tasks.flatten().try_for_each(|group| files.append(group?))?;
+        Ok(files)
+    }
 }

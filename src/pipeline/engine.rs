@@ -2,6 +2,7 @@
 
 use std::num::NonZeroUsize;
 use std::path::Path;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 
 use super::threads::Permits;
@@ -28,6 +29,8 @@ pub struct Engine {
     pub timings: Timings,
     pub jobs: usize,
     pub(super) permits: Permits,
+    /// Until its first conversion, if it has a core to spare for `headroom`.
+    pub(super) prepares_memory: AtomicBool,
     memory: Mutex<Arc<Memory>>,
 }
 
@@ -82,6 +85,7 @@ impl Engine {
             timings: Timings::default(),
             jobs,
             permits: Permits::new(jobs),
+            prepares_memory: AtomicBool::new(jobs > 1),
             memory: Mutex::default(),
         }
     }

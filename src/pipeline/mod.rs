@@ -14,6 +14,7 @@ mod describe;
 mod encoders;
 mod engine;
 mod fingerprint;
+mod headroom;
 mod sequencer;
 mod summarise;
 mod text;

@@ -7,6 +7,7 @@ use std::time::Duration;
 pub enum Stage {
     Index,
     Fingerprint,
+    Prepare,
     Decode,
     Count,
     Sequence,
@@ -19,9 +20,10 @@ pub enum Stage {
 }
 
 /// Each stage's name, and whether it is serial for a recording or for one of its processes.
-const STAGES: [(&str, bool); 11] = [
+const STAGES: [(&str, bool); 12] = [
     ("index", true),
     ("fingerprint", false),
+    ("prepare memory", false),
     ("decode", false),
     ("count and follow stacks", false),
     ("sequence", true),

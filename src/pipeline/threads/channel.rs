@@ -104,7 +104,7 @@ impl<T> Sender<T> {
 }
 
 impl<T> Receiver<T> {
-    pub(super) fn is_empty(&self) -> bool {
+    pub fn is_empty(&self) -> bool {
         self.0.state().items.is_empty()
     }
 }

@@ -80,7 +80,7 @@ impl Permits {
     }
 
     /// Lets those that are ready go before this thread.
-    pub(super) fn give_way(&self) {
+    pub fn give_way(&self) {
         if !self.state().ready.is_empty() {
             let sleeper = Sleeper::this_thread();
             self.wake(sleeper.clone(), Turn::Last);
