@@ -73,7 +73,8 @@ impl<'scope, 'env> Encoders<'scope, 'env> {
         let profile = |range: Range<usize>| {
             let (stints, coverage, profilers) =
                 (stints.clone(), coverage.clone(), profilers.clone());
-            pool.start(move |summaries| {
+            // An encoder's thread starts it in turn, and it never waits with its one result.
+            self.pool.start(move |summaries| {
                 let profile = || {
                     profilers.lend(Profiler::default, |profiler| {
                         profile(profiler, &stints[range], shared, &coverage)

@@ -1,6 +1,5 @@
 //! The ways in which a page becomes a zstd frame.
 
-use std::cell::RefCell;
 use std::ffi::c_void;
 use std::ptr::NonNull;
 
@@ -18,11 +17,10 @@ pub const WINDOW_BITS: u32 = 23;
 
 struct Compressor {
     context: NonNull<sys::ZSTD_CCtx>,
-    frame: Vec<u8>,
 }
 
 thread_local! {
-    static COMPRESSOR: RefCell<Compressor> = RefCell::new(Compressor::new());
+    static COMPRESSOR: Compressor = Compressor::new();
 }
 
 impl Compressor {
@@ -40,10 +38,7 @@ impl Compressor {
             // Given sequences, zstd has no use for the table that it clears for each frame.
             set(ZSTD_cParameter::ZSTD_c_hashLog, 6);
             set(BLOCK_DELIMITERS, 1);
-            Self {
-                context,
-                frame: Vec::new(),
-            }
+            Self { context }
         }
     }
 
@@ -52,9 +47,8 @@ impl Compressor {
         room: usize,
         write: impl FnOnce(*mut sys::ZSTD_CCtx, *mut c_void, usize) -> usize,
     ) -> Option<Bytes> {
-        COMPRESSOR.with_borrow_mut(|Self { context, frame }| {
-            frame.clear();
-            frame.reserve(room);
+        COMPRESSOR.with(|Self { context }| {
+            let mut frame = Vec::<u8>::with_capacity(room);
             // SAFETY: the context is live, and zstd has written as many bytes as it says.
             unsafe {
                 sys::ZSTD_CCtx_reset(
@@ -64,7 +58,7 @@ impl Compressor {
                 let written = write(context.as_ptr(), frame.as_mut_ptr().cast(), room);
                 (sys::ZSTD_isError(written) == 0).then(|| {
                     frame.set_len(written);
-                    Bytes::copy_from_slice(frame)
+                    frame.into_boxed_slice().into()
                 })
             }
         })
