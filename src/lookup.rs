@@ -85,8 +85,16 @@ impl Lookup {
 
     #[cold]
     fn grow(&mut self) {
-        let old = std::mem::replace(self, Self::with_capacity((2 * self.len).max(FEWEST_ITEMS)));
-        for (hash, place) in old.slots.into_iter().filter(|slot| slot.1 != FREE) {
+        let mut old =
+            std::mem::replace(self, Self::with_capacity((2 * self.len).max(FEWEST_ITEMS))).slots;
+        // Half the slots are free, which no branch could predict.
+        let mut used = 0;
+        for index in 0..old.len() {
+            let slot = old[index];
+            old[used] = slot;
+            used += usize::from(slot.1 != FREE);
+        }
+        for &(hash, place) in &old[..used] {
             self.find_or_add(hash, |_| false, || place);
         }
     }

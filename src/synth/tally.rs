@@ -4,6 +4,7 @@
 //! same state of the stack, they move it in the same way, and are only noted as copies.
 
 use std::hint::select_unpredictable;
+use std::iter::zip;
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
@@ -350,30 +351,34 @@ impl Tally {
     }
 
     /// Adds to the stack's summary each leg's count between some marks.
-    pub fn put_counts(&mut self, stretches: impl Iterator<Item = Range<usize>>) {
-        let mut counted = Vec::new();
-        for stretch in stretches {
-            let mut distinct = counted.len();
-            counted.resize(
-                distinct + stretch.len().min(self.counts.len() + 1),
-                FILTERED,
-            );
-            let originals = self.originals[stretch.clone()]
-                .iter()
-                .zip(&self.weights[stretch]);
-            for (original, weight) in originals.filter(|(original, _)| original.leg != FILTERED) {
-                let count = &mut self.counts[original.leg.0 as usize];
-                // A new leg is hard to predict, so the store is made either way.
-                counted[distinct] = original.leg;
-                distinct += usize::from(*count == 0);
-                *count += weight.count;
+    pub fn put_counts(&mut self, stretches: impl Iterator<Item = Range<usize>> + Clone) {
+        const AT_ONCE: usize = u32::BITS as usize;
+        let originals = (stretches.clone())
+            .flat_map(|stretch| zip(&self.originals[stretch.clone()], &self.weights[stretch]))
+            .filter(|(original, _)| original.leg != FILTERED);
+        (originals.clone())
+            .for_each(|(original, weight)| self.counts[original.leg.0 as usize] += weight.count);
+        let mut put_count = |leg: usize, count: &mut u32| {
+            put(&mut self.stack.summary, leg as u32);
+            put(&mut self.stack.summary, std::mem::take(count));
+        };
+        if stretches.map(|stretch| stretch.len()).sum::<usize>() < self.counts.len() / 8 {
+            for leg in originals.map(|(original, _)| original.leg.0 as usize) {
+                if self.counts[leg] > 0 {
+                    put_count(leg, &mut self.counts[leg]);
+                }
             }
-            counted.truncate(distinct);
+            return;
         }
-        for leg in counted {
-            let count = std::mem::take(&mut self.counts[leg.0 as usize]);
-            put(&mut self.stack.summary, leg.0);
-            put(&mut self.stack.summary, count);
+        // Which legs ran is hard to predict, so they are found as bits.
+        for (first, counts) in zip((0..).step_by(AT_ONCE), self.counts.chunks_mut(AT_ONCE)) {
+            let mut ran =
+                zip(0.., &*counts).fold(0, |ran, (bit, &count)| ran | u32::from(count > 0) << bit);
+            while ran != 0 {
+                let index = ran.trailing_zeros() as usize;
+                put_count(first + index, &mut counts[index]);
+                ran &= ran - 1;
+            }
         }
     }
 }

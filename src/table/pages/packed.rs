@@ -67,7 +67,10 @@ impl<const N: usize> Packer<'_, N> {
     #[inline(always)]
     fn repeats(&mut self) {
         let column = self.column;
-        let literals = spell::<N>(column.literal_items, column.codes);
+        let literals = match column.bitmap {
+            Some(_) => spell::<N>(column.literal_items, column.codes),
+            None => spell_all::<N>(column.literal_items, column.codes),
+        };
         // In bytes of codes: the literals promised and delivered, and where the last repeat ended.
         let (mut promised, mut delivered, mut end) = (0, 0, 0);
         // That repeat's end as a row, the next seam's start, and the bytes of headers so far.
@@ -166,4 +169,12 @@ fn spell<const N: usize>(items: &[u32], codes: &[u32]) -> Vec<u8> {
     }
     spelled.truncate(len);
     spelled.into_flattened()
+}
+
+#[inline(always)]
+fn spell_all<const N: usize>(items: &[u32], codes: &[u32]) -> Vec<u8> {
+    let code = |&item: &u32| {
+        std::array::from_fn::<_, N, _>(|byte| codes[item as usize].to_le_bytes()[byte])
+    };
+    items.iter().map(code).collect::<Vec<_>>().into_flattened()
 }
