@@ -5,9 +5,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::address::FileOffset;
 use crate::binary::{Binaries, Companions, Role, Status, Wanted};
-use crate::dataset::{BinaryRow, Entry};
+use crate::dataset::Entry;
 use crate::recording::Recording;
 use crate::scratch::lasting_name;
+use crate::table::BinaryRow;
 
 /// A binary for which a better file may yet be found, and what the conversion had.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]

@@ -73,17 +73,21 @@ pub enum Outcome {
     Failed(Error),
 }
 
+fn totals_of(converted: &Converted) -> Totals {
+    Totals {
+        instructions: converted.instructions,
+        branches: converted.branches,
+        gaps: converted.gaps,
+        decoded_bytes: converted.decoded_bytes,
+        undecoded_bytes: converted.undecoded_bytes,
+    }
+}
+
 impl Outcome {
     /// What the dataset holds because of this input.
     pub fn totals(&self) -> Option<Totals> {
         match self {
-            Self::Converted { converted, .. } => Some(Totals {
-                instructions: converted.instructions,
-                branches: converted.branches,
-                gaps: converted.gaps,
-                decoded_bytes: converted.decoded_bytes,
-                undecoded_bytes: converted.undecoded_bytes,
-            }),
+            Self::Converted { converted, .. } => Some(totals_of(converted)),
             Self::Skipped(totals) => Some(*totals),
             Self::Duplicate { .. } | Self::Failed(_) => None,
         }

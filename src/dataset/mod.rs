@@ -9,4 +9,4 @@ mod writer;
 
 pub use layout::folders;
 pub use s3::{Bucket, Object, is_url};
-pub use writer::{BinaryRow, Entry, Totals, Writer};
+pub use writer::{Entry, Totals, Writer};

@@ -19,6 +19,7 @@ use super::s3::{Bucket, Prefix};
 use super::store::{Draft, Store};
 use crate::error::{Error, Result};
 use crate::schema::{FORMAT_VERSION, FORMAT_VERSION_KEY, Table};
+use crate::table::BinaryRow;
 
 const VIEWS: &str = include_str!("../../schemas/views.sql");
 
@@ -52,17 +53,6 @@ pub struct Entry {
     pub totals: Totals,
     /// Of the file that holds its `recordings` row.
     pub checksum: u64,
-}
-
-/// Part of a row of `binaries`.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct BinaryRow {
-    pub dso: String,
-    pub build_id: Option<String>,
-    pub found: bool,
-    pub verified: bool,
-    pub kernel: bool,
-    pub path: Option<String>,
 }
 
 fn text(rows: &RecordBatch, column: &str, row: usize) -> Option<String> {

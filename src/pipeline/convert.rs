@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 use crate::recording::Recording;
 use crate::schema::Table;
 use crate::synth::StackIds;
-use crate::table::{Destination, Encoded, Files, Source};
+use crate::table::{BinaryRow, Destination, Encoded, Files, Source};
 
 /// What became of a recording.
 #[derive(Clone, Debug, Default)]
@@ -26,6 +26,7 @@ pub struct Converted {
     pub undecoded_bytes: u64,
     /// Most undecoded trace first.
     pub mends: Vec<Mend>,
+    pub binaries: Vec<BinaryRow>,
     /// Each table, in the order of `Table::ALL`, and its number of files.
     pub parts: Vec<(Table, usize)>,
 }
@@ -80,12 +81,16 @@ impl Engine {
                             sequencer.take(analysis)
                         })?;
                     let flushed = decoded.is_continue() && sequencer.flush().is_continue();
-                    let totals = sequencer.totals();
+                    let mut totals = sequencer.totals();
                     // Only the writer's failure breaks anything off, and that is reported below.
                     let ledger = std::mem::take(&mut sequencer.ledger);
                     if flushed {
                         let pool = Pool::new(scope, &self.permits, self.jobs);
-                        _ = encoders.summarise(&pool, ledger, ids, || sequencer.flush_branches());
+                        let binaries =
+                            encoders.summarise(&pool, ledger, ids, || sequencer.flush_branches());
+                        totals.binaries = (binaries.continue_value().into_iter().flatten())
+                            .map(|id| BinaryRow::of(shared.code().binary(id)))
+                            .collect();
                     }
                     Ok::<_, Error>(totals)
                 })

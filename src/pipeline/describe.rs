@@ -12,7 +12,7 @@ use crate::table::{self, LineRow, Source, SymbolRow};
 impl Encoders<'_, '_> {
     pub(super) fn describe(
         &self,
-        binaries: Vec<BinaryId>,
+        binaries: &[BinaryId],
         coverage: &Arc<Coverage>,
     ) -> ControlFlow<()> {
         let code = self.source.shared.code();
@@ -55,10 +55,7 @@ impl Encoders<'_, '_> {
                 .map_or(0, |binary| binary.instructions)
         };
         self.encode(
-            binaries
-                .into_iter()
-                .map(|id| (id, instructions(id)))
-                .collect(),
+            binaries.iter().map(|&id| (id, instructions(id))).collect(),
             table::binaries,
         )
     }

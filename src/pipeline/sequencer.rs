@@ -215,7 +215,7 @@ impl<'a, 'scope, 'env> Sequencer<'a, 'scope, 'env> {
                 .saturating_sub(undecoded_bytes),
             undecoded_bytes,
             mends,
-            parts: Vec::new(),
+            ..Converted::default()
         }
     }
 }

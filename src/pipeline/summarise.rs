@@ -8,6 +8,7 @@ use super::engine::Spares;
 use super::threads::{Pool, Receiver, Sender, started_ahead};
 use super::timings::Stage;
 use crate::error::Result;
+use crate::flow::BinaryId;
 use crate::synth::{
     Call, Context, Coverage, Ledger, Profile, Profiler, Shared, Slice, StackIds, StintRecord,
     Stitcher, order_stints,
@@ -56,14 +57,15 @@ enum Summary {
 type Summaries = Sender<Result<Summary>>;
 
 impl<'scope, 'env> Encoders<'scope, 'env> {
-    /// `last_rows` starts its tasks after the longest ones, so that all end together.
+    /// `last_rows` starts its tasks after the longest ones, so that all end together. Gives the
+    /// binaries that have rows.
     pub(super) fn summarise(
         &self,
         pool: &Pool<'scope, 'env>,
         mut ledger: Ledger,
         ids: Option<&'scope StackIds>,
         last_rows: impl FnOnce() -> ControlFlow<()>,
-    ) -> ControlFlow<()> {
+    ) -> ControlFlow<(), Vec<BinaryId>> {
         let (shared, timings) = (self.source.shared, &self.engine.timings);
         let mut stints = std::mem::take(&mut ledger.stints);
         let slices = order_stints(&mut stints, shared.scene.layouts.recording);
@@ -110,8 +112,9 @@ impl<'scope, 'env> Encoders<'scope, 'env> {
         (finished.by_ref().take(profile_count)).try_for_each(|task| self.encode_summaries(task))?;
         let coverage =
             std::mem::take(&mut *coverage.lock().expect("no thread panics with the lock"));
-        self.describe(binaries, &Arc::new(coverage))?;
-        finished.try_for_each(|task| self.encode_summaries(task))
+        self.describe(&binaries, &Arc::new(coverage))?;
+        finished.try_for_each(|task| self.encode_summaries(task))?;
+        ControlFlow::Continue(binaries)
     }
 
     fn encode_summaries(&self, mut summaries: Receiver<Result<Summary>>) -> ControlFlow<()> {

@@ -1,5 +1,6 @@
 //! Rows to Parquet: which value goes in which column, and (`pages`) how it is encoded.
 
+mod binaries;
 mod branches;
 mod columns;
 mod file;
@@ -9,11 +10,12 @@ mod pages;
 mod summaries;
 mod timeline;
 
+pub use binaries::{BinaryRow, binaries};
 pub use branches::branches;
 pub use file::{Destination, Files};
 pub use instructions::instructions;
 pub use pages::Encoded;
-pub use summaries::{LineRow, SymbolRow, binaries, blocks, calls, edges, lines, stacks, symbols};
+pub use summaries::{LineRow, SymbolRow, blocks, calls, edges, lines, stacks, symbols};
 pub use timeline::{events, gaps, mappings, recording, slices, streams, threads};
 
 use crate::schema::Table;

@@ -1,11 +1,10 @@
-//! The tables of exact counts: by block, edge, function, line, binary and calling context.
+//! The tables of exact counts: by block, edge, function, line and calling context.
 
 use super::Source;
 use super::pages::{Columns, Encoded, Lists, Shape};
-use crate::binary::{LineRange, Status};
+use crate::binary::LineRange;
 use crate::flow::{BinaryId, Code, Place};
 use crate::schema::Table;
-use crate::scratch::lasting_name;
 use crate::synth::{BlockCount, Call, Context, Edge};
 
 pub fn blocks(source: Source<'_>, rows: &[BlockCount]) -> Encoded {
@@ -96,44 +95,6 @@ pub fn lines(source: Source<'_>, rows: &[LineRow]) -> Encoded {
     group
         .elements(&branches, Shape::Each, &lists)
         .put("conditional_branches.address", |&&address| address);
-    group.finish()
-}
-
-/// Each binary comes with its count of instructions.
-pub fn binaries(source: Source<'_>, rows: &[(BinaryId, u64)]) -> Encoded {
-    let code = source.shared.code();
-    let rows: Vec<_> = (rows.iter())
-        .map(|&(id, instructions)| {
-            (
-                id,
-                code.binary(id),
-                instructions,
-                code.binary(id)
-                    .file()
-                    .map(|path| lasting_name(path).to_string_lossy()),
-            )
-        })
-        .collect();
-    let mut group = source.row_group(Table::Binaries, rows.len());
-    (group.columns(&rows, Shape::Each))
-        .put_binary("", code, |row| Some(row.0))
-        .put("found", |row| matches!(row.1.status, Status::Found { .. }))
-        .put("verified", |row| {
-            row.1.status == Status::Found { verified: true }
-        })
-        .put("kernel", |row| row.1.is_kernel)
-        .put("instructions", |row| row.2)
-        .put("path", |row| row.3.as_deref());
-    let segments: Vec<_> = rows.iter().flat_map(|row| row.1.segments()).collect();
-    (group.elements(
-        &segments,
-        Shape::Each,
-        &Lists::of(rows.iter().map(|row| row.1.segments().len())),
-    ))
-    .put("segments.address", |segment| segment.address)
-    .put("segments.file_offset", |segment| segment.offset)
-    .put("segments.size", |segment| segment.size)
-    .put("segments.executable", |segment| segment.executable);
     group.finish()
 }
 

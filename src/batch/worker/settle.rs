@@ -5,7 +5,7 @@ use std::path::Path;
 use super::{Batch, Identified, Progress, guarded};
 use crate::batch::binaries::{Lack, lacks};
 use crate::batch::note::Noted;
-use crate::batch::{Outcome, Report};
+use crate::batch::{Outcome, Report, totals_of};
 use crate::dataset::Entry;
 use crate::error::Result;
 use crate::pipeline::Converted;
@@ -52,7 +52,7 @@ impl Batch<'_> {
                 return Ok(unchanged(state));
             }
             let replaced = self.writer.checksum(&id)?.is_some();
-            let converted = self.convert(
+            let mut converted = self.convert(
                 &recording,
                 &id,
                 &|table, part| draft.path(table, part),
@@ -60,7 +60,7 @@ impl Batch<'_> {
                 progress,
             )?;
             draft.commit(&converted.parts)?;
-            let state = self.state(&recording, &id).unwrap_or_default();
+            let state = self.new_state(&recording, &id, &mut converted);
             Ok((
                 Outcome::Converted {
                     converted,
@@ -105,6 +105,24 @@ impl Batch<'_> {
             .binaries(id)?
             .map(|rows| lacks(recording, &entry, &rows));
         Ok(lacks.map(|lacks| (entry, lacks)))
+    }
+
+    /// The same just after a conversion, with no table to parse. The rows of `binaries` are taken,
+    /// since a batch keeps every report.
+    fn new_state(
+        &self,
+        recording: &Recording,
+        id: &str,
+        converted: &mut Converted,
+    ) -> Option<(Entry, Vec<Lack>)> {
+        let rows = std::mem::take(&mut converted.binaries);
+        let entry = Entry {
+            options: self.options.clone(),
+            totals: totals_of(converted),
+            checksum: self.writer.checksum(id).ok()??,
+        };
+        let lacks = lacks(recording, &entry, &rows);
+        Some((entry, lacks))
     }
 
     /// The recording's state, unless converting it would change the dataset.
