@@ -63,6 +63,18 @@ fn the_recordings_table_is_the_truth_and_not_the_side_files() {
 }
 
 #[test]
+fn the_note_of_a_missing_binary_is_what_the_tables_would_give() {
+    let place = converted_once("");
+    let notes = place.files("out/_inputs");
+    let names_a_lack = |note: &Vec<u8>| String::from_utf8_lossy(note).contains("\"found\":false");
+    assert!(notes.values().any(names_a_lack));
+    fs::remove_dir_all(place.path("out/_inputs")).unwrap();
+    let done = place.convert("in").exits(0);
+    assert_eq!(done.outcomes(), ["skipped in/perf.data"]);
+    assert_same(&place.files("out/_inputs"), &notes);
+}
+
+#[test]
 fn new_content_under_an_old_name_and_time_is_a_new_recording() {
     let place = converted_once("--symfs symfs");
     let path = place.path("in/perf.data");
