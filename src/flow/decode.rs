@@ -74,6 +74,8 @@ pub struct Decoding<'a, O> {
     /// The tracks that no walker holds.
     resting: BTreeMap<Option<u32>, Track>,
     resting_weight: usize,
+    /// The trace of each stream that has not begun yet.
+    bytes_to_come: BTreeMap<Option<u32>, u64>,
     /// That at which tracks are next handed on.
     most_weight: usize,
     bytes_read: u64,
@@ -87,7 +89,12 @@ impl<'a, O: Output> Decoding<'a, O> {
         fragments: Range<usize>,
         output: O,
     ) -> ControlFlow<()> {
+        let mut bytes_to_come = BTreeMap::new();
+        for fragment in &scene.layouts.recording.fragments[fragments.clone()] {
+            *bytes_to_come.entry(fragment.stream).or_default() += fragment.bytes();
+        }
         let mut decoding = Self {
+            bytes_to_come,
             scene,
             cache,
             output,
@@ -192,9 +199,9 @@ impl<'a, O: Output> Decoding<'a, O> {
                         // Growing would copy, and `hand_on` gives back what is left over.
                         let most =
                             (self.most_weight + MOST_WEIGHT / 8).saturating_sub(track.legs.len());
-                        track
-                            .legs
-                            .reserve(fragment.bytes().min(most as u64) as usize);
+                        let later = self.bytes_to_come.remove(&fragment.stream).unwrap_or(0);
+                        let bytes = fragment.bytes().max(later);
+                        track.legs.reserve(bytes.min(most as u64) as usize);
                     }
                     let situation = Situation::new(self.scene, fragment, unit, id);
                     let mut walker = Walker::new(situation, index as u32, track, O::RANGES);

@@ -10,6 +10,8 @@ use super::situation::Who;
 use crate::coresight::EventKind;
 use crate::gap::GapReason;
 
+const USUAL_LEGS_IN_STAMP: usize = 24;
+
 /// Every `leg` field is an index in `legs`, and every list is in order of it.
 #[derive(Default)]
 pub struct Track {
@@ -124,8 +126,14 @@ impl Track {
         match self.stamps.last_mut() {
             Some(last) if last.end == end => {}
             Some(last) if (last.ticks, last.time) == (ticks, time) => last.end = end,
-            _ if end > 0 => self.stamps.push(Stamp { end, ticks, time }),
-            _ => {}
+            None if end > 0 => {
+                // Growing would copy, and what is left over is given back.
+                self.stamps
+                    .reserve(self.legs.capacity() / USUAL_LEGS_IN_STAMP);
+                self.stamps.push(Stamp { end, ticks, time });
+            }
+            Some(_) => self.stamps.push(Stamp { end, ticks, time }),
+            None => {}
         }
         if time.is_some() {
             let date = |mark: &mut Mark| {

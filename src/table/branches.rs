@@ -84,8 +84,9 @@ pub fn branches(source: Source<'_>, pieces: &[Arc<Piece>]) -> Encoded {
     let (layouts, code) = (&source.shared.scene.layouts, source.shared.code());
     let rows = pieces.iter().map(|piece| piece.selected_rows()).sum();
     let (mut numbering, mut numbers) = (Numbering::new(code), Numbers::with_capacity(rows));
-    let (mut circumstances, mut seqs, mut carried) =
-        (Circumstances::default(), Vec::new(), Vec::new());
+    let stamps = pieces.iter().map(|piece| piece.track.stamps.len()).sum();
+    let mut circumstances = Circumstances::with_capacity(stamps);
+    let (mut seqs, mut carried) = (Vec::new(), Vec::new());
     for piece in pieces {
         for (run, legs) in &piece.selection {
             let (run, stream) = (&piece.runs[*run], piece.track.stream.unwrap_or_default());

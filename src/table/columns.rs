@@ -94,6 +94,16 @@ pub struct Circumstances<'a> {
 }
 
 impl<'a> Circumstances<'a> {
+    pub fn with_capacity(times: usize) -> Self {
+        Self {
+            whos: Runs::default(),
+            times: Runs {
+                items: Vec::with_capacity(times),
+                lengths: Vec::with_capacity(times),
+            },
+        }
+    }
+
     pub fn push_who(&mut self, stream: u32, who: &'a Who, rows: usize) {
         match self.whos.items.last().zip(self.whos.lengths.last_mut()) {
             Some(((_, last), length)) if std::ptr::eq(*last, who) => *length += rows as u32,

@@ -3,9 +3,11 @@
 use rustc_hash::FxHashMap;
 
 use super::pages::Numbers;
+use crate::cpu::prefetch;
 use crate::flow::{Code, LegId, SpaceId};
 
 const AT_ONCE: usize = 8;
+const FAR_AHEAD: usize = 512;
 /// A few processes that take turns in the same code need not displace each other's numbers.
 const TABLES: usize = 4;
 
@@ -78,6 +80,8 @@ impl Numbering {
             return 0;
         }
         for legs in legs.as_chunks::<AT_ONCE>().0 {
+            // Another core may have decoded them.
+            prefetch(legs.as_ptr().wrapping_add(FAR_AHEAD));
             // SAFETY: every leg was numbered before the table was made, and so is in it.
             let seen = legs.map(|leg| unsafe { *latest.get_unchecked(leg.0 as usize) });
             if seen

@@ -1,5 +1,6 @@
 //! One AUX buffer as an endless run of bytes: which of them were saved, and where in the file.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
@@ -69,6 +70,8 @@ pub struct Buffer {
     strays: Vec<Run>,
     /// The start and end of what `AUX` records account for; none overlap or touch.
     claimed: BTreeMap<Position, Position>,
+    /// An index in `pieces`. They are mostly asked for in order.
+    last_found: Cell<usize>,
 }
 
 impl Payloads {
@@ -136,16 +139,31 @@ impl Payloads {
             pieces: self.in_order,
             strays: self.strays,
             claimed: BTreeMap::new(),
+            last_found: Cell::new(0),
         }
     }
 }
 
 impl Buffer {
     fn overlapping(&self, range: Range<Position>) -> impl Iterator<Item = &Piece> {
-        let first = self
-            .pieces
-            .partition_point(|piece| piece.end <= range.start);
-        (self.pieces[first..].iter()).take_while(move |piece| !piece.clip(&range).is_empty())
+        (self.pieces_past(range.start).iter())
+            .take_while(move |piece| !piece.clip(&range).is_empty())
+    }
+
+    /// Those that end after `position`.
+    fn pieces_past(&self, position: Position) -> &[Piece] {
+        let is_before = |piece: &Piece| piece.end <= position;
+        let is_first = |&index: &usize| {
+            let (before, after) = self.pieces.split_at(index.min(self.pieces.len()));
+            before.last().is_none_or(is_before)
+                && after.first().is_some_and(|piece| !is_before(piece))
+        };
+        let first = ([self.last_found.get(), self.last_found.get() + 1]
+            .into_iter()
+            .find(is_first))
+        .unwrap_or_else(|| self.pieces.partition_point(is_before));
+        self.last_found.set(first);
+        &self.pieces[first..]
     }
 
     /// Where the saved bytes end.
@@ -235,8 +253,7 @@ impl Buffer {
     /// Whether it is only the last few bytes of a payload, after the trace in it.
     pub fn is_padding(&self, run: &Run) -> bool {
         let Range { start, end } = run.positions;
-        let last_piece =
-            || self.pieces[..self.pieces.partition_point(|piece| piece.start < end)].last();
+        let last_piece = || self.pieces_past(end.saturating_sub(1)).first();
         end.saturating_sub(start) <= MAX_PADDING
             && last_piece().is_some_and(|piece| piece.start < start && piece.end == end)
     }

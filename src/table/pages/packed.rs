@@ -139,7 +139,7 @@ impl<const N: usize> Packer<'_, N> {
             if after < seam.rows.end {
                 return;
             }
-            self.sketch.literal(&seam.header);
+            self.sketch.literal(self.column.seams.header(seam));
             self.seams = later;
         }
     }

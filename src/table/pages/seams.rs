@@ -16,8 +16,8 @@ const ROUND_VALUES: u32 = 32;
 pub struct Seam {
     /// They end a batch. Their values do not fill a group, and are written as runs of one.
     pub rows: Range<u32>,
-    /// Of the run that follows; empty if that has no values.
-    pub header: Vec<u8>,
+    /// In `Seams::headers`: that of the run that follows, which is empty if it has no values.
+    header: Range<usize>,
 }
 
 #[derive(Clone, Copy)]
@@ -32,6 +32,7 @@ pub struct Seams {
     /// The first has no rows and starts the page. The last lies past any row.
     pub list: Vec<Seam>,
     batches: Vec<Batch>,
+    headers: Vec<u8>,
 }
 
 impl Seams {
@@ -53,29 +54,40 @@ impl Seams {
             }
         }
         cuts.push((u32::MAX..u32::MAX, values, 0));
-        let (mut list, mut batches, mut headers) = (Vec::new(), Vec::new(), 0);
+        let (mut list, mut batches) = (Vec::with_capacity(cuts.len()), Vec::new());
+        let (mut headers, mut loose_values) = (Vec::new(), 0);
         for ((seam, before, loose), (next, until, _)) in cuts.iter().zip(&cuts[1..]) {
-            let (mut header, groups) =
-                (Vec::new(), (until - before - loose).div_ceil(GROUP_VALUES));
+            let (start, groups) = (
+                headers.len(),
+                (until - before - loose).div_ceil(GROUP_VALUES),
+            );
             if groups > 0 {
-                put_packed_header(&mut header, groups as usize);
+                put_packed_header(&mut headers, groups as usize);
             }
-            headers += loose + header.len() as u32;
+            loose_values += loose;
             let batch = Batch {
                 seam: next.start,
-                headers,
+                headers: loose_values + headers.len() as u32,
             };
             batches.resize(next.end.min(rows).div_ceil(BATCH_ROWS) as usize, batch);
             list.push(Seam {
                 rows: seam.clone(),
-                header,
+                header: start..headers.len(),
             });
         }
         list.push(Seam {
             rows: u32::MAX..u32::MAX,
-            header: Vec::new(),
+            header: 0..0,
         });
-        Self { list, batches }
+        Self {
+            list,
+            batches,
+            headers,
+        }
+    }
+
+    pub fn header(&self, seam: &Seam) -> &[u8] {
+        &self.headers[seam.header.clone()]
     }
 
     /// The rows from `row` on that lie in one packed run, and the bytes of headers before them.
@@ -108,7 +120,7 @@ mod tests {
         let bitmap = Bitmap::new(9000, true, nulls, &[]);
         let seams = Seams::new(9000, 9000 - 43, Some(&bitmap));
         let found: Vec<_> = (seams.list.iter())
-            .map(|seam| (seam.rows.clone(), &seam.header[..]))
+            .map(|seam| (seam.rows.clone(), seams.header(seam)))
             .collect();
         // Runs of 511, 507 and 101 groups, the first followed by five values on their own.
         let expected: [(_, &[u8]); 3] = [
