@@ -129,8 +129,8 @@ impl<'a, O: Output> Decoding<'a, O> {
         let end = fragment.extents.last().map(|extent| extent.end - 1);
         fragment
             .lost_before
-            .into_iter()
-            .for_each(|loss| self.add_loss(fragment, fragment.stream, loss, start));
+            .iter()
+            .for_each(|loss| self.add_loss(fragment, fragment.stream, **loss, start));
         let mut barrier = None;
         while let Some(step) = reader.step(&mut self.deformatter) {
             self.add_sources(index, barrier);
@@ -169,8 +169,8 @@ impl<'a, O: Output> Decoding<'a, O> {
         }
         fragment
             .lost_after
-            .into_iter()
-            .for_each(|loss| self.add_loss(fragment, fragment.stream, loss, end));
+            .iter()
+            .for_each(|loss| self.add_loss(fragment, fragment.stream, **loss, end));
         self.hand_on_if_heavy()
     }
 

@@ -132,8 +132,9 @@ pub struct Fragment {
     pub window: Window,
     /// Perf-clock ns of its record.
     pub time: Option<u64>,
-    pub lost_before: Option<Loss>,
-    pub lost_after: Option<Loss>,
+    /// Boxed, since few of what may be millions have any.
+    pub lost_before: Option<Box<Loss>>,
+    pub lost_after: Option<Box<Loss>>,
     /// No later fragment of its buffer has any bytes, and this one has.
     pub last_in_buffer: bool,
 }

@@ -33,9 +33,15 @@ fn word(window: &Window, at: usize) -> u64 {
     u64::from_le_bytes(window[at..][..8].try_into().expect("a word has 8 bytes"))
 }
 
+fn zero_padded(bytes: &[u8]) -> Window {
+    let mut window = [0; WINDOW_BYTES];
+    window[..bytes.len()].copy_from_slice(bytes);
+    window
+}
+
 impl Decoder {
     /// Takes packets from `bytes[start..]`, where nothing is speculative. Stops at any of another
-    /// kind, and near the end.
+    /// kind, or that may go on past the end.
     #[inline(never)]
     pub(super) fn feed_common_packets(
         &mut self,
@@ -56,12 +62,21 @@ impl Decoder {
             if rest.len() < before {
                 ends_with_address = Some(true);
             }
-            let Some(window) = rest.first_chunk() else {
-                break;
+            let padded;
+            let window = match rest.first_chunk() {
+                Some(window) => window,
+                // No packet that is taken here begins with a zero.
+                None => {
+                    padded = zero_padded(rest);
+                    &padded
+                }
             };
             let here = at + (bytes.len() - rest.len()) as u64;
             let (atom_packets, len) = measure(window);
             let is_address = ADDRESS_BYTES[usize::from(window[atom_packets])] < u8::MAX;
+            if is_address && len > rest.len() {
+                break;
+            }
             let used = if is_address && (len <= HOP_BYTES || atom_packets <= MOST_HOP_ATOM_PACKETS)
             {
                 self.take_new_hop(window, atom_packets, here, set_0, sink);
@@ -76,6 +91,7 @@ impl Decoder {
                 ends_with_address = Some(false);
                 packets.len()
             } else if window[0] == header::TIMESTAMP
+                && rest.len() >= WINDOW_BYTES
                 && !self.awaits_timestamp_marker
                 && let Ok((ticks, len)) = self.parser.ticks(&window[1..])
             {

@@ -34,9 +34,9 @@ fn fragments(recording: &Recording) -> Vec<String> {
         );
         let offsets = bytes.last().map(|last| format!("{}..{last}", bytes[0] - 1));
         let parts = [
-            loss(fragment.lost_before),
+            loss(fragment.lost_before.as_deref().copied()),
             offsets,
-            loss(fragment.lost_after),
+            loss(fragment.lost_after.as_deref().copied()),
         ];
         parts.into_iter().flatten().collect::<Vec<_>>().join(" ")
     };

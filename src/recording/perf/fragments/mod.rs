@@ -116,7 +116,7 @@ fn loss_alone(loss: Loss, moment: Moment, time: Option<u64>) -> Fragment {
             end: moment,
         },
         time,
-        lost_before: Some(loss),
+        lost_before: Some(Box::new(loss)),
         lost_after: None,
         last_in_buffer: false,
     }

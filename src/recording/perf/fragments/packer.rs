@@ -46,10 +46,10 @@ impl<'a> Packer<'a> {
 
     pub fn lose(&mut self, loss: Loss) {
         if !self.current.extents.is_empty() && self.current.lost_after.is_none() {
-            self.current.lost_after = Some(loss);
+            self.current.lost_after = Some(Box::new(loss));
         } else {
             self.flush();
-            self.current.lost_before = Some(loss);
+            self.current.lost_before = Some(Box::new(loss));
         }
     }
 

@@ -79,7 +79,7 @@ impl Cutter<'_> {
         if decodable {
             fragment.extents = run.extents;
         } else {
-            fragment.lost_before = Some(undecodable(&run));
+            fragment.lost_before = Some(Box::new(undecodable(&run)));
         }
         let rank = rank.max((earliest.0, earliest.1.saturating_add(1)));
         Other {
