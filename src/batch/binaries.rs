@@ -4,10 +4,9 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use crate::address::FileOffset;
-use crate::binary::{Binaries, Companions, Role, Status, Wanted};
+use crate::binary::{Binaries, Companions, Role, Wanted};
 use crate::dataset::Entry;
 use crate::recording::Recording;
-use crate::scratch::lasting_name;
 use crate::table::BinaryRow;
 
 /// A binary for which a better file may yet be found, and what the conversion had.
@@ -96,20 +95,15 @@ impl Lack {
             build_id: self.build_id.clone(),
             role: self.role.clone(),
         };
-        let now = binaries.find(&wanted, companions);
-        if !matches!(now.status, Status::Found { .. }) {
+        let now = BinaryRow::of(&binaries.find(&wanted, companions));
+        if !now.found {
             return false;
         }
         let is_another_file = match (&self.role, &now.build_id) {
             // A dump is part of its snapshot, wherever that has moved.
             (Role::Dump { .. }, _) => false,
-            (_, Some(id)) if !now.is_kernel => self.had.build_id.as_deref() != Some(id),
-            _ => {
-                now.file()
-                    .map(|file| lasting_name(file).to_string_lossy())
-                    .as_deref()
-                    != self.had.path.as_deref()
-            }
+            (_, Some(_)) if !now.kernel => now.build_id != self.had.build_id,
+            _ => now.path != self.had.path,
         };
         !self.had.found || other_files && is_another_file
     }

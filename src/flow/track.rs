@@ -126,14 +126,15 @@ impl Track {
         match self.stamps.last_mut() {
             Some(last) if last.end == end => {}
             Some(last) if (last.ticks, last.time) == (ticks, time) => last.end = end,
-            None if end > 0 => {
-                // Growing would copy, and what is left over is given back.
-                self.stamps
-                    .reserve(self.legs.capacity() / USUAL_LEGS_IN_STAMP);
+            _ if end > 0 => {
+                if self.stamps.is_empty() {
+                    // Growing would copy, and what is left over is given back.
+                    self.stamps
+                        .reserve(self.legs.capacity() / USUAL_LEGS_IN_STAMP);
+                }
                 self.stamps.push(Stamp { end, ticks, time });
             }
-            Some(_) => self.stamps.push(Stamp { end, ticks, time }),
-            None => {}
+            _ => {}
         }
         if time.is_some() {
             let date = |mark: &mut Mark| {

@@ -4,9 +4,8 @@ use super::convert::{Converted, Mend};
 use super::encoders::{Encoders, GROUP_ROWS};
 use super::threads::Receiver;
 use super::timings::Stage;
-use crate::binary::Status;
 use crate::synth::{Analysis, Ledger, Piece, SampleIndex, Samples};
-use crate::table::{self};
+use crate::table::{self, BinaryRow};
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::ControlFlow;
 use std::sync::Arc;
@@ -188,19 +187,13 @@ impl<'a, 'scope, 'env> Sequencer<'a, 'scope, 'env> {
     pub fn totals(&self) -> Converted {
         let (ledger, code) = (&self.ledger, self.encoders.source.shared.code());
         let mend = |(&binary, &(gaps, bytes))| {
-            let binary = code.binary(binary);
-            let (dso, build_id) = (
-                binary.dso.to_string(),
-                binary.build_id.as_deref().map(str::to_owned),
-            );
-            (binary.status != Status::Found { verified: true } || binary.is_kernel).then_some(
-                Mend {
-                    dso,
-                    build_id,
-                    gaps,
-                    bytes,
-                },
-            )
+            let row = BinaryRow::of(code.binary(binary));
+            (!row.verified || row.kernel).then_some(Mend {
+                dso: row.dso,
+                build_id: row.build_id,
+                gaps,
+                bytes,
+            })
         };
         let mut mends: Vec<_> = ledger.gaps_in.iter().filter_map(mend).collect();
         mends.sort_by(|a, b| (b.bytes, &a.dso, &a.build_id).cmp(&(a.bytes, &b.dso, &b.build_id)));

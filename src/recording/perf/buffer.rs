@@ -153,15 +153,12 @@ impl Buffer {
     /// Those that end after `position`.
     fn pieces_past(&self, position: Position) -> &[Piece] {
         let is_before = |piece: &Piece| piece.end <= position;
-        let is_first = |&index: &usize| {
-            let (before, after) = self.pieces.split_at(index.min(self.pieces.len()));
-            before.last().is_none_or(is_before)
-                && after.first().is_some_and(|piece| !is_before(piece))
+        let start = self.last_found.get().saturating_sub(1);
+        let first = match &self.pieces[start..] {
+            [a, b, ..] if is_before(a) && !is_before(b) => start + 1,
+            [_, b, c, ..] if is_before(b) && !is_before(c) => start + 2,
+            _ => self.pieces.partition_point(is_before),
         };
-        let first = ([self.last_found.get(), self.last_found.get() + 1]
-            .into_iter()
-            .find(is_first))
-        .unwrap_or_else(|| self.pieces.partition_point(is_before));
         self.last_found.set(first);
         &self.pieces[first..]
     }
