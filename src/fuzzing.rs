@@ -8,12 +8,12 @@ use std::path::Path;
 
 use crate::binary::{Binaries, SearchPaths};
 use crate::coresight::Config;
-use crate::flow::{Cache, Code, Decoding, Layouts, Output, Scene, Track};
+use crate::flow::{BlockCache, Code, DecodeContext, Decoding, LegBatch, LoadMap, Output};
 use crate::pipeline::Engine;
 use crate::recording::{Framing, Recording};
 use crate::schema::Table;
 use crate::settings::Settings;
-use crate::synth::{Analyst, Ledger, Samples, Shared};
+use crate::synth::{Counter, RunningTotals, Samples, SynthContext};
 use crate::text::dump_packets;
 
 /// The first byte of an input chooses the options.
@@ -114,40 +114,40 @@ fn convert(folder: &Path, recording: &Recording, options: u8) {
             (0..parts).for_each(|part| std::fs::remove_file(path(table, part)).unwrap());
         }
     } else {
-        analyse(recording, &settings);
+        count(recording, &settings);
     }
 }
 
 /// The pipeline's stages up to the samples, on this thread.
-fn analyse(recording: &Recording, settings: &Settings) {
+fn count(recording: &Recording, settings: &Settings) {
     let (code, binaries) = (Code::default(), Binaries::new(settings.search.clone()));
-    let layouts = Layouts::new(recording, &code, &binaries);
-    let scene = Scene::new(layouts, settings.itrace.timestamps, settings.trust_code);
-    let shared = Shared::new(scene, settings);
+    let load_map = LoadMap::new(recording, &code, &binaries);
+    let decode = DecodeContext::new(load_map, settings.itrace.timestamps, settings.trust_code);
+    let synth = SynthContext::new(decode, settings);
     let stages = Stages {
-        shared: &shared,
-        analyst: Analyst::default(),
-        ledger: Ledger::default(),
+        synth: &synth,
+        counter: Counter::default(),
+        running_totals: RunningTotals::default(),
     };
     let fragments = 0..recording.fragments.len();
-    _ = Decoding::run(&shared.scene, &mut Cache::new(), fragments, stages);
+    _ = Decoding::run(&synth.decode, &mut BlockCache::new(), fragments, stages);
 }
 
 struct Stages<'a> {
-    shared: &'a Shared<'a>,
-    analyst: Analyst,
-    ledger: Ledger,
+    synth: &'a SynthContext<'a>,
+    counter: Counter,
+    running_totals: RunningTotals,
 }
 
 impl Output for Stages<'_> {
-    fn tracks(&mut self, tracks: Vec<Track>, _bytes: u64) -> ControlFlow<()> {
-        let (code, itrace) = (self.shared.code(), &self.shared.settings.itrace);
+    fn batches(&mut self, batches: Vec<LegBatch>, _bytes: u64) -> ControlFlow<()> {
+        let (code, itrace) = (self.synth.code(), &self.synth.settings.itrace);
         let (period, ring) = (itrace.period.unwrap(), itrace.last_branches);
-        for track in tracks {
-            let analysis = self.analyst.analyse(track, self.shared, true).unwrap();
-            let (piece, index) = self.ledger.enter(analysis, self.shared);
+        for decoded in batches {
+            let counted = self.counter.count(decoded, self.synth, true).unwrap();
+            let (batch, index) = self.running_totals.enter(counted, self.synth);
             for legs in index.parts(period << 10) {
-                Samples::extract(&piece, &index, legs, code, period, ring);
+                Samples::extract(&batch, &index, legs, code, period, ring);
             }
         }
         ControlFlow::Continue(())

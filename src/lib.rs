@@ -33,6 +33,7 @@ pub mod fuzzing;
 mod gap;
 mod info;
 mod input;
+mod interner;
 mod isa;
 mod lookup;
 mod matching;

@@ -10,7 +10,7 @@ use rustc_hash::FxBuildHasher;
 use crate::cpu::prefetch;
 
 const FREE: u32 = u32::MAX;
-const FEWEST_ITEMS: usize = 64;
+const MIN_ITEMS: usize = 64;
 
 /// Probed in a line, so that a search mostly touches one cache line, which can be asked for early.
 #[derive(Default)]
@@ -73,7 +73,7 @@ impl Lookup {
 
     /// Takes time by the items that it held, not by the most that it ever did.
     pub fn clear(&mut self) {
-        let room = 8 * std::mem::take(&mut self.len).max(FEWEST_ITEMS);
+        let room = 8 * std::mem::take(&mut self.len).max(MIN_ITEMS);
         self.slots.truncate(room.next_power_of_two());
         self.slots.fill((0, FREE));
     }
@@ -86,7 +86,7 @@ impl Lookup {
     #[cold]
     fn grow(&mut self) {
         let mut old =
-            std::mem::replace(self, Self::with_capacity((2 * self.len).max(FEWEST_ITEMS))).slots;
+            std::mem::replace(self, Self::with_capacity((2 * self.len).max(MIN_ITEMS))).slots;
         // Half the slots are free, which no branch could predict.
         let mut used = 0;
         for index in 0..old.len() {

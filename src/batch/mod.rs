@@ -16,7 +16,7 @@ use crate::input;
 use crate::pipeline::{Converted, Engine};
 
 /// Each recording in progress has threads and buffers of its own.
-const MOST_SIDE_BY_SIDE: usize = 32;
+const MAX_SIDE_BY_SIDE: usize = 32;
 
 /// Follows a batch. It is called from several threads.
 pub trait Observer: Sync {
@@ -139,7 +139,7 @@ pub fn convert(
         };
         std::iter::from_fn(take).collect::<Vec<_>>()
     };
-    let workers = engine.jobs.min(candidates.len()).min(MOST_SIDE_BY_SIDE);
+    let workers = engine.jobs.min(candidates.len()).min(MAX_SIDE_BY_SIDE);
     let mut done = std::thread::scope(|scope| {
         let others: Vec<_> = (1..workers).map(|_| scope.spawn(work)).collect();
         let mut done = work();

@@ -11,7 +11,7 @@ pub struct Entry<'a> {
 /// The zip format's records: their signatures, fixed lengths and fields.
 mod end {
     pub const SIGNATURE: &[u8] = b"PK\x05\x06";
-    pub const MOST_BYTES: usize = 22 + 0xffff;
+    pub const MAX_BYTES: usize = 22 + 0xffff;
     pub const DIRECTORY_OFFSET: u64 = 16;
 }
 
@@ -35,7 +35,7 @@ mod local {
 const STORED: u64 = 0;
 
 pub fn stored_entries(zip: &[u8]) -> impl Iterator<Item = Entry<'_>> {
-    let tail = &zip[zip.len().saturating_sub(end::MOST_BYTES)..];
+    let tail = &zip[zip.len().saturating_sub(end::MAX_BYTES)..];
     let first = memchr::memmem::rfind(tail, end::SIGNATURE)
         .and_then(|record| u32_at(tail, record as u64 + end::DIRECTORY_OFFSET));
     let next = |&record: &u64| {

@@ -84,8 +84,8 @@ impl Search<'_> {
 }
 
 fn read(path: &Path) -> Option<Found> {
-    let (data, stamp) = file::map(path).ok()?;
-    Some(Found::new(path, Elf::parse(data).ok()?, stamp))
+    let (data, identity) = file::map(path).ok()?;
+    Some(Found::new(path, Elf::parse(data).ok()?, identity))
 }
 
 /// `.gnu_debuglink` is a file name, padding to four bytes, and that file's checksum.

@@ -3,7 +3,7 @@
 use std::fmt;
 
 /// A short symbol can expand exponentially; past this it stays mangled.
-const MOST_BYTES: usize = 64 << 10;
+const MAX_BYTES: usize = 64 << 10;
 
 pub fn demangle(symbol: &str) -> String {
     let (name, suffix) = symbol.split_at(symbol.find('@').unwrap_or(symbol.len()));
@@ -38,7 +38,7 @@ struct Bounded(String);
 impl fmt::Write for Bounded {
     fn write_str(&mut self, text: &str) -> fmt::Result {
         self.0.push_str(text);
-        if self.0.len() > MOST_BYTES {
+        if self.0.len() > MAX_BYTES {
             Err(fmt::Error)
         } else {
             Ok(())

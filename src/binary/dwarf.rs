@@ -7,7 +7,7 @@ use gimli::{DwarfSections, EndianSlice, LittleEndian, SectionId};
 use object::elf::{self, SHT_SYMTAB};
 
 use super::elf::{Elf, Section};
-use super::file::{self, MOST_UNPACKED_BYTES};
+use super::file::{self, MAX_UNPACKED_BYTES};
 
 pub type Reader<'a> = EndianSlice<'a, LittleEndian>;
 pub type Dwarf<'a> = gimli::Dwarf<Reader<'a>>;
@@ -66,7 +66,7 @@ fn unpacked(elf: &Elf, section: &Section) -> Option<Bytes> {
         return Some(elf.data.slice_ref(data));
     };
     match elf::CompressionType(format) {
-        _ if size > MOST_UNPACKED_BYTES => None,
+        _ if size > MAX_UNPACKED_BYTES => None,
         elf::ELFCOMPRESS_ZLIB => {
             file::read_all(flate2::bufread::ZlibDecoder::new(packed), size).ok()
         }

@@ -11,7 +11,7 @@ use super::{Segment, file};
 use crate::address::{BinaryAddress, FileOffset};
 
 /// Longer names are cut.
-const MOST_NAME_BYTES: usize = 64 << 10;
+const MAX_NAME_BYTES: usize = 64 << 10;
 
 #[derive(Clone)]
 pub struct Elf {
@@ -315,6 +315,6 @@ impl Section {
 }
 
 pub fn until_nul(bytes: &[u8]) -> &[u8] {
-    let bytes = &bytes[..bytes.len().min(MOST_NAME_BYTES)];
+    let bytes = &bytes[..bytes.len().min(MAX_NAME_BYTES)];
     &bytes[..memchr::memchr(0, bytes).unwrap_or(bytes.len())]
 }

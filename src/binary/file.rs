@@ -8,13 +8,13 @@ use std::path::Path;
 use bytes::Bytes;
 
 /// The most that one compressed file or section, or one `kallsyms`, may hold.
-pub const MOST_UNPACKED_BYTES: u64 = 2 << 30;
+pub const MAX_UNPACKED_BYTES: u64 = 2 << 30;
 /// The most memory that an xz stream may ask for; `xz -9` needs 65 MiB.
-const MOST_XZ_MEMORY: u64 = 256 << 20;
+const MAX_XZ_MEMORY: u64 = 256 << 20;
 
 /// Equal for two files only if they can stand for one another.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Stamp {
+pub enum FileIdentity {
     /// The length tells a stripped copy from a whole one.
     Build { id: Vec<u8>, length: usize },
     Inode {
@@ -27,7 +27,7 @@ pub enum Stamp {
     Position(Option<u64>),
 }
 
-impl Stamp {
+impl FileIdentity {
     fn of(metadata: &Metadata) -> Self {
         Self::Inode {
             device: metadata.dev(),
@@ -39,7 +39,7 @@ impl Stamp {
 }
 
 /// Opening a FIFO blocks and opening a device can act on it, so only regular files are opened.
-pub fn open(path: &Path) -> io::Result<(File, Stamp)> {
+pub fn open(path: &Path) -> io::Result<(File, FileIdentity)> {
     let metadata = fs::metadata(path)?;
     if !metadata.is_file() {
         return Err(io::Error::other("not a regular file"));
@@ -48,15 +48,15 @@ pub fn open(path: &Path) -> io::Result<(File, Stamp)> {
         .read(true)
         .custom_flags(libc::O_NONBLOCK)
         .open(path)?;
-    Ok((file, Stamp::of(&metadata)))
+    Ok((file, FileIdentity::of(&metadata)))
 }
 
-pub fn map(path: &Path) -> io::Result<(Bytes, Stamp)> {
-    let (file, stamp) = open(path)?;
+pub fn map(path: &Path) -> io::Result<(Bytes, FileIdentity)> {
+    let (file, identity) = open(path)?;
     // SAFETY: the map is only read. Linkers and package managers replace a binary with a new
     // file, which leaves a mapped one as it was.
     let map = unsafe { memmap2::Mmap::map(&file)? };
-    Ok((Bytes::from_owner(map), stamp))
+    Ok((Bytes::from_owner(map), identity))
 }
 
 /// Undoes xz, gzip or zstd, known by their magic numbers; other bytes pass unchanged.
@@ -64,15 +64,15 @@ pub fn unpack(data: Bytes) -> io::Result<Bytes> {
     let packed = &data[..];
     match packed {
         [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => {
-            let stream = liblzma::stream::Stream::new_stream_decoder(MOST_XZ_MEMORY, 0)?;
+            let stream = liblzma::stream::Stream::new_stream_decoder(MAX_XZ_MEMORY, 0)?;
             read_all(
                 liblzma::bufread::XzDecoder::new_stream(packed, stream),
-                MOST_UNPACKED_BYTES,
+                MAX_UNPACKED_BYTES,
             )
         }
-        [0x1f, 0x8b, ..] => read_all(flate2::bufread::GzDecoder::new(packed), MOST_UNPACKED_BYTES),
+        [0x1f, 0x8b, ..] => read_all(flate2::bufread::GzDecoder::new(packed), MAX_UNPACKED_BYTES),
         [0x28, 0xb5, 0x2f, 0xfd, ..] => {
-            read_all(zstd::Decoder::with_buffer(packed)?, MOST_UNPACKED_BYTES)
+            read_all(zstd::Decoder::with_buffer(packed)?, MAX_UNPACKED_BYTES)
         }
         _ => Ok(data),
     }

@@ -11,9 +11,9 @@ use super::dwarf::{Dwarf, Reader, Unit};
 use super::elf::Elf;
 
 /// Real chains of declarations have two or three links; a damaged one may loop.
-const MOST_LINKS: usize = 16;
+const MAX_LINKS: usize = 16;
 /// Calls that are inlined deeper than this are left out.
-const MOST_DEPTH: usize = 256;
+const MAX_DEPTH: usize = 256;
 
 type Entry<'a> = DebuggingInformationEntry<Reader<'a>>;
 
@@ -67,7 +67,7 @@ impl<'a> Units<'a> {
     fn name(&self, unit: &Unit<'a>, call: &Entry<'a>) -> Option<Reader<'a>> {
         let (mut units, mut unit, mut entry) = (self, unit, call.clone());
         let mut plain = None;
-        for _ in 0..MOST_LINKS {
+        for _ in 0..MAX_LINKS {
             let text = |name| units.dwarf.attr_string(unit, entry.attr_value(name)?).ok();
             let linkage =
                 text(gimli::DW_AT_linkage_name).or_else(|| text(gimli::DW_AT_MIPS_linkage_name));
@@ -122,7 +122,7 @@ impl Inlined {
                     call: None,
                     is_discarded: ranges.is_empty(),
                 });
-            } else if !outer.is_discarded && scopes.len() <= MOST_DEPTH {
+            } else if !outer.is_discarded && scopes.len() <= MAX_DEPTH {
                 let call = self.call(units, unit, entry, files);
                 ranges
                     .into_iter()

@@ -9,11 +9,11 @@ use bytes::Bytes;
 use object::elf;
 
 use super::code::Code;
-use super::file::{self, Stamp};
+use super::file::{self, FileIdentity};
 use super::functions::Candidate;
 
 pub struct Kallsyms {
-    pub stamp: Stamp,
+    pub identity: FileIdentity,
     text: Bytes,
     /// Each module's symbols in order of address. The kernel's own are under the empty name.
     by_module: OnceLock<HashMap<Bytes, Vec<Entry>>>,
@@ -28,7 +28,7 @@ pub struct Entry {
 
 /// The files in use, since a kernel and all its modules read the same one.
 #[derive(Default)]
-pub struct KallsymsFiles(Mutex<HashMap<Stamp, Weak<Kallsyms>>>);
+pub struct KallsymsFiles(Mutex<HashMap<FileIdentity, Weak<Kallsyms>>>);
 
 /// The part of a `kallsyms` that names one binary's code.
 pub struct Listing {
@@ -41,20 +41,20 @@ pub struct Listing {
 impl KallsymsFiles {
     pub fn read(&self, path: &Path) -> io::Result<Arc<Kallsyms>> {
         let files = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let (file, stamp) = file::open(path)?;
-        if let Some(known) = files().get(&stamp).and_then(Weak::upgrade) {
+        let (file, identity) = file::open(path)?;
+        if let Some(known) = files().get(&identity).and_then(Weak::upgrade) {
             return Ok(known);
         }
         // `/proc/kallsyms` itself cannot be mapped.
-        let text = file::read_all(file, file::MOST_UNPACKED_BYTES)?;
+        let text = file::read_all(file, file::MAX_UNPACKED_BYTES)?;
         let kallsyms = Arc::new(Kallsyms {
-            stamp: stamp.clone(),
+            identity: identity.clone(),
             text,
             by_module: OnceLock::new(),
         });
         let mut files = files();
         files.retain(|_, known| known.strong_count() > 0);
-        files.insert(stamp, Arc::downgrade(&kallsyms));
+        files.insert(identity, Arc::downgrade(&kallsyms));
         Ok(kallsyms)
     }
 }

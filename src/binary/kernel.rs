@@ -58,7 +58,7 @@ pub fn load(
                 ..region
             }));
             content.file = Some(kcore.path);
-            content.stamps.push(kcore.stamp);
+            content.identities.push(kcore.identity);
             code
         }
         None => Code::new(
@@ -72,7 +72,7 @@ pub fn load(
         // The list may be of another boot, with another slide.
         let drift = anchor.and_then(|(name, at)| Some(kallsyms.address_of(name)?.wrapping_sub(at)));
         let bias = slide.wrapping_add(drift.unwrap_or(0));
-        content.stamps.push(kallsyms.stamp.clone());
+        content.identities.push(kallsyms.identity.clone());
         content.listing = Some(Listing {
             kallsyms,
             module: String::new(),
@@ -147,11 +147,15 @@ fn linked_address(content: &Content, name: &str) -> Option<u64> {
 impl Search<'_> {
     pub fn kcore(&mut self) -> Option<Found> {
         let path = self.companions.kcore_dir.as_ref()?.join("kcore");
-        let (data, stamp) = self.note(&path, file::map(&path))?;
+        let (data, identity) = self.note(&path, file::map(&path))?;
         let elf = Elf::parse(data)
             .map_err(|what| self.pass_over(&path, what))
             .ok()?;
-        elf.has_code().then_some(Found { path, elf, stamp })
+        elf.has_code().then_some(Found {
+            path,
+            elf,
+            identity,
+        })
     }
 
     /// The list that the user gave, or that came with the recording.

@@ -32,7 +32,7 @@ use crate::address::{BinaryAddress, FileOffset};
 use code::Code;
 pub use code::Region;
 use elf::Elf;
-use file::Stamp;
+use file::FileIdentity;
 use functions::Functions;
 use kallsyms::Listing;
 pub use registry::Binaries;
@@ -130,7 +130,7 @@ struct Content {
     /// A kernel's run-time addresses less its binary addresses, if the recording tells.
     slide: Option<u64>,
     /// One for each file that the above came from.
-    stamps: Vec<Stamp>,
+    identities: Vec<FileIdentity>,
 }
 
 impl Content {

@@ -7,7 +7,7 @@ use object::elf::{self, SHT_SYMTAB};
 
 use super::code::{Code, Region};
 use super::elf::{Elf, Relocation, Symbol};
-use super::file::{self, Stamp};
+use super::file::{self, FileIdentity};
 use super::kallsyms::{Kallsyms, Listing};
 use super::module_layout::{self, Layout};
 use super::search::{Found, Search, base_name};
@@ -42,8 +42,8 @@ pub fn load(
 
     let mut content = found.map(|found| search.content(found)).unwrap_or_default();
     content
-        .stamps
-        .extend(kallsyms.iter().map(|kallsyms| kallsyms.stamp.clone()));
+        .identities
+        .extend(kallsyms.iter().map(|kallsyms| kallsyms.identity.clone()));
     if let Some(module) = &content.elf {
         let symbols = module.symbols(SHT_SYMTAB);
         let entries = kallsyms
@@ -81,12 +81,16 @@ pub fn load(
         });
     }
 
-    if let Some((_, Found { path, stamp, .. })) = memory {
+    if let Some((_, Found { path, identity, .. })) = memory {
         content.file = Some(path);
-        content.stamps.push(stamp);
+        content.identities.push(identity);
     } else if let Some(kernel) = kernel {
-        content.stamps.extend(kernel.content.stamps.iter().cloned());
-        content.stamps.push(Stamp::Position(kernel.content.slide));
+        content
+            .identities
+            .extend(kernel.content.identities.iter().cloned());
+        content
+            .identities
+            .push(FileIdentity::Position(kernel.content.slide));
     }
     match &content.file {
         None => Err(search.failure(REMEDY)),

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
-use super::file::Stamp;
+use super::file::FileIdentity;
 use super::kallsyms::KallsymsFiles;
 use super::search::Search;
 use super::{Binary, Companions, Role, SearchPaths, Status, Wanted, kernel, module, user};
@@ -13,7 +13,7 @@ use crate::scratch::lasting_name;
 /// How many binaries may be added before those that nobody uses are dropped.
 const SPARE_BINARIES: usize = 2048;
 /// Forgetting a request costs only a search, which leads to the same `Binary`.
-const MOST_REQUESTS: usize = 65_536;
+const MAX_REQUESTS: usize = 65_536;
 
 /// Finds binaries and keeps them, for all the recordings of a batch.
 pub struct Binaries {
@@ -30,7 +30,7 @@ struct Request {
 }
 
 /// The path is part of it because `binaries` shows the path, which must not depend on a race.
-type Files = (Wanted, Option<PathBuf>, Status, Vec<Stamp>);
+type Files = (Wanted, Option<PathBuf>, Status, Vec<FileIdentity>);
 
 #[derive(Default)]
 struct Known {
@@ -123,14 +123,14 @@ impl Known {
         if self.added_since_sweep >= SPARE_BINARIES.max(self.by_files.len() / 2) {
             self.sweep();
         }
-        if self.by_request.len() >= MOST_REQUESTS {
+        if self.by_request.len() >= MAX_REQUESTS {
             self.by_request.clear();
         }
         let files = (
             request.wanted.clone(),
             binary.file().map(|file| lasting_name(file).to_owned()),
             binary.status.clone(),
-            binary.content.stamps.clone(),
+            binary.content.identities.clone(),
         );
         let kept = self.by_files.entry(files).or_insert_with(|| {
             self.added_since_sweep += 1;

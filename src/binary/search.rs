@@ -8,11 +8,11 @@ use std::path::{Path, PathBuf};
 use bytes::Bytes;
 
 use super::elf::Elf;
-use super::file::{self, Stamp};
+use super::file::{self, FileIdentity};
 use super::kallsyms::KallsymsFiles;
 use super::{Companions, Content, SearchPaths, Status, Wanted, build_id};
 
-const MOST_LINK_BYTES: u64 = 4096;
+const MAX_LINK_BYTES: u64 = 4096;
 
 /// One search for one binary. It remembers why files were passed over.
 pub struct Search<'a> {
@@ -29,18 +29,18 @@ pub struct Search<'a> {
 pub struct Found {
     pub path: PathBuf,
     pub elf: Elf,
-    pub stamp: Stamp,
+    pub identity: FileIdentity,
 }
 
 impl Found {
-    pub fn new(path: &Path, elf: Elf, inode: Stamp) -> Self {
-        let build = |id: &Vec<u8>| Stamp::Build {
+    pub fn new(path: &Path, elf: Elf, inode: FileIdentity) -> Self {
+        let build = |id: &Vec<u8>| FileIdentity::Build {
             id: id.clone(),
             length: elf.data.len(),
         };
         Self {
             path: path.into(),
-            stamp: elf.build_id.as_ref().map_or(inode, build),
+            identity: elf.build_id.as_ref().map_or(inode, build),
             elf,
         }
     }
@@ -119,26 +119,26 @@ impl<'a> Search<'a> {
     /// The first of `places` that holds the wanted code.
     pub fn first(&mut self, places: &[PathBuf]) -> Option<Found> {
         places.iter().find_map(|path| {
-            let (data, stamp) = self.map(path)?;
-            self.check(path, data, stamp)
+            let (data, identity) = self.map(path)?;
+            self.check(path, data, identity)
         })
     }
 
     /// As `first`, for a file that the user named, whose absence is worth telling.
     pub fn named(&mut self, path: Option<&Path>) -> Option<Found> {
         let path = path?;
-        let (data, stamp) = self.note(path, file::map(path))?;
-        self.check(path, data, stamp)
+        let (data, identity) = self.note(path, file::map(path))?;
+        self.check(path, data, identity)
     }
 
-    pub fn map(&mut self, path: &Path) -> Option<(Bytes, Stamp)> {
+    pub fn map(&mut self, path: &Path) -> Option<(Bytes, FileIdentity)> {
         match file::map(path) {
             Err(e) if matches!(e.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => None,
             result => self.note(path, result),
         }
     }
 
-    pub fn check(&mut self, path: &Path, data: Bytes, stamp: Stamp) -> Option<Found> {
+    pub fn check(&mut self, path: &Path, data: Bytes, identity: FileIdentity) -> Option<Found> {
         let data = self.note(path, file::unpack(data))?;
         let elf = Elf::parse(data)
             .map_err(|what| self.pass_over(path, what))
@@ -153,7 +153,7 @@ impl<'a> Search<'a> {
             }
             (None, _) if !elf.is_arm => self.pass_over(path, "not Arm code"),
             _ if !elf.has_code() => self.pass_over(path, "a file of symbols, without the code"),
-            _ => return Some(Found::new(path, elf, stamp)),
+            _ => return Some(Found::new(path, elf, identity)),
         }
         None
     }
@@ -176,10 +176,10 @@ impl<'a> Search<'a> {
         let supplement = self.supplement(debug.as_ref().unwrap_or(&found));
         let files = [Some(&found), debug.as_ref(), supplement.as_ref()];
         Content {
-            stamps: files
+            identities: files
                 .into_iter()
                 .flatten()
-                .map(|file| file.stamp.clone())
+                .map(|file| file.identity.clone())
                 .collect(),
             file: Some(found.path),
             verified: self.id.is_some(),
@@ -217,7 +217,7 @@ pub fn by_build_id(folder: &Path, hex: &str) -> PathBuf {
 
 /// Zip files, object stores and Git on Windows turn a link into a file that holds its target.
 fn link_saved_as_text(link: &Path) -> Option<PathBuf> {
-    let text = file::read_all(file::open(link).ok()?.0, MOST_LINK_BYTES).ok()?;
+    let text = file::read_all(file::open(link).ok()?.0, MAX_LINK_BYTES).ok()?;
     let target = Path::new(OsStr::from_bytes(text.trim_ascii_end()));
     target
         .starts_with("..")

@@ -70,7 +70,7 @@ pub fn load_from_archive(mut search: Search<'_>, offset: FileOffset) -> Result<C
 }
 
 pub fn load_dump(path: &Path, offset: FileOffset, address: u64) -> Result<Content, Status> {
-    let (data, stamp) = file::map(path).map_err(|error| {
+    let (data, identity) = file::map(path).map_err(|error| {
         let path = path.display();
         Status::Missing(format!(
             "{path} is unreadable: {error}. Put the dump in the snapshot's folder"
@@ -84,7 +84,7 @@ pub fn load_dump(path: &Path, offset: FileOffset, address: u64) -> Result<Conten
             address,
             bytes,
         }]),
-        stamps: vec![stamp],
+        identities: vec![identity],
         ..Content::default()
     })
 }
@@ -110,12 +110,12 @@ fn first_in_archive(
     is_wanted: impl Fn(&apk::Entry<'_>) -> bool,
 ) -> Option<(Found, u64)> {
     search.places(archive, here).iter().find_map(|path| {
-        let (data, stamp) = search.map(path)?;
+        let (data, identity) = search.map(path)?;
         let Some(entry) = apk::stored_entries(&data).find(&is_wanted) else {
             search.pass_over(path, "not an archive that stores this library uncompressed");
             return None;
         };
-        let found = search.check(path, file::part(&data, entry.offset, entry.size), stamp)?;
+        let found = search.check(path, file::part(&data, entry.offset, entry.size), identity)?;
         Some((found, entry.offset))
     })
 }
@@ -131,6 +131,8 @@ fn content(search: &Search<'_>, found: Found, start: u64) -> Content {
         code,
         ..search.content(found)
     };
-    content.stamps.push(file::Stamp::Position(Some(start)));
+    content
+        .identities
+        .push(file::FileIdentity::Position(Some(start)));
     content
 }

@@ -1,6 +1,6 @@
 //! The decoder of whichever protocol a trace unit speaks.
 
-use super::{Config, PacketLine, Protocol, Sink, etm3, etm4, ptm};
+use super::{Config, Consumer, PacketLine, Protocol, etm3, etm4, ptm};
 
 pub enum Decoder {
     Etm3(etm3::Decoder),
@@ -30,12 +30,12 @@ macro_rules! forward {
 }
 
 impl Protocol for Decoder {
-    fn feed(&mut self, bytes: &[u8], at: u64, sink: &mut impl Sink) -> usize {
-        forward!(self.feed(bytes, at, sink))
+    fn feed(&mut self, bytes: &[u8], at: u64, consumer: &mut impl Consumer) -> usize {
+        forward!(self.feed(bytes, at, consumer))
     }
 
-    fn finish(&mut self, unused: usize, at: u64, sink: &mut impl Sink) {
-        forward!(self.finish(unused, at, sink))
+    fn finish(&mut self, unused: usize, at: u64, consumer: &mut impl Consumer) {
+        forward!(self.finish(unused, at, consumer))
     }
 
     fn describe(&mut self, bytes: &[u8], at: u64, line: &mut dyn FnMut(PacketLine)) -> usize {

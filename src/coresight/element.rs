@@ -6,7 +6,7 @@ use crate::gap::Loss;
 use crate::isa::Isa;
 
 /// Receives committed trace in order. `at` is the position of the packet that carried it.
-pub trait Sink {
+pub trait Consumer {
     /// The outcomes of the next `count` waypoints, at most 32, oldest in bit 0; 1 is taken.
     /// After a taken indirect branch comes its `address`, or else the return stack holds it.
     fn atoms(&mut self, outcomes: u32, count: u32, at: u64);
@@ -27,19 +27,24 @@ pub trait Sink {
         false
     }
 
-    /// Lends its memory of hops, in code whose instruction set 0 is `isa`.
-    fn known_hops(&mut self, _isa: Isa) -> impl KnownHops {}
+    /// Lends its memory of packet runs, in code whose instruction set 0 is `isa`.
+    fn known_packet_runs(&mut self, _isa: Isa) -> impl KnownRuns {}
 
-    /// Takes atoms and an address as the calls that `play` makes. It may remember them as `hop`,
+    /// Takes atoms and an address as the calls that `play` makes. It may remember them as `packet_run`,
     /// and then gives `note` back whenever it takes that again.
-    fn learn_hop(&mut self, _hop: Option<Hop>, _note: u64, play: impl FnOnce(&mut Self)) {
+    fn learn_packet_run(
+        &mut self,
+        _packet_run: Option<PacketRun>,
+        _note: u64,
+        play: impl FnOnce(&mut Self),
+    ) {
         play(self);
     }
 }
 
 /// A few atoms and the address after them: mostly the way from one indirect branch to the next.
 #[derive(Clone, Copy)]
-pub struct Hop {
+pub struct PacketRun {
     /// Its bytes, and the address that they are relative to. With `isa` they decide its meaning.
     pub packets: u64,
     pub base: u64,
@@ -48,25 +53,25 @@ pub struct Hop {
     pub hint: u64,
 }
 
-pub trait KnownHops {
-    /// Takes a hop whole and gives its note, if it remembers what that did from here.
-    fn take(&mut self, hop: &Hop) -> Option<u64>;
+pub trait KnownRuns {
+    /// Takes a packet run whole and gives its note, if it remembers what that did from here.
+    fn take(&mut self, packet_run: &PacketRun) -> Option<u64>;
 }
 
-impl KnownHops for () {
-    fn take(&mut self, _: &Hop) -> Option<u64> {
+impl KnownRuns for () {
+    fn take(&mut self, _: &PacketRun) -> Option<u64> {
         None
     }
 }
 
-/// Turns one source's bytes in one fragment into calls on a [`Sink`].
+/// Turns one source's bytes in one fragment into calls on a [`Consumer`].
 pub trait Protocol {
     /// Takes `bytes`, which begin at position `at`, and says how many it used. The rest, part of
     /// one packet, come again with what follows them.
-    fn feed(&mut self, bytes: &[u8], at: u64, sink: &mut impl Sink) -> usize;
+    fn feed(&mut self, bytes: &[u8], at: u64, consumer: &mut impl Consumer) -> usize;
 
     /// Ends the fragment, with `unused` bytes left at position `at`.
-    fn finish(&mut self, unused: usize, at: u64, sink: &mut impl Sink);
+    fn finish(&mut self, unused: usize, at: u64, consumer: &mut impl Consumer);
 
     /// Like `feed`, but describes the packets, unreadable stretches included.
     fn describe(&mut self, bytes: &[u8], at: u64, line: &mut dyn FnMut(PacketLine)) -> usize;

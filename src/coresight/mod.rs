@@ -13,6 +13,6 @@ mod ptm;
 pub use config::{Config, Etm3Registers, Etm4Registers, Waypoints};
 pub use decoder::Decoder;
 pub use element::{
-    Context, Element, EventKind, Exception, Hop, KnownHops, PacketLine, Protocol, Sink,
+    Consumer, Context, Element, EventKind, Exception, KnownRuns, PacketLine, PacketRun, Protocol,
 };
 pub use frames::{Deformatter, FRAME_BYTES, Lane, UNKNOWN_ID};

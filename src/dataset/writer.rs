@@ -140,7 +140,7 @@ impl Writer {
             .map(|file| xxh3_64(&file)))
     }
 
-    /// `None` if the recording is absent or its row is damaged: converting it mends either.
+    /// `None` if the recording is absent or its row is damaged: converting it missing_binaries either.
     pub fn entry(&self, id: &str) -> Result<Option<Entry>> {
         let Some(file) = self.store.read(&layout::marker(id))? else {
             return Ok(None);

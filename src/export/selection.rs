@@ -17,7 +17,7 @@ use crate::schema::Table;
 
 /// Fewer digits than these are more likely a name than the start of a build ID.
 const SHORTEST_BUILD_ID: usize = 8;
-const MOST_LISTED: usize = 20;
+const MAX_LISTED: usize = 20;
 
 /// The rows of `binaries` that share a build ID or, where there is none, a path.
 #[derive(Default)]
@@ -223,7 +223,7 @@ struct Listing<'a>(&'a [Binary]);
 
 impl Display for Listing<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for binary in self.0.iter().take(MOST_LISTED) {
+        for binary in self.0.iter().take(MAX_LISTED) {
             let build_id = binary.build_id.as_deref().unwrap_or("no build ID");
             let (dso, build_id) = (binary.dso.escape_debug(), build_id.escape_debug());
             match (binary.instructions, binary.found) {
@@ -233,12 +233,8 @@ impl Display for Listing<'_> {
         }
         match self.0.len() {
             0 => write!(f, " none"),
-            1..=MOST_LISTED => Ok(()),
-            all => write!(
-                f,
-                "\n  and {} more in the binaries table",
-                all - MOST_LISTED
-            ),
+            1..=MAX_LISTED => Ok(()),
+            all => write!(f, "\n  and {} more in the binaries table", all - MAX_LISTED),
         }
     }
 }

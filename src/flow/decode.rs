@@ -1,22 +1,22 @@
-//! Decodes a series of fragments into tracks of bounded size.
+//! Decodes a series of fragments into batches of bounded size.
 
 use std::collections::BTreeMap;
 use std::ops::{ControlFlow, Range};
 
-use super::cache::Cache;
+use super::batch::{Gap, LegBatch, Mark};
+use super::cache::BlockCache;
+use super::context::DecodeContext;
+use super::follow::{CodeFollower, ExecutedRange};
 use super::reader::Reader;
-use super::scene::Scene;
-use super::situation::Situation;
-use super::track::{Gap, Mark, Track};
-use super::walker::{ExecutedRange, Walker};
+use super::state::ExecutionState;
 use crate::coresight::{
-    Decoder, Deformatter, Element, FRAME_BYTES, Lane, Protocol, Sink, UNKNOWN_ID,
+    Consumer, Decoder, Deformatter, Element, FRAME_BYTES, Lane, Protocol, UNKNOWN_ID,
 };
 use crate::gap::{GapReason, Loss};
 use crate::recording::{Fragment, Framing, HUGE_PAGE, IGNORED_UNIT, Recording};
 
 /// Tracks are handed on when together they weigh this much.
-const MOST_WEIGHT: usize = 3 << 16;
+const MAX_WEIGHT: usize = 3 << 16;
 /// The input is dropped from resident memory in steps of this size.
 const RELEASE_BYTES: u64 = 1 << 20;
 /// The kernel maps at least this much around a page that is touched.
@@ -33,8 +33,8 @@ pub trait Output {
     /// Whether to report executed ranges, which is slow.
     const RANGES: bool = false;
 
-    /// At most one track of each stream, and the bytes of input read since the last call.
-    fn tracks(&mut self, tracks: Vec<Track>, bytes: u64) -> ControlFlow<()>;
+    /// At most one batch of each stream, and the bytes of input read since the last call.
+    fn batches(&mut self, batches: Vec<LegBatch>, bytes: u64) -> ControlFlow<()>;
 
     fn ranges(&mut self, _unit: u32, _ranges: &[ExecutedRange]) {}
 }
@@ -55,7 +55,7 @@ enum Source<'a> {
     Unit {
         unit: u32,
         decoder: Decoder,
-        walker: Walker<'a>,
+        follower: CodeFollower<'a>,
     },
     /// Bytes that no trace unit claims, and whether any is more than padding.
     Stray {
@@ -65,18 +65,18 @@ enum Source<'a> {
 }
 
 pub struct Decoding<'a, O> {
-    scene: &'a Scene<'a>,
-    cache: &'a mut Cache,
+    context: &'a DecodeContext<'a>,
+    cache: &'a mut BlockCache,
     output: O,
     deformatter: Deformatter,
     /// One for each of the deformatter's lanes.
     sources: Vec<Source<'a>>,
-    /// The tracks that no walker holds.
-    resting: BTreeMap<Option<u32>, Track>,
+    /// The batches that no code follower holds.
+    resting: BTreeMap<Option<u32>, LegBatch>,
     resting_weight: usize,
     /// The trace of each stream that has not begun yet.
     bytes_to_come: BTreeMap<Option<u32>, u64>,
-    /// That at which tracks are next handed on.
+    /// That at which batches are next handed on.
     most_weight: usize,
     bytes_read: u64,
     resident: Range<u64>,
@@ -84,29 +84,29 @@ pub struct Decoding<'a, O> {
 
 impl<'a, O: Output> Decoding<'a, O> {
     pub fn run(
-        scene: &'a Scene<'a>,
-        cache: &'a mut Cache,
+        context: &'a DecodeContext<'a>,
+        cache: &'a mut BlockCache,
         fragments: Range<usize>,
         output: O,
     ) -> ControlFlow<()> {
         let mut bytes_to_come = BTreeMap::new();
-        for fragment in &scene.layouts.recording.fragments[fragments.clone()] {
+        for fragment in &context.load_map.recording.fragments[fragments.clone()] {
             *bytes_to_come.entry(fragment.stream).or_default() += fragment.bytes();
         }
         let mut decoding = Self {
             bytes_to_come,
-            scene,
+            context,
             cache,
             output,
             deformatter: Deformatter::default(),
             sources: Vec::new(),
             resting: BTreeMap::new(),
             resting_weight: 0,
-            // The other cores have nothing to do until the first track comes.
+            // The other cores have nothing to do until the first batch comes.
             most_weight: if fragments.start == 0 {
-                MOST_WEIGHT / 8
+                MAX_WEIGHT / 8
             } else {
-                MOST_WEIGHT
+                MAX_WEIGHT
             },
             bytes_read: 0,
             resident: 0..0,
@@ -119,7 +119,7 @@ impl<'a, O: Output> Decoding<'a, O> {
     }
 
     fn recording(&self) -> &'a Recording {
-        self.scene.layouts.recording
+        self.context.load_map.recording
     }
 
     fn fragment(&mut self, index: usize) -> ControlFlow<()> {
@@ -192,22 +192,22 @@ impl<'a, O: Output> Decoding<'a, O> {
                     } else {
                         fragment.stream
                     };
-                    let mut track = self.take_track(stream);
+                    let mut batch = self.take_batch(stream);
                     if matches!(fragment.framing, Framing::Raw { .. })
                         || self.sources.is_empty() && !recording.thread_streams.is_empty()
                     {
                         // Growing would copy, and `hand_on` gives back what is left over.
                         let most =
-                            (self.most_weight + MOST_WEIGHT / 8).saturating_sub(track.legs.len());
+                            (self.most_weight + MAX_WEIGHT / 8).saturating_sub(batch.legs.len());
                         let later = self.bytes_to_come.remove(&fragment.stream).unwrap_or(0);
                         let bytes = fragment.bytes().max(later);
-                        track.legs.reserve(bytes.min(most as u64) as usize);
+                        batch.legs.reserve(bytes.min(most as u64) as usize);
                     }
-                    let situation = Situation::new(self.scene, fragment, unit, id);
-                    let mut walker = Walker::new(situation, index as u32, track, O::RANGES);
+                    let state = ExecutionState::new(self.context, fragment, unit, id);
+                    let mut follower = CodeFollower::new(state, index as u32, batch, O::RANGES);
                     if barrier.is_some() {
                         lose_at_barrier(
-                            &mut walker,
+                            &mut follower,
                             0,
                             barrier.map(|at| recording.file_offset(at).0),
                         );
@@ -215,7 +215,7 @@ impl<'a, O: Output> Decoding<'a, O> {
                     Source::Unit {
                         unit,
                         decoder: Decoder::new(&recording.units[unit as usize].config),
-                        walker,
+                        follower,
                     }
                 }
             };
@@ -231,19 +231,19 @@ impl<'a, O: Output> Decoding<'a, O> {
                 Source::Unit {
                     unit,
                     decoder,
-                    walker,
+                    follower,
                 } if end || used > 0 => {
-                    std::mem::swap(&mut walker.cache, self.cache);
+                    std::mem::swap(&mut follower.cache, self.cache);
                     if end {
-                        decoder.finish(used, lane.position(), walker);
-                        walker.finish(lane.end());
+                        decoder.finish(used, lane.position(), follower);
+                        follower.finish(lane.end());
                     } else {
-                        used = decoder.feed(lane.unread(), lane.position(), walker);
+                        used = decoder.feed(lane.unread(), lane.position(), follower);
                     }
-                    std::mem::swap(&mut walker.cache, self.cache);
-                    walker.track.bytes += used as u64;
-                    walker.place_gaps(lane);
-                    if let Some(ranges) = &mut walker.ranges {
+                    std::mem::swap(&mut follower.cache, self.cache);
+                    follower.batch.bytes += used as u64;
+                    follower.place_gaps(lane);
+                    if let Some(ranges) = &mut follower.ranges {
                         self.output.ranges(*unit, ranges);
                         ranges.clear();
                     }
@@ -263,12 +263,12 @@ impl<'a, O: Output> Decoding<'a, O> {
             if let Source::Unit {
                 unit,
                 decoder,
-                walker,
+                follower,
             } = source
             {
                 *decoder = Decoder::new(&recording.units[*unit as usize].config);
                 lose_at_barrier(
-                    walker,
+                    follower,
                     lane.end(),
                     barrier.map(|at| recording.file_offset(at).0),
                 );
@@ -280,7 +280,7 @@ impl<'a, O: Output> Decoding<'a, O> {
         let mut sources = std::mem::take(&mut self.sources);
         for (index, source) in sources.drain(..).enumerate() {
             match source {
-                Source::Unit { walker, .. } => self.rest(walker.track),
+                Source::Unit { follower, .. } => self.rest(follower.batch),
                 Source::Stray { has_trace: true } => {
                     let lane = &self.deformatter.lanes()[index];
                     let (loss, origin) = (stray_loss(lane), Some(lane.origin(0)));
@@ -292,21 +292,21 @@ impl<'a, O: Output> Decoding<'a, O> {
         self.sources = sources;
     }
 
-    fn take_track(&mut self, stream: Option<u32>) -> Track {
-        let track = self
+    fn take_batch(&mut self, stream: Option<u32>) -> LegBatch {
+        let batch = self
             .resting
             .remove(&stream)
-            .unwrap_or_else(|| Track::new(stream));
-        self.resting_weight -= track.weight();
-        track
+            .unwrap_or_else(|| LegBatch::new(stream));
+        self.resting_weight -= batch.weight();
+        batch
     }
 
-    fn rest(&mut self, track: Track) {
-        self.resting_weight += track.weight();
-        // Two trace IDs in one thread's fragment: the tracks cannot be joined, so one goes early.
-        if let Some(earlier) = self.resting.insert(track.stream, track) {
+    fn rest(&mut self, batch: LegBatch) {
+        self.resting_weight += batch.weight();
+        // Two trace IDs in one thread's fragment: the batches cannot be joined, so one goes early.
+        if let Some(earlier) = self.resting.insert(batch.stream, batch) {
             self.resting_weight -= earlier.weight();
-            _ = self.output.tracks(vec![earlier], 0);
+            _ = self.output.batches(vec![earlier], 0);
         }
     }
 
@@ -319,26 +319,26 @@ impl<'a, O: Output> Decoding<'a, O> {
         origin: Option<u64>,
     ) {
         let recording = self.recording();
-        let mut track = self.take_track(stream);
+        let mut batch = self.take_batch(stream);
         let unit = stream.filter(|_| recording.thread_streams.is_empty());
         let tid = stream.and(fragment.tid);
         let mark = Mark {
-            leg: track.legs.len(),
+            leg: batch.legs.len(),
             time: fragment.time,
             cpu: unit.and_then(|unit| recording.units[unit as usize].cpu),
             pid: tid.and_then(|tid| recording.thread(tid, fragment.window.end).pid),
             tid,
         };
         let bytes = loss.bytes.unwrap_or(0);
-        track.bytes = track.bytes.saturating_add(bytes);
-        track.undecoded_bytes = track.undecoded_bytes.saturating_add(bytes);
+        batch.bytes = batch.bytes.saturating_add(bytes);
+        batch.undecoded_bytes = batch.undecoded_bytes.saturating_add(bytes);
         let file_offset = origin.map(|origin| recording.file_offset(origin).0);
-        track.gaps.push(Gap {
+        batch.gaps.push(Gap {
             file_offset,
             bytes: loss.bytes,
             ..Gap::new(mark, loss.reason, loss.detail)
         });
-        self.rest(track);
+        self.rest(batch);
     }
 
     fn note_read(&mut self, extent: Range<u64>) {
@@ -363,41 +363,41 @@ impl<'a, O: Output> Decoding<'a, O> {
 
     fn hand_on_if_heavy(&mut self) -> ControlFlow<()> {
         let weight = |source: &Source<'_>| match source {
-            Source::Unit { walker, .. } => walker.track.weight(),
+            Source::Unit { follower, .. } => follower.batch.weight(),
             _ => 0,
         };
         if self.resting_weight + self.sources.iter().map(weight).sum::<usize>() < self.most_weight {
             return ControlFlow::Continue(());
         }
-        self.most_weight = MOST_WEIGHT.min(2 * self.most_weight);
+        self.most_weight = MAX_WEIGHT.min(2 * self.most_weight);
         self.hand_on()
     }
 
     fn hand_on(&mut self) -> ControlFlow<()> {
-        let mut tracks: Vec<_> = std::mem::take(&mut self.resting).into_values().collect();
+        let mut batches: Vec<_> = std::mem::take(&mut self.resting).into_values().collect();
         self.resting_weight = 0;
         for (source, lane) in self.sources.iter_mut().zip(self.deformatter.lanes()) {
-            if let Source::Unit { walker, .. } = source {
-                tracks.push(walker.cut(lane.position()));
-                let legs = tracks[tracks.len() - 1].legs.len();
-                walker
-                    .track
+            if let Source::Unit { follower, .. } = source {
+                batches.push(follower.cut(lane.position()));
+                let legs = batches[batches.len() - 1].legs.len();
+                follower
+                    .batch
                     .legs
-                    .reserve(MOST_WEIGHT.min(2 * legs) + legs / 8);
+                    .reserve(MAX_WEIGHT.min(2 * legs) + legs / 8);
             }
         }
-        for track in &mut tracks {
-            track.legs.shrink_to_fit();
-            track.stamps.shrink_to(track.stamps.len() + 1);
+        for batch in &mut batches {
+            batch.legs.shrink_to_fit();
+            batch.timestamps.shrink_to(batch.timestamps.len() + 1);
         }
         self.output
-            .tracks(tracks, std::mem::take(&mut self.bytes_read))
+            .batches(batches, std::mem::take(&mut self.bytes_read))
     }
 }
 
-fn lose_at_barrier(walker: &mut Walker<'_>, position: u64, file_offset: Option<u64>) {
-    walker.element(Element::Lost(BARRIER), position);
-    if let Some(gap) = walker.track.gaps.last_mut() {
+fn lose_at_barrier(follower: &mut CodeFollower<'_>, position: u64, file_offset: Option<u64>) {
+    follower.element(Element::Lost(BARRIER), position);
+    if let Some(gap) = follower.batch.gaps.last_mut() {
         (gap.position, gap.file_offset) = (None, file_offset);
     }
 }

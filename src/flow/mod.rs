@@ -1,25 +1,23 @@
 //! Follows the trace through the code, and gives what ran as a sequence of [`Leg`]s.
 
+mod batch;
 mod cache;
-mod code;
+mod context;
 mod decode;
-mod hops;
-mod layout;
+mod follow;
+mod image;
+mod look_ahead;
 mod reader;
-mod scene;
-mod scout;
-mod situation;
-mod track;
-mod walker;
+mod state;
 
-pub use cache::Cache;
-pub use code::{
-    BinaryId, Block, Code, Kind, LEGS_AHEAD, Leg, LegFacts, LegId, Numbered, Place, Spot, flags,
-};
+pub use batch::{Comm, Event, Gap, LegBatch, Mark, SlicePart};
+pub use cache::BlockCache;
+pub use context::{DecodeContext, TimeSource, TimestampUse};
 pub use decode::{Decoding, Output, unit_of};
-pub use layout::{Layouts, SpaceId};
+pub use follow::ExecutedRange;
+pub use image::{
+    BinaryId, Block, Code, Kind, LEGS_AHEAD, Leg, LegFacts, LegId, ModuleOffset, Place, flags,
+};
+pub use image::{LoadMap, SpaceId};
 pub use reader::Reader;
-pub use scene::{Scene, TimeSource, Timestamps};
-pub use situation::Who;
-pub use track::{Comm, Event, Gap, Mark, Stint, Track};
-pub use walker::ExecutedRange;
+pub use state::PeContext;

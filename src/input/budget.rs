@@ -4,11 +4,11 @@ use std::cell::Cell;
 use std::fs::File;
 use std::io::{self, ErrorKind, Read, Write};
 
-/// An input may unpack to this, and `MOST_RATIO` times its size more.
+/// An input may unpack to this, and `MAX_RATIO` times its size more.
 const FREE_BYTES: u64 = 256 << 20;
-const MOST_RATIO: u64 = 1000;
-const MOST_BYTES: u64 = 4 << 40;
-const MOST_ENTRIES: u64 = 100_000;
+const MAX_RATIO: u64 = 1000;
+const MAX_BYTES: u64 = 4 << 40;
+const MAX_ENTRIES: u64 = 100_000;
 
 /// Says whether to go on.
 pub type KeepGoing<'a> = &'a (dyn Fn() -> bool + Sync);
@@ -36,11 +36,11 @@ fn past_limit(limit: String) -> io::Error {
 impl<'a> Budget<'a> {
     pub fn new(packed_bytes: u64, keep_going: KeepGoing<'a>) -> Self {
         let bytes = packed_bytes
-            .saturating_mul(MOST_RATIO)
+            .saturating_mul(MAX_RATIO)
             .saturating_add(FREE_BYTES);
         Self {
-            bytes: Cell::new(bytes.min(MOST_BYTES)),
-            entries: Cell::new(MOST_ENTRIES),
+            bytes: Cell::new(bytes.min(MAX_BYTES)),
+            entries: Cell::new(MAX_ENTRIES),
             keep_going,
         }
     }
@@ -57,10 +57,10 @@ impl<'a> Budget<'a> {
         self.bytes.set(left.unwrap_or(0));
         left.map(drop).ok_or_else(|| {
             past_limit(format!(
-                "it unpacks to more than the limit of {} MiB plus {MOST_RATIO} times its size, \
+                "it unpacks to more than the limit of {} MiB plus {MAX_RATIO} times its size, \
                  or {} TiB in all",
                 FREE_BYTES >> 20,
-                MOST_BYTES >> 40
+                MAX_BYTES >> 40
             ))
         })
     }
@@ -68,7 +68,7 @@ impl<'a> Budget<'a> {
     pub fn spend_entry(&self) -> io::Result<()> {
         let left = self.entries.get().checked_sub(1).ok_or_else(|| {
             past_limit(format!(
-                "it has more than the limit of {MOST_ENTRIES} entries"
+                "it has more than the limit of {MAX_ENTRIES} entries"
             ))
         })?;
         self.entries.set(left);

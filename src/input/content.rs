@@ -9,7 +9,7 @@ use liblzma::stream::{CONCATENATED, Stream};
 /// One tar header.
 pub const HEAD_BYTES: usize = 512;
 /// Bounds the memory of a decompressor. `xz -9` needs 64 MiB, and `zstd --long` 128 MiB.
-const MOST_WINDOW_LOG: u32 = 30;
+const MAX_WINDOW_LOG: u32 = 30;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
@@ -65,12 +65,12 @@ impl Compression {
             Self::Gzip => Box::new(flate2::bufread::MultiGzDecoder::new(packed)),
             Self::Bzip2 => Box::new(bzip2::bufread::MultiBzDecoder::new(packed)),
             Self::Xz => {
-                let stream = Stream::new_stream_decoder(1 << MOST_WINDOW_LOG, CONCATENATED)?;
+                let stream = Stream::new_stream_decoder(1 << MAX_WINDOW_LOG, CONCATENATED)?;
                 Box::new(liblzma::bufread::XzDecoder::new_stream(packed, stream))
             }
             Self::Zstd => {
                 let mut decoder = zstd::Decoder::with_buffer(packed)?;
-                decoder.window_log_max(MOST_WINDOW_LOG)?;
+                decoder.window_log_max(MAX_WINDOW_LOG)?;
                 Box::new(decoder)
             }
         })

@@ -18,7 +18,7 @@ use crate::error::{self, Error, Result};
 use crate::scratch::Scratch;
 
 /// A tarball of bundles, each with its tarball of binaries, is three deep.
-const MOST_NESTED_ARCHIVES: usize = 4;
+const MAX_NESTED_ARCHIVES: usize = 4;
 /// Recordings of one build come with equal tarballs, so the latest few stay unpacked.
 const KEPT_CACHES: usize = 16;
 
@@ -174,9 +174,9 @@ impl Job<'_> {
         depth: usize,
     ) -> Result<Vec<Result<Member>>> {
         let name = &outer.name;
-        if depth == MOST_NESTED_ARCHIVES {
+        if depth == MAX_NESTED_ARCHIVES {
             let cause =
-                format!("is an archive within {MOST_NESTED_ARCHIVES} others, which is the limit");
+                format!("is an archive within {MAX_NESTED_ARCHIVES} others, which is the limit");
             return Err(Error::input(
                 name,
                 format!("{cause}. Unpack the outer ones yourself"),

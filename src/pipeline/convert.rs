@@ -25,7 +25,7 @@ pub struct Converted {
     pub decoded_bytes: u64,
     pub undecoded_bytes: u64,
     /// Most undecoded trace first.
-    pub mends: Vec<Mend>,
+    pub missing_binaries: Vec<MissingBinary>,
     pub binaries: Vec<BinaryRow>,
     /// Each table, in the order of `Table::ALL`, and its number of files.
     pub parts: Vec<(Table, usize)>,
@@ -33,7 +33,7 @@ pub struct Converted {
 
 /// A binary that would mend some gaps, had the right file been found.
 #[derive(Clone, Debug)]
-pub struct Mend {
+pub struct MissingBinary {
     pub dso: String,
     pub build_id: Option<String>,
     pub gaps: u64,
@@ -56,7 +56,7 @@ impl Engine {
             .map(|_| StackIds::new())
             .transpose()?;
         let ids = ids.as_ref();
-        self.with_recording(recording, |shared, memory| {
+        self.with_recording(recording, |synth, memory| {
             let mut files = None;
             let converted = self.permits.scope(|scope| {
                 let (to_writer, tasks) = bounded(self.jobs + 4, &self.permits);
@@ -70,26 +70,25 @@ impl Engine {
                 });
                 let encoders = Encoders {
                     engine: self,
-                    source: Source { id, shared },
+                    source: Source { id, synth },
                     pool: Pool::new(scope, &self.permits, self.jobs).without_queue(),
                     to_writer,
                 };
                 let mut sequencer = Sequencer::new(&encoders);
                 self.timings.measure(Stage::Sequence, || {
-                    let decoded =
-                        self.decode(scope, shared, memory, true, watcher, |analysis| {
-                            sequencer.take(analysis)
-                        })?;
+                    let decoded = self.decode(scope, synth, memory, true, watcher, |counted| {
+                        sequencer.take(counted)
+                    })?;
                     let flushed = decoded.is_continue() && sequencer.flush().is_continue();
                     let mut totals = sequencer.totals();
                     // Only the writer's failure breaks anything off, and that is reported below.
-                    let ledger = std::mem::take(&mut sequencer.ledger);
+                    let running_totals = std::mem::take(&mut sequencer.running_totals);
                     if flushed {
                         let pool = Pool::new(scope, &self.permits, self.jobs);
-                        let binaries =
-                            encoders.summarise(&pool, ledger, ids, || sequencer.flush_branches());
+                        let binaries = encoders
+                            .summarise(&pool, running_totals, ids, || sequencer.flush_branches());
                         totals.binaries = (binaries.continue_value().into_iter().flatten())
-                            .map(|id| BinaryRow::of(shared.code().binary(id)))
+                            .map(|id| BinaryRow::of(synth.code().binary(id)))
                             .collect();
                     }
                     Ok::<_, Error>(totals)

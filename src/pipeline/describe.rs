@@ -15,7 +15,7 @@ impl Encoders<'_, '_> {
         binaries: &[BinaryId],
         coverage: &Arc<Coverage>,
     ) -> ControlFlow<()> {
-        let code = self.source.shared.code();
+        let code = self.source.synth.code();
         let ran: Vec<_> = binaries
             .iter()
             .copied()
@@ -68,7 +68,7 @@ fn add_lines(
     rows: &mut Vec<LineRow>,
     groups: &Groups,
 ) {
-    let code = source.shared.code();
+    let code = source.synth.code();
     let binary = code.binary(id);
     let counts = std::cell::LazyCell::new(|| coverage.by_instruction(code));
     binary.lines(&mut |range| {

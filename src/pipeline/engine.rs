@@ -9,15 +9,15 @@ use super::threads::Permits;
 use super::timings::{Stage, Timings};
 use crate::binary::Binaries;
 use crate::error::Result;
-use crate::flow::{Cache, Code, Layouts, Scene};
+use crate::flow::{BlockCache, Code, DecodeContext, LoadMap};
 use crate::recording::Recording;
 use crate::settings::Settings;
-use crate::synth::Shared;
+use crate::synth::SynthContext;
 
 /// Past either size, what is known of the code is dropped before the next recording. Every
 /// recording pays for tables as long as the legs, and every binary holds a memory map.
-const MOST_SHARED_LEGS: usize = 1 << 18;
-const MOST_SHARED_BINARIES: usize = 1 << 11;
+const MAX_SHARED_LEGS: usize = 1 << 18;
+const MAX_SHARED_BINARIES: usize = 1 << 11;
 
 /// Is told the bytes of trace read since its last call, and says whether to go on.
 pub type Watcher<'a> = &'a (dyn Fn(u64) -> bool + Sync);
@@ -38,7 +38,7 @@ pub struct Engine {
 #[derive(Default)]
 pub(super) struct Memory {
     code: Code,
-    pub caches: Spares<Cache>,
+    pub caches: Spares<BlockCache>,
 }
 
 /// Costly things that tasks borrow in turn.
@@ -74,11 +74,11 @@ impl Engine {
     /// `jobs` is all cores if it is `None`.
     pub fn new(settings: Settings, jobs: Option<NonZeroUsize>) -> Self {
         /// More threads than any machine has cores only cost memory.
-        const MOST_JOBS: usize = 1024;
+        const MAX_JOBS: usize = 1024;
         let jobs = jobs
             .or_else(|| std::thread::available_parallelism().ok())
             .map_or(1, NonZeroUsize::get)
-            .min(MOST_JOBS);
+            .min(MAX_JOBS);
         Self {
             binaries: Binaries::new(settings.search.clone()),
             settings,
@@ -106,12 +106,12 @@ impl Engine {
     pub(super) fn with_recording<T>(
         &self,
         recording: &Recording,
-        work: impl FnOnce(&Shared<'_>, &Memory) -> T,
+        work: impl FnOnce(&SynthContext<'_>, &Memory) -> T,
     ) -> T {
         let memory = {
             let mut memory = self.memory.lock().expect("no thread panics with the lock");
             let (legs, binaries) = memory.code.size();
-            if legs > MOST_SHARED_LEGS || binaries > MOST_SHARED_BINARIES {
+            if legs > MAX_SHARED_LEGS || binaries > MAX_SHARED_BINARIES {
                 *memory = Arc::default();
                 self.binaries.forget_unused();
             }
@@ -120,13 +120,13 @@ impl Engine {
         let Settings {
             itrace, trust_code, ..
         } = &self.settings;
-        let shared = self.timings.measure(Stage::Index, || {
-            let layouts = Layouts::new(recording, &memory.code, &self.binaries);
-            Shared::new(
-                Scene::new(layouts, itrace.timestamps, *trust_code),
+        let synth = self.timings.measure(Stage::Index, || {
+            let load_map = LoadMap::new(recording, &memory.code, &self.binaries);
+            SynthContext::new(
+                DecodeContext::new(load_map, itrace.timestamps, *trust_code),
                 &self.settings,
             )
         });
-        work(&shared, &memory)
+        work(&synth, &memory)
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! decoders ─► sequencer ─► synthesizers and encoders ─► writer
-//!  any job     in order       any piece or row group    in order
+//!  any job     in order       any batch or row group    in order
 //! ```
 //!
 //! Every arrow is a bounded channel, and every cut depends on the input alone, so neither memory

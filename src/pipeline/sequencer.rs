@@ -1,10 +1,10 @@
-//! Takes the pieces in order, and gathers them and their samples into row groups.
+//! Takes the batches in order, and gathers them and their samples into row groups.
 
-use super::convert::{Converted, Mend};
+use super::convert::{Converted, MissingBinary};
 use super::encoders::{Encoders, GROUP_ROWS};
 use super::threads::Receiver;
 use super::timings::Stage;
-use crate::synth::{Analysis, Ledger, Piece, SampleIndex, Samples};
+use crate::synth::{CountedBatch, RowBatch, RunningTotals, SampleIndex, Samples};
 use crate::table::{self, BinaryRow};
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::ControlFlow;
@@ -13,7 +13,7 @@ use std::sync::Arc;
 /// A row group of `branches` is closed at this many legs, selected or not.
 const GROUP_LEGS: usize = 1 << 19;
 /// Streams have row groups of their own, so that readers can skip them, while they fit in this.
-const MOST_WAITING_LEGS: usize = 4 * GROUP_LEGS;
+const MAX_WAITING_LEGS: usize = 4 * GROUP_LEGS;
 /// A row group of `instructions` is closed at this `Samples::weight`.
 const GROUP_SAMPLES: usize = 1 << 20;
 /// Or else at this many samples, once they span this many instructions. Sparse ones would take so
@@ -23,9 +23,9 @@ const SPARSE_GROUP_INSTRUCTIONS: u64 = 1 << 26;
 
 pub(super) struct Sequencer<'a, 'scope, 'env> {
     encoders: &'a Encoders<'scope, 'env>,
-    pub ledger: Ledger,
-    /// The pieces of each stream that await a row group, and their legs.
-    waiting: BTreeMap<Option<u32>, (Vec<Arc<Piece>>, usize)>,
+    pub running_totals: RunningTotals,
+    /// The batches of each stream that await a row group, and their legs.
+    waiting: BTreeMap<Option<u32>, (Vec<Arc<RowBatch>>, usize)>,
     waiting_legs: usize,
     sampling: VecDeque<Receiver<Samples>>,
     samples: Samples,
@@ -37,7 +37,7 @@ impl<'a, 'scope, 'env> Sequencer<'a, 'scope, 'env> {
     pub fn new(encoders: &'a Encoders<'scope, 'env>) -> Self {
         Self {
             encoders,
-            ledger: Ledger::default(),
+            running_totals: RunningTotals::default(),
             waiting: BTreeMap::new(),
             waiting_legs: 0,
             sampling: VecDeque::new(),
@@ -47,39 +47,43 @@ impl<'a, 'scope, 'env> Sequencer<'a, 'scope, 'env> {
         }
     }
 
-    pub fn take(&mut self, analysis: Analysis) -> ControlFlow<()> {
-        let (piece, index) = self.ledger.enter(analysis, self.encoders.source.shared);
-        let piece = Arc::new(piece);
-        self.sample(&piece, index)?;
-        if !piece.selection.is_empty() {
-            self.queue_branches(piece)?;
+    pub fn take(&mut self, counted: CountedBatch) -> ControlFlow<()> {
+        let (batch, index) = self
+            .running_totals
+            .enter(counted, self.encoders.source.synth);
+        let batch = Arc::new(batch);
+        self.sample(&batch, index)?;
+        if !batch.selection.is_empty() {
+            self.queue_branches(batch)?;
         }
         self.flush_marks(GROUP_ROWS)
     }
 
     fn flush_marks(&mut self, least: usize) -> ControlFlow<()> {
-        if self.ledger.gaps.len() >= least {
+        if self.running_totals.gaps.len() >= least {
             self.encoders
-                .encode(std::mem::take(&mut self.ledger.gaps), table::gaps)?;
+                .encode(std::mem::take(&mut self.running_totals.gaps), table::gaps)?;
         }
-        if self.ledger.events.len() >= least {
-            self.encoders
-                .encode(std::mem::take(&mut self.ledger.events), table::events)?;
+        if self.running_totals.events.len() >= least {
+            self.encoders.encode(
+                std::mem::take(&mut self.running_totals.events),
+                table::events,
+            )?;
         }
         ControlFlow::Continue(())
     }
 
-    fn queue_branches(&mut self, piece: Arc<Piece>) -> ControlFlow<()> {
-        let (pieces, legs) = self.waiting.entry(piece.track.stream).or_default();
-        *legs += piece.track.weight();
-        self.waiting_legs += piece.track.weight();
-        pieces.push(piece);
+    fn queue_branches(&mut self, batch: Arc<RowBatch>) -> ControlFlow<()> {
+        let (batches, legs) = self.waiting.entry(batch.decoded.stream).or_default();
+        *legs += batch.decoded.weight();
+        self.waiting_legs += batch.decoded.weight();
+        batches.push(batch);
         if *legs >= GROUP_LEGS {
             self.waiting_legs -= std::mem::take(legs);
             self.encoders
-                .encode_group(std::mem::take(pieces), table::branches)?;
+                .encode_group(std::mem::take(batches), table::branches)?;
         }
-        if self.waiting_legs >= MOST_WAITING_LEGS {
+        if self.waiting_legs >= MAX_WAITING_LEGS {
             self.flush_branches()
         } else {
             ControlFlow::Continue(())
@@ -89,19 +93,19 @@ impl<'a, 'scope, 'env> Sequencer<'a, 'scope, 'env> {
     pub fn flush_branches(&mut self) -> ControlFlow<()> {
         let (mut group, mut group_legs) = (Vec::new(), 0);
         self.waiting_legs = 0;
-        for (pieces, legs) in std::mem::take(&mut self.waiting).into_values() {
+        for (batches, legs) in std::mem::take(&mut self.waiting).into_values() {
             if group_legs + legs > GROUP_LEGS {
                 self.encoders
                     .encode_group(std::mem::take(&mut group), table::branches)?;
                 group_legs = 0;
             }
-            group.extend(pieces);
+            group.extend(batches);
             group_legs += legs;
         }
         self.encoders.encode_group(group, table::branches)
     }
 
-    fn sample(&mut self, piece: &Arc<Piece>, index: SampleIndex) -> ControlFlow<()> {
+    fn sample(&mut self, batch: &Arc<RowBatch>, index: SampleIndex) -> ControlFlow<()> {
         /// Finding this few samples takes less time than handing the work to another thread.
         const FEW_SAMPLES: u64 = 16;
         let Encoders {
@@ -110,18 +114,18 @@ impl<'a, 'scope, 'env> Sequencer<'a, 'scope, 'env> {
             pool,
             ..
         } = self.encoders;
-        let (settings, code) = (&source.shared.settings, source.shared.code());
+        let (settings, code) = (&source.synth.settings, source.synth.code());
         let (Some(period), ring) = (settings.period(), settings.itrace.last_branches) else {
             return ControlFlow::Continue(());
         };
         let index = Arc::new(index);
         let samples_in_part = GROUP_SAMPLES / 4 / (1 + ring.unwrap_or(0) / 2);
         for legs in index.parts(period.saturating_mul(samples_in_part as u64)) {
-            let (piece, index, timings) = (piece.clone(), index.clone(), &engine.timings);
+            let (batch, index, timings) = (batch.clone(), index.clone(), &engine.timings);
             let few = self.sampling.is_empty()
                 && ring.is_none()
                 && index.instructions / period < FEW_SAMPLES;
-            let extract = move || Samples::extract(&piece, &index, legs, code, period, ring);
+            let extract = move || Samples::extract(&batch, &index, legs, code, period, ring);
             if few {
                 self.add_samples(extract())?;
             } else {
@@ -151,7 +155,7 @@ impl<'a, 'scope, 'env> Sequencer<'a, 'scope, 'env> {
         if self.samples_to_skip > 0 {
             samples.skip(&mut self.samples_to_skip);
         }
-        self.ledger.note_samples(&samples);
+        self.running_totals.note_samples(&samples);
         self.samples.append(samples);
         let (count, period) = (self.samples.count, self.encoders.engine.settings.period());
         let span = period.unwrap_or(0).saturating_mul(count as u64);
@@ -185,29 +189,30 @@ impl<'a, 'scope, 'env> Sequencer<'a, 'scope, 'env> {
     }
 
     pub fn totals(&self) -> Converted {
-        let (ledger, code) = (&self.ledger, self.encoders.source.shared.code());
+        let (running_totals, code) = (&self.running_totals, self.encoders.source.synth.code());
         let mend = |(&binary, &(gaps, bytes))| {
             let row = BinaryRow::of(code.binary(binary));
-            (!row.verified || row.kernel).then_some(Mend {
+            (!row.verified || row.kernel).then_some(MissingBinary {
                 dso: row.dso,
                 build_id: row.build_id,
                 gaps,
                 bytes,
             })
         };
-        let mut mends: Vec<_> = ledger.gaps_in.iter().filter_map(mend).collect();
-        mends.sort_by(|a, b| (b.bytes, &a.dso, &a.build_id).cmp(&(a.bytes, &b.dso, &b.build_id)));
-        let undecoded_bytes = ledger.total(|stream| stream.undecoded_bytes);
+        let mut missing_binaries: Vec<_> = running_totals.gaps_in.iter().filter_map(mend).collect();
+        missing_binaries
+            .sort_by(|a, b| (b.bytes, &a.dso, &a.build_id).cmp(&(a.bytes, &b.dso, &b.build_id)));
+        let undecoded_bytes = running_totals.total(|stream| stream.undecoded_bytes);
         Converted {
-            instructions: ledger.total(|stream| stream.instructions),
-            branches: ledger.total(|stream| stream.branches),
+            instructions: running_totals.total(|stream| stream.instructions),
+            branches: running_totals.total(|stream| stream.branches),
             samples: self.samples_written,
-            gaps: ledger.total(|stream| stream.gaps),
-            decoded_bytes: ledger
+            gaps: running_totals.total(|stream| stream.gaps),
+            decoded_bytes: running_totals
                 .total(|stream| stream.bytes)
                 .saturating_sub(undecoded_bytes),
             undecoded_bytes,
-            mends,
+            missing_binaries,
             ..Converted::default()
         }
     }

@@ -10,28 +10,28 @@ use super::timings::Stage;
 use crate::error::Result;
 use crate::flow::BinaryId;
 use crate::synth::{
-    Call, Context, Coverage, Ledger, Profile, Profiler, Shared, Slice, StackIds, StintRecord,
-    Stitcher, order_stints,
+    Call, CallingContext, Coverage, PartSummary, Profile, Profiler, RunningTotals, Slice, StackIds,
+    Stitcher, SynthContext, order_slice_parts,
 };
 use crate::table;
 
 /// Small processes share a task, and row groups, until their summaries take this much.
 const TASK_BYTES: u64 = 128 << 10;
 
-/// Cuts the stints into tasks, wherever `together` allows it.
+/// Cuts the slice parts into tasks, wherever `together` allows it.
 fn tasks(
-    stints: &[StintRecord],
-    together: fn(&StintRecord, &StintRecord) -> bool,
-    part: fn(&StintRecord) -> &Range<u64>,
+    slice_parts: &[PartSummary],
+    together: fn(&PartSummary, &PartSummary) -> bool,
+    part: fn(&PartSummary) -> &Range<u64>,
 ) -> Vec<Range<usize>> {
     let (mut tasks, mut start, mut end, mut bytes) = (Vec::new(), 0, 0, 0);
-    for group in stints.chunk_by(together) {
+    for group in slice_parts.chunk_by(together) {
         end += group.len();
         bytes += group
             .iter()
-            .map(|stint| part(stint).end - part(stint).start)
+            .map(|slice_part| part(slice_part).end - part(slice_part).start)
             .sum::<u64>();
-        if bytes >= TASK_BYTES || end == stints.len() {
+        if bytes >= TASK_BYTES || end == slice_parts.len() {
             tasks.push(start..end);
             (start, bytes) = (end, 0);
         }
@@ -39,11 +39,11 @@ fn tasks(
     tasks
 }
 
-fn same_process(a: &StintRecord, b: &StintRecord) -> bool {
+fn same_process(a: &PartSummary, b: &PartSummary) -> bool {
     a.pid == b.pid
 }
 
-fn same_thread(a: &StintRecord, b: &StintRecord) -> bool {
+fn same_thread(a: &PartSummary, b: &PartSummary) -> bool {
     (a.pid, a.tid) == (b.pid, b.tid)
 }
 
@@ -51,7 +51,7 @@ fn same_thread(a: &StintRecord, b: &StintRecord) -> bool {
 enum Summary {
     Profile(Profile),
     Calls(Vec<Call>),
-    Contexts(Vec<Context>),
+    Contexts(Vec<CallingContext>),
 }
 
 type Summaries = Sender<Result<Summary>>;
@@ -62,24 +62,27 @@ impl<'scope, 'env> Encoders<'scope, 'env> {
     pub(super) fn summarise(
         &self,
         pool: &Pool<'scope, 'env>,
-        mut ledger: Ledger,
+        mut running_totals: RunningTotals,
         ids: Option<&'scope StackIds>,
         last_rows: impl FnOnce() -> ControlFlow<()>,
     ) -> ControlFlow<(), Vec<BinaryId>> {
-        let (shared, timings) = (self.source.shared, &self.engine.timings);
-        let mut stints = std::mem::take(&mut ledger.stints);
-        let slices = order_stints(&mut stints, shared.scene.layouts.recording);
-        let (stints, coverage) = (Arc::new(stints), Arc::new(Mutex::new(Coverage::default())));
+        let (synth, timings) = (self.source.synth, &self.engine.timings);
+        let mut slice_parts = std::mem::take(&mut running_totals.slice_parts);
+        let slices = order_slice_parts(&mut slice_parts, synth.recording());
+        let (slice_parts, coverage) = (
+            Arc::new(slice_parts),
+            Arc::new(Mutex::new(Coverage::default())),
+        );
         let profilers = Arc::new(Spares::default());
 
         let profile = |range: Range<usize>| {
-            let (stints, coverage, profilers) =
-                (stints.clone(), coverage.clone(), profilers.clone());
+            let (slice_parts, coverage, profilers) =
+                (slice_parts.clone(), coverage.clone(), profilers.clone());
             // An encoder's thread starts it in turn, and it never waits with its one result.
             self.pool.start(move |summaries| {
                 let profile = || {
                     profilers.lend(Profiler::default, |profiler| {
-                        profile(profiler, &stints[range], shared, &coverage)
+                        profile(profiler, &slice_parts[range], synth, &coverage)
                     })
                 };
                 _ = summaries.send(
@@ -90,16 +93,18 @@ impl<'scope, 'env> Encoders<'scope, 'env> {
             })
         };
         let stitch = |range: Range<usize>| {
-            let stints = stints.clone();
+            let slice_parts = slice_parts.clone();
             pool.start(move |summaries| {
                 let stitched = timings.measure(Stage::Stitch, || {
-                    stitch(&stints[range], shared, ids, summaries)
+                    stitch(&slice_parts[range], synth, ids, summaries)
                 });
                 _ = summaries.send(stitched.map(Summary::Contexts));
             })
         };
-        let profiles = tasks(&stints, same_process, |stint| &stint.counts);
-        let stacks = tasks(&stints, same_thread, |stint| &stint.stack_summary);
+        let profiles = tasks(&slice_parts, same_process, |slice_part| &slice_part.counts);
+        let stacks = tasks(&slice_parts, same_thread, |slice_part| {
+            &slice_part.stack_summary
+        });
         let profile_count = profiles.len();
         let tasks = profiles
             .into_iter()
@@ -107,8 +112,8 @@ impl<'scope, 'env> Encoders<'scope, 'env> {
             .chain(stacks.into_iter().map(stitch));
         let mut finished = started_ahead(tasks, self.engine.jobs.max(2));
         last_rows()?;
-        self.timeline(ledger, slices)?;
-        let binaries = shared.scene.layouts.relevant_binaries();
+        self.timeline(running_totals, slices)?;
+        let binaries = synth.load_map().relevant_binaries();
         (finished.by_ref().take(profile_count)).try_for_each(|task| self.encode_summaries(task))?;
         let coverage =
             std::mem::take(&mut *coverage.lock().expect("no thread panics with the lock"));
@@ -129,14 +134,19 @@ impl<'scope, 'env> Encoders<'scope, 'env> {
         })
     }
 
-    fn timeline(&self, mut ledger: Ledger, slices: Vec<Slice>) -> ControlFlow<()> {
-        let recording = self.source.shared.scene.layouts.recording;
+    fn timeline(&self, mut running_totals: RunningTotals, slices: Vec<Slice>) -> ControlFlow<()> {
+        let recording = self.source.synth.recording();
         let mapped =
             (recording.spaces.iter()).filter(|space| space.index != recording.guest_kernel().index);
         let mappings =
             mapped.flat_map(|space| space.mappings.iter().map(move |mapping| (space, mapping)));
-        let threads: Vec<_> = std::mem::take(&mut ledger.threads).into_values().collect();
-        let streams = ledger.streams.iter().filter(|(_, totals)| totals.bytes > 0);
+        let threads: Vec<_> = std::mem::take(&mut running_totals.threads)
+            .into_values()
+            .collect();
+        let streams = running_totals
+            .streams
+            .iter()
+            .filter(|(_, totals)| totals.bytes > 0);
         let streams: Vec<_> = streams
             .filter_map(|(stream, totals)| Some(((*stream)?, *totals)))
             .collect();
@@ -151,20 +161,20 @@ impl<'scope, 'env> Encoders<'scope, 'env> {
             _ = send_rows(source, &slices, table::slices, groups);
             _ = send_rows(source, &threads, table::threads, groups);
             _ = send_rows(source, &streams, table::streams, groups);
-            _ = groups.send(Ok(table::recording(source, &options, &ledger)));
+            _ = groups.send(Ok(table::recording(source, &options, &running_totals)));
         })
     }
 }
 
 fn profile(
     profiler: &mut Profiler,
-    stints: &[StintRecord],
-    shared: &Shared<'_>,
+    slice_parts: &[PartSummary],
+    synth: &SynthContext<'_>,
     coverage: &Mutex<Coverage>,
 ) -> Result<Profile> {
     let mut profile = Profile::default();
-    for process in stints.chunk_by(same_process) {
-        profiler.add_process(process, shared, &mut profile)?;
+    for process in slice_parts.chunk_by(same_process) {
+        profiler.add_process(process, synth, &mut profile)?;
     }
     coverage
         .lock()
@@ -174,15 +184,15 @@ fn profile(
 }
 
 fn stitch(
-    stints: &[StintRecord],
-    shared: &Shared<'_>,
+    slice_parts: &[PartSummary],
+    synth: &SynthContext<'_>,
     ids: Option<&StackIds>,
     summaries: &Summaries,
-) -> Result<Vec<Context>> {
-    let (mut stitcher, mut contexts) = (Stitcher::new(shared, ids), Vec::new());
-    for thread in stints.chunk_by(same_thread) {
-        for stint in thread {
-            stitcher.stint(stint)?;
+) -> Result<Vec<CallingContext>> {
+    let (mut stitcher, mut contexts) = (Stitcher::new(synth, ids), Vec::new());
+    for thread in slice_parts.chunk_by(same_thread) {
+        for slice_part in thread {
+            stitcher.slice_part(slice_part)?;
             let calls = &mut stitcher.finished_calls;
             if calls.len() >= GROUP_ROWS
                 && summaries

@@ -4,12 +4,12 @@ use std::fmt;
 use std::str::FromStr;
 
 use crate::error::Error;
-use crate::flow::{Kind, Timestamps, Track};
+use crate::flow::{Kind, LegBatch, TimestampUse};
 
 const DEFAULT_PERIOD: u64 = 100_000;
 const DEFAULT_LAST_BRANCHES: u64 = 64;
 /// Leaves room to add any count of instructions.
-const MOST_PERIOD: u64 = 1 << 62;
+const MAX_PERIOD: u64 = 1 << 62;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Itrace {
@@ -20,7 +20,7 @@ pub struct Itrace {
     pub last_branches: Option<usize>,
     /// Rows to leave out at the start of each table.
     pub skip: u64,
-    pub timestamps: Timestamps,
+    pub timestamps: TimestampUse,
     /// The period was spelled as a time.
     period_was_time: bool,
 }
@@ -43,7 +43,7 @@ impl Itrace {
         period: None,
         last_branches: None,
         skip: 0,
-        timestamps: Timestamps::AsRecorded,
+        timestamps: TimestampUse::AsRecorded,
         period_was_time: false,
     };
 
@@ -83,7 +83,7 @@ impl Itrace {
         let period = number
             .unwrap_or(DEFAULT_PERIOD)
             .checked_mul(scale)
-            .filter(|&n| n <= MOST_PERIOD);
+            .filter(|&n| n <= MAX_PERIOD);
         // perf's users write a period of 0 for every instruction.
         self.period = Some(period.ok_or("the period is too large")?.max(1));
         Ok(())
@@ -110,20 +110,20 @@ impl Itrace {
                 'r' => (itrace.branches, itrace.only_returns) = (true, true),
                 'i' => itrace.set_period(number()?, &mut rest)?,
                 'l' => match number()?.unwrap_or(DEFAULT_LAST_BRANCHES) {
-                    size if (1..=Track::MOST_HISTORY as u64).contains(&size) => {
+                    size if (1..=LegBatch::MAX_HISTORY as u64).contains(&size) => {
                         itrace.last_branches = Some(size as usize)
                     }
                     _ => {
                         return Err(format!(
                             "'l' takes a size from 1 to {}",
-                            Track::MOST_HISTORY
+                            LegBatch::MAX_HISTORY
                         ));
                     }
                 },
                 's' => itrace.skip = number()?.ok_or("'s' needs the number of rows to skip")?,
-                'Z' => itrace.timestamps = Timestamps::Ignored,
-                'T' if itrace.timestamps != Timestamps::Ignored => {
-                    itrace.timestamps = Timestamps::Trusted
+                'Z' => itrace.timestamps = TimestampUse::Ignored,
+                'T' if itrace.timestamps != TimestampUse::Ignored => {
+                    itrace.timestamps = TimestampUse::Trusted
                 }
                 // Gaps and stacks are always written.
                 'g' => _ = number()?,
@@ -159,8 +159,8 @@ impl fmt::Display for Itrace {
             self.period.map(|period| format!("i{period}i")),
             self.last_branches.map(|size| format!("l{size}")),
             (self.skip > 0).then(|| format!("s{}", self.skip)),
-            (self.timestamps == Timestamps::Ignored).then(|| "Z".to_owned()),
-            (self.timestamps == Timestamps::Trusted).then(|| "T".to_owned()),
+            (self.timestamps == TimestampUse::Ignored).then(|| "Z".to_owned()),
+            (self.timestamps == TimestampUse::Trusted).then(|| "T".to_owned()),
         ];
         let spelled: String = letters.into_iter().flatten().collect();
         f.write_str(if spelled.is_empty() { "e" } else { &spelled })

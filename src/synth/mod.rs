@@ -1,24 +1,20 @@
 //! From legs to rows, instruction samples, counts and call stacks.
 
-mod analyst;
-mod blocks;
-mod coverage;
-mod ledger;
-mod order;
-mod piece;
-mod profile;
-mod profiler;
+mod context;
+mod counter;
+mod counts;
+mod rows;
 mod samples;
+mod slices;
 mod spool;
-mod stack;
-mod tally;
+mod stacks;
+mod totals;
 
-pub use analyst::{Analysis, Analyst, Shared};
-pub use coverage::{BinaryCoverage, Coverage};
-pub use ledger::{Ledger, Located, StreamTotals, ThreadTotals};
-pub use order::{Slice, StintRecord, order_stints};
-pub use piece::Piece;
-pub use profile::{BlockCount, Edge, Profile};
-pub use profiler::Profiler;
+pub use context::SynthContext;
+pub use counter::{CountedBatch, Counter};
+pub use counts::{BinaryCoverage, BlockCount, Coverage, Edge, Profile, Profiler};
+pub use rows::RowBatch;
 pub use samples::{Hit, SampleIndex, Samples, Stretch};
-pub use stack::{Call, Context, StackIds, Stitcher};
+pub use slices::{PartSummary, Slice, order_slice_parts};
+pub use stacks::{Call, CallingContext, StackIds, Stitcher};
+pub use totals::{Positioned, RunningTotals, StreamTotals, ThreadTotals};

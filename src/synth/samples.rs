@@ -2,15 +2,15 @@
 
 use std::ops::Range;
 
-use super::piece::Piece;
-use crate::flow::{Code, LegId, SpaceId, Who};
+use super::rows::RowBatch;
+use crate::flow::{Code, LegId, PeContext, SpaceId};
 
 pub const CHECKPOINT_LEGS: usize = 64;
 
 /// What lets a sample be found without adding up every leg before it.
 #[derive(Default)]
 pub struct SampleIndex {
-    /// The piece's instructions before every `CHECKPOINT_LEGS`th leg.
+    /// The batch's instructions before every `CHECKPOINT_LEGS`th leg.
     pub checkpoints: Vec<u64>,
     pub instructions: u64,
     pub legs: usize,
@@ -18,7 +18,7 @@ pub struct SampleIndex {
     pub(super) origins: Vec<u32>,
     /// The relative context and the instructions of each original.
     originals: Vec<(u32, u32)>,
-    /// Set once the pieces are in order: the number of node 0 in the recording, and the
+    /// Set once the batches are in order: the number of node 0 in the recording, and the
     /// instructions since the stream's last sample.
     pub first_node: u64,
     pub phase: u64,
@@ -43,7 +43,7 @@ pub struct Stretch {
     pub hits: Range<usize>,
     pub samples: u32,
     pub stream: u32,
-    pub who: Who,
+    pub pe: PeContext,
     pub ticks: Option<u64>,
     pub time: Option<u64>,
 }
@@ -101,9 +101,9 @@ impl SampleIndex {
     }
 
     /// The instructions since the last sample, just before `leg`.
-    pub fn phase_at(&self, leg: usize, piece: &Piece, period: u64, restarts: bool) -> u64 {
+    pub fn phase_at(&self, leg: usize, batch: &RowBatch, period: u64, restarts: bool) -> u64 {
         let stops =
-            &piece.track.stops[..piece.track.stops.partition_point(|(stop, _)| *stop < leg)];
+            &batch.decoded.stops[..batch.decoded.stops.partition_point(|(stop, _)| *stop < leg)];
         let before = self.instructions_before(leg);
         match stops.last().filter(|_| restarts) {
             Some((stop, _)) => (before - self.instructions_before(stop + 1)) % period,
@@ -127,7 +127,7 @@ impl SampleIndex {
 
 impl Samples {
     pub fn extract(
-        piece: &Piece,
+        batch: &RowBatch,
         index: &SampleIndex,
         legs: Range<usize>,
         code: &Code,
@@ -135,14 +135,14 @@ impl Samples {
         ring: Option<usize>,
     ) -> Self {
         let before = index.instructions_before(legs.start);
-        let due = before + period - 1 - index.phase_at(legs.start, piece, period, ring.is_some());
+        let due = before + period - 1 - index.phase_at(legs.start, batch, period, ring.is_some());
         let count = (index.instructions_before(legs.end) - before) / period + 1;
         let samples = Self {
             hits: Vec::with_capacity(count.min(legs.len() as u64) as usize),
             ..Self::default()
         };
         let mut sampler = Sampler {
-            piece,
+            batch,
             index,
             code,
             period,
@@ -154,8 +154,8 @@ impl Samples {
             run: 0,
             stretch: 0..0,
         };
-        let stops = &piece.track.stops[piece
-            .track
+        let stops = &batch.decoded.stops[batch
+            .decoded
             .stops
             .partition_point(|(stop, _)| *stop < legs.start)..];
         for &(stop, twice) in stops
@@ -228,13 +228,13 @@ impl Samples {
 }
 
 struct Sampler<'a> {
-    piece: &'a Piece,
+    batch: &'a RowBatch,
     index: &'a SampleIndex,
     code: &'a Code,
     period: u64,
     ring: Option<usize>,
     samples: Samples,
-    /// The next leg, and the piece's instructions before it and before the next sample.
+    /// The next leg, and the batch's instructions before it and before the next sample.
     leg: usize,
     before: u64,
     due: u64,
@@ -299,10 +299,10 @@ impl Sampler<'_> {
 
     #[inline]
     fn hit(&mut self, leg: usize, offset: u32, count: u32, period: u64) {
-        let piece = self.piece;
+        let batch = self.batch;
         let goes_on = self.stretch.contains(&leg);
-        let run_index = if goes_on { self.run } else { piece.run_at(leg) };
-        let run = &piece.runs[run_index];
+        let run_index = if goes_on { self.run } else { batch.run_at(leg) };
+        let run = &batch.runs[run_index];
         if !run.passes {
             return;
         }
@@ -311,26 +311,26 @@ impl Sampler<'_> {
         });
         let samples = &mut self.samples;
         if !goes_on {
-            let (stamp, dated) =
-                (piece.track.stamps_of(leg..run.legs.end).next()).expect("every leg has a stamp");
+            let (timestamp, dated) = (batch.decoded.timestamps_of(leg..run.legs.end).next())
+                .expect("every leg has a stamp");
             (self.run, self.stretch) = (run_index, dated);
-            let (stream, who) = (
-                piece.track.stream.unwrap_or_default(),
-                piece.who(run).clone(),
+            let (stream, pe) = (
+                batch.decoded.stream.unwrap_or_default(),
+                batch.pe(run).clone(),
             );
             let hits = samples.hits.len()..samples.hits.len();
             samples.stretches.push(Stretch {
                 hits,
                 samples: 0,
                 stream,
-                who,
-                ticks: stamp.ticks,
-                time: stamp.time,
+                pe,
+                ticks: timestamp.ticks,
+                time: timestamp.time,
             });
         }
-        let (seq, node) = (piece.first_seq + run.row_of(leg), self.index.node(leg));
+        let (seq, node) = (batch.first_seq + run.row_of(leg), self.index.node(leg));
         samples.hits.push(Hit {
-            leg: piece.track.legs[leg],
+            leg: batch.decoded.legs[leg],
             offset,
             count,
             ring,
@@ -346,21 +346,21 @@ impl Sampler<'_> {
 
     /// Appends the rows before `leg`, newest first, and says how many.
     fn add_ring(&mut self, leg: usize, run: usize, size: usize) -> u32 {
-        let (track, samples) = (&self.piece.track, &mut self.samples);
-        let stop = track.stops[..track.stops.partition_point(|(stop, _)| *stop < leg)].last();
+        let (decoded, samples) = (&self.batch.decoded, &mut self.samples);
+        let stop = decoded.stops[..decoded.stops.partition_point(|(stop, _)| *stop < leg)].last();
         // The row after a stop begins the trace, and is no branch.
-        let begins_piece = self.code.leg(track.legs[0]).kind == crate::flow::Kind::TraceBegin;
-        let floor = stop.map_or(usize::from(begins_piece), |(stop, _)| stop + 2);
-        let own = self.piece.runs[..=run]
+        let begins_batch = self.code.leg(decoded.legs[0]).kind == crate::flow::Kind::TraceBegin;
+        let floor = stop.map_or(usize::from(begins_batch), |(stop, _)| stop + 2);
+        let own = self.batch.runs[..=run]
             .iter()
             .rev()
             .take_while(|run| run.legs.end > floor)
             .filter(|run| !run.silent);
         let own = own.map(|run| {
             let legs = run.legs.start.max(floor)..run.legs.end.min(leg).max(floor);
-            (self.piece.who(run).space, self.piece.legs(&legs))
+            (self.batch.pe(run).space, self.batch.legs(&legs))
         });
-        let earlier = track.history.iter().rev().take_while(|_| floor == 0);
+        let earlier = decoded.history.iter().rev().take_while(|_| floor == 0);
         let mut room = size;
         for (space, legs) in
             own.chain(earlier.map(|(space, leg)| (*space, std::slice::from_ref(leg))))

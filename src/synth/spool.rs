@@ -1,4 +1,4 @@
-//! A scratch file for the summaries of stints, so that memory does not grow with the trace.
+//! A scratch file for the summaries of slice parts, so that memory does not grow with the trace.
 
 use std::io::{self, Write};
 use std::ops::Range;

@@ -35,7 +35,7 @@ impl BinaryRow {
 
 /// Each binary comes with its count of instructions.
 pub fn binaries(source: Source<'_>, rows: &[(BinaryId, u64)]) -> Encoded {
-    let code = source.shared.code();
+    let code = source.synth.code();
     let rows: Vec<_> = (rows.iter())
         .map(|&(id, instructions)| {
             (

@@ -7,10 +7,10 @@ use super::columns::{Circumstances, Runs};
 use super::numbering::Numbering;
 use super::pages::{Encoded, Numbers, Picks, Ramp, RowGroup, Shape};
 use crate::coresight::Exception;
-use crate::flow::{Code, Kind, LEGS_AHEAD, Layouts, LegFacts, LegId, Place, SpaceId};
+use crate::flow::{Code, Kind, LEGS_AHEAD, LegFacts, LegId, LoadMap, Place, SpaceId};
 use crate::isa::Isa;
 use crate::schema::Table;
-use crate::synth::Piece;
+use crate::synth::RowBatch;
 
 /// The columns that follow from a row's leg, for each that is numbered. A leg's facts are read
 /// once, since those of a large program do not stay in the processor's cache.
@@ -29,15 +29,16 @@ struct Details {
 }
 
 impl Entries {
-    fn new(legs: &[(SpaceId, LegId)], layouts: &Layouts<'_>) -> Self {
-        let mut addresses = layouts.addresses();
+    fn new(legs: &[(SpaceId, LegId)], load_map: &LoadMap<'_>) -> Self {
+        let mut addresses = load_map.addresses();
         let entry = |(index, &(space, leg)): (usize, &_)| {
             if let Some(&(_, later)) = legs.get(index + LEGS_AHEAD) {
-                layouts.code.prefetch_leg(later);
+                load_map.code.prefetch_leg(later);
             }
-            let LegFacts { leg, from, to } = layouts.code.facts(leg);
+            let LegFacts { leg, from, to } = load_map.code.facts(leg);
             let source = Some(leg.source()).filter(|_| leg.kind != Kind::TraceBegin);
-            let ips = [source, leg.to].map(|spot| spot.map(|spot| addresses.ip(space, spot)));
+            let ips = [source, leg.to]
+                .map(|location| location.map(|location| addresses.ip(space, location)));
             let details = Details {
                 flags: leg.flags,
                 opcode: leg.opcode,
@@ -79,29 +80,32 @@ impl Entries {
     }
 }
 
-/// One row group, of the selected rows of `pieces`.
-pub fn branches(source: Source<'_>, pieces: &[Arc<Piece>]) -> Encoded {
-    let (layouts, code) = (&source.shared.scene.layouts, source.shared.code());
-    let rows = pieces.iter().map(|piece| piece.selected_rows()).sum();
+/// One row group, of the selected rows of `batches`.
+pub fn branches(source: Source<'_>, batches: &[Arc<RowBatch>]) -> Encoded {
+    let (load_map, code) = (source.synth.load_map(), source.synth.code());
+    let rows = batches.iter().map(|batch| batch.selected_rows()).sum();
     let (mut numbering, mut numbers) = (Numbering::new(code), Numbers::with_capacity(rows));
-    let stamps = pieces.iter().map(|piece| piece.track.stamps.len()).sum();
-    let mut circumstances = Circumstances::with_capacity(stamps);
+    let timestamps = batches
+        .iter()
+        .map(|batch| batch.decoded.timestamps.len())
+        .sum();
+    let mut circumstances = Circumstances::with_capacity(timestamps);
     let (mut seqs, mut carried) = (Vec::new(), Vec::new());
-    for piece in pieces {
-        for (run, legs) in &piece.selection {
-            let (run, stream) = (&piece.runs[*run], piece.track.stream.unwrap_or_default());
-            let (who, mut rest) = (piece.who(run), piece.legs(legs));
+    for batch in batches {
+        for (run, legs) in &batch.selection {
+            let (run, stream) = (&batch.runs[*run], batch.decoded.stream.unwrap_or_default());
+            let (pe, mut rest) = (batch.pe(run), batch.legs(legs));
             if run.carried > 0 && legs.start == run.legs.start {
-                numbers.push(numbering.apart(who.space, rest[0]));
+                numbers.push(numbering.apart(pe.space, rest[0]));
                 carried.push((numbering.legs.len() - 1, run.carried));
                 rest = &rest[1..];
             }
-            numbering.extend(who.space, rest, &mut numbers);
-            circumstances.push_who(stream, who, legs.len());
-            for (stamp, dated) in piece.track.stamps_of(legs.clone()) {
-                circumstances.push_time(stamp.ticks, stamp.time, dated.len());
+            numbering.extend(pe.space, rest, &mut numbers);
+            circumstances.push_pe_context(stream, pe, legs.len());
+            for (timestamp, dated) in batch.decoded.timestamps_of(legs.clone()) {
+                circumstances.push_time(timestamp.ticks, timestamp.time, dated.len());
             }
-            let first = (piece.first_seq + run.row_of(legs.start)) as i64;
+            let first = (batch.first_seq + run.row_of(legs.start)) as i64;
             match seqs
                 .last_mut()
                 .filter(|last: &&mut Ramp| last.ends()[1] + 1 == first)
@@ -115,7 +119,7 @@ pub fn branches(source: Source<'_>, pieces: &[Arc<Piece>]) -> Encoded {
             }
         }
     }
-    let mut entries = Entries::new(&numbering.legs, layouts);
+    let mut entries = Entries::new(&numbering.legs, load_map);
     for (entry, carried) in carried {
         let Details { instructions, .. } = &mut entries.details[entry];
         *instructions = instructions.saturating_add(carried);
@@ -124,25 +128,25 @@ pub fn branches(source: Source<'_>, pieces: &[Arc<Piece>]) -> Encoded {
     let mut group = source.row_group(Table::Branches, rows);
     group.put_ramps("seq", &seqs);
     circumstances.put(&mut group);
-    cycles(pieces)
+    cycles(batches)
         .columns(&mut group)
         .put("cycles", |cycles| *cycles);
     entries.put(&Picks::new(numbers), code, &mut group);
     group.finish()
 }
 
-fn cycles(pieces: &[Arc<Piece>]) -> Runs<Option<u32>> {
+fn cycles(batches: &[Arc<RowBatch>]) -> Runs<Option<u32>> {
     let mut runs = Runs::default();
-    for piece in pieces {
+    for batch in batches {
         // What is reported in a silent leg belongs to the next row.
-        let mut reports = piece
-            .track
+        let mut reports = batch
+            .decoded
             .cycles
             .iter()
-            .map(|&(leg, cycles)| (piece.seq_at(leg), cycles))
+            .map(|&(leg, cycles)| (batch.seq_at(leg), cycles))
             .peekable();
-        for (run, legs) in &piece.selection {
-            let mut seq = piece.first_seq + piece.runs[*run].row_of(legs.start);
+        for (run, legs) in &batch.selection {
+            let mut seq = batch.first_seq + batch.runs[*run].row_of(legs.start);
             let end = seq + legs.len() as u64;
             while let Some((row, mut cycles)) = reports.next_if(|(row, _)| *row < end) {
                 while let Some((_, more)) = reports.next_if(|(next, _)| *next == row) {

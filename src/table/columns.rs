@@ -1,7 +1,7 @@
 //! Groups of columns that several tables have.
 
 use super::pages::{Classes, Columns, RowGroup, Shape};
-use crate::flow::{BinaryId, Code, Place, Who};
+use crate::flow::{BinaryId, Code, PeContext, Place};
 
 impl<'a, T> Columns<'_, 'a, T> {
     /// `dso` and `build_id`.
@@ -89,14 +89,14 @@ impl<T: PartialEq> Runs<T> {
 /// The columns of `branches` and `instructions` that say who ran a row, and when.
 #[derive(Default)]
 pub struct Circumstances<'a> {
-    whos: Runs<(u32, &'a Who)>,
+    pe_contexts: Runs<(u32, &'a PeContext)>,
     times: Runs<(Option<u64>, Option<u64>)>,
 }
 
 impl<'a> Circumstances<'a> {
     pub fn with_capacity(times: usize) -> Self {
         Self {
-            whos: Runs::default(),
+            pe_contexts: Runs::default(),
             times: Runs {
                 items: Vec::with_capacity(times),
                 lengths: Vec::with_capacity(times),
@@ -104,10 +104,15 @@ impl<'a> Circumstances<'a> {
         }
     }
 
-    pub fn push_who(&mut self, stream: u32, who: &'a Who, rows: usize) {
-        match self.whos.items.last().zip(self.whos.lengths.last_mut()) {
-            Some(((_, last), length)) if std::ptr::eq(*last, who) => *length += rows as u32,
-            _ => self.whos.push((stream, who), rows),
+    pub fn push_pe_context(&mut self, stream: u32, pe: &'a PeContext, rows: usize) {
+        match self
+            .pe_contexts
+            .items
+            .last()
+            .zip(self.pe_contexts.lengths.last_mut())
+        {
+            Some(((_, last), length)) if std::ptr::eq(*last, pe) => *length += rows as u32,
+            _ => self.pe_contexts.push((stream, pe), rows),
         }
     }
 
@@ -120,14 +125,14 @@ impl<'a> Circumstances<'a> {
         let Runs { items, lengths } = &self.times;
         group.put_steps("ticks", items.iter().map(|(ticks, _)| *ticks), lengths);
         group.put_steps("time", items.iter().map(|(_, time)| *time), lengths);
-        (self.whos.columns(group))
+        (self.pe_contexts.columns(group))
             .put("stream", |(stream, _)| *stream)
-            .put("cpu", |(_, who)| who.cpu)
-            .put("pid", |(_, who)| who.pid)
-            .put("tid", |(_, who)| who.tid)
-            .put("comm", |(_, who)| who.comm.as_ref())
-            .put("el", |(_, who)| who.el)
-            .put("kernel", |(_, who)| who.kernel)
-            .put("guest", |(_, who)| who.guest);
+            .put("cpu", |(_, pe)| pe.cpu)
+            .put("pid", |(_, pe)| pe.pid)
+            .put("tid", |(_, pe)| pe.tid)
+            .put("comm", |(_, pe)| pe.comm.as_ref())
+            .put("el", |(_, pe)| pe.el)
+            .put("kernel", |(_, pe)| pe.kernel)
+            .put("guest", |(_, pe)| pe.guest);
     }
 }

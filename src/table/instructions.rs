@@ -19,10 +19,7 @@ struct Entry {
 }
 
 pub fn instructions(source: Source<'_>, samples: &Samples) -> Encoded {
-    let (mut addresses, code) = (
-        source.shared.scene.layouts.addresses(),
-        source.shared.code(),
-    );
+    let (mut addresses, code) = (source.synth.load_map().addresses(), source.synth.code());
     let (mut numbering, mut circumstances) = (Numbering::new(code), Circumstances::default());
     let (mut entries, mut numbers) = (Vec::new(), Numbers::with_capacity(samples.count));
     // Each numbered leg has a slot for each of its instructions, which holds that one's entry.
@@ -30,8 +27,8 @@ pub fn instructions(source: Source<'_>, samples: &Samples) -> Encoded {
     // By a leg's number: its first slot, and how many of its slots are `UNSEEN`.
     let mut legs: Vec<(usize, u32)> = Vec::new();
     for stretch in &samples.stretches {
-        let space = stretch.who.space;
-        circumstances.push_who(stretch.stream, &stretch.who, stretch.samples as usize);
+        let space = stretch.pe.space;
+        circumstances.push_pe_context(stretch.stream, &stretch.pe, stretch.samples as usize);
         circumstances.push_time(stretch.ticks, stretch.time, stretch.samples as usize);
         for hit in &samples.hits[stretch.hits.clone()] {
             let number = numbering.number(space, hit.leg) as usize;
@@ -53,13 +50,13 @@ pub fn instructions(source: Source<'_>, samples: &Samples) -> Encoded {
                 let slot = &mut slots[*first_slot + index as usize];
                 if *slot == UNSEEN {
                     let leg = code.leg(hit.leg);
-                    let (spot, instruction) = code
+                    let (location, instruction) = code
                         .nth_instruction(leg, index)
                         .expect("the leg was walked");
                     (*slot, *unseen) = (entries.len() as u32, *unseen - 1);
                     entries.push(Entry {
-                        ip: addresses.ip(space, spot),
-                        place: code.place(spot),
+                        ip: addresses.ip(space, location),
+                        place: code.place(location),
                         isa: leg.isa,
                         instruction,
                     });
@@ -101,12 +98,9 @@ pub fn instructions(source: Source<'_>, samples: &Samples) -> Encoded {
 }
 
 fn put_last_branches(source: Source<'_>, samples: &Samples, group: &mut RowGroup) {
-    let (mut addresses, code) = (
-        source.shared.scene.layouts.addresses(),
-        source.shared.code(),
-    );
+    let (mut addresses, code) = (source.synth.load_map().addresses(), source.synth.code());
     let mut lists = Lists::default();
-    match source.shared.settings.itrace.last_branches {
+    match source.synth.settings.itrace.last_branches {
         Some(_) => samples
             .live_hits()
             .for_each(|hit| lists.push(Some(hit.ring), hit.count as usize)),

@@ -19,7 +19,7 @@ pub use summaries::{LineRow, SymbolRow, blocks, calls, edges, lines, stacks, sym
 pub use timeline::{events, gaps, mappings, recording, slices, streams, threads};
 
 use crate::schema::Table;
-use crate::synth::Shared;
+use crate::synth::SynthContext;
 use pages::RowGroup;
 
 /// What every table of a recording is made from.
@@ -27,7 +27,7 @@ use pages::RowGroup;
 pub struct Source<'a> {
     /// The `recording` column.
     pub id: &'a str,
-    pub shared: &'a Shared<'a>,
+    pub synth: &'a SynthContext<'a>,
 }
 
 impl Source<'_> {

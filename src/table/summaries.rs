@@ -5,7 +5,7 @@ use super::pages::{Columns, Encoded, Lists, Shape};
 use crate::binary::LineRange;
 use crate::flow::{BinaryId, Code, Place};
 use crate::schema::Table;
-use crate::synth::{BlockCount, Call, Context, Edge};
+use crate::synth::{BlockCount, Call, CallingContext, Edge};
 
 pub fn blocks(source: Source<'_>, rows: &[BlockCount]) -> Encoded {
     let past = |row: &BlockCount, bytes: u32| {
@@ -16,7 +16,7 @@ pub fn blocks(source: Source<'_>, rows: &[BlockCount]) -> Encoded {
     let mut group = source.row_group(Table::Blocks, rows.len());
     (group.columns(rows, Shape::Each))
         .put("pid", |row| row.pid)
-        .put_place("", source.shared.code(), |row| &row.place)
+        .put_place("", source.synth.code(), |row| &row.place)
         .put("end_address", |row| past(row, row.block.bytes))
         .put("last_address", |row| {
             past(row, row.block.bytes - u32::from(row.block.last_size))
@@ -33,8 +33,8 @@ pub fn edges(source: Source<'_>, rows: &[Edge]) -> Encoded {
     columns
         .put("pid", |row| row.pid)
         .put_by_class("kind", &kinds, |kind| kind.name())
-        .put_place("from_", source.shared.code(), |row| &row.from)
-        .put_place("to_", source.shared.code(), |row| &row.to)
+        .put_place("from_", source.synth.code(), |row| &row.from)
+        .put_place("to_", source.synth.code(), |row| &row.to)
         .put("taken", |row| row.taken)
         .put("not_taken", |row| row.not_taken);
     group.finish()
@@ -47,7 +47,7 @@ pub struct SymbolRow {
 }
 
 pub fn symbols(source: Source<'_>, rows: &[SymbolRow]) -> Encoded {
-    let code = source.shared.code();
+    let code = source.synth.code();
     let function = |row: &SymbolRow| &code.binary(row.binary).functions()[row.function as usize];
     let mut group = source.row_group(Table::Symbols, rows.len());
     (group.columns(rows, Shape::Each))
@@ -72,7 +72,7 @@ pub struct LineRow {
 pub fn lines(source: Source<'_>, rows: &[LineRow]) -> Encoded {
     let mut group = source.row_group(Table::Lines, rows.len());
     (group.columns(rows, Shape::Each))
-        .put_place("", source.shared.code(), |row| &row.place)
+        .put_place("", source.synth.code(), |row| &row.place)
         .put("end_address", |row| row.range.addresses.end)
         .put("file", |row| row.range.file.as_ref())
         .put("line", |row| row.range.line)
@@ -101,7 +101,7 @@ pub fn lines(source: Source<'_>, rows: &[LineRow]) -> Encoded {
 fn put_context<'a, T>(
     columns: &mut Columns<'_, 'a, T>,
     code: &'a Code,
-    context: impl Fn(&'a T) -> &'a Context,
+    context: impl Fn(&'a T) -> &'a CallingContext,
 ) {
     let functions = columns.classes(|row| context(row).function);
     columns
@@ -114,10 +114,10 @@ fn put_context<'a, T>(
         .put_by_class("function", &functions, |function| function.start);
 }
 
-pub fn stacks(source: Source<'_>, rows: &[Context]) -> Encoded {
+pub fn stacks(source: Source<'_>, rows: &[CallingContext]) -> Encoded {
     let mut group = source.row_group(Table::Stacks, rows.len());
     let columns = &mut group.columns(rows, Shape::Each);
-    put_context(columns, source.shared.code(), |row| row);
+    put_context(columns, source.synth.code(), |row| row);
     columns
         .put("parent_id", |row| row.parent_id)
         .put("root_known", |row| row.root_known)
@@ -130,7 +130,7 @@ pub fn stacks(source: Source<'_>, rows: &[Context]) -> Encoded {
 pub fn calls(source: Source<'_>, rows: &[Call]) -> Encoded {
     let mut group = source.row_group(Table::Calls, rows.len());
     let columns = &mut group.columns(rows, Shape::Each);
-    put_context(columns, source.shared.code(), |row| &row.context);
+    put_context(columns, source.synth.code(), |row| &row.context);
     columns
         .put("call_id", |row| row.id)
         .put("parent_call_id", |row| row.parent_id)

@@ -5,9 +5,9 @@ use super::pages::{Columns, Encoded, Shape};
 use crate::flow::{Event, Gap, Mark};
 use crate::recording::{Mapping, Moment, Space};
 use crate::schema::Table;
-use crate::synth::{Ledger, Located, Slice, StreamTotals, ThreadTotals};
+use crate::synth::{Positioned, RunningTotals, Slice, StreamTotals, ThreadTotals};
 
-fn put_mark<'a, T>(columns: &mut Columns<'_, 'a, Located<T>>, mark: impl Fn(&'a T) -> &'a Mark) {
+fn put_mark<'a, T>(columns: &mut Columns<'_, 'a, Positioned<T>>, mark: impl Fn(&'a T) -> &'a Mark) {
     columns
         .put("stream", |row| row.stream)
         .put("seq", |row| row.seq)
@@ -17,21 +17,21 @@ fn put_mark<'a, T>(columns: &mut Columns<'_, 'a, Located<T>>, mark: impl Fn(&'a 
         .put("tid", |row| mark(&row.item).tid);
 }
 
-pub fn gaps(source: Source<'_>, rows: &[Located<Gap>]) -> Encoded {
+pub fn gaps(source: Source<'_>, rows: &[Positioned<Gap>]) -> Encoded {
     let mut group = source.row_group(Table::Gaps, rows.len());
     let columns = &mut group.columns(rows, Shape::Each);
     put_mark(columns, |gap| &gap.mark);
     columns
         .put("reason", |row| row.item.reason.name())
         .put("ip", |row| row.item.ip)
-        .put_binary("", source.shared.code(), |row| row.item.binary)
+        .put_binary("", source.synth.code(), |row| row.item.binary)
         .put("file_offset", |row| row.item.file_offset)
         .put("bytes", |row| row.item.bytes)
         .put("detail", |row| &*row.item.detail);
     group.finish()
 }
 
-pub fn events(source: Source<'_>, rows: &[Located<Event>]) -> Encoded {
+pub fn events(source: Source<'_>, rows: &[Positioned<Event>]) -> Encoded {
     let mut group = source.row_group(Table::Events, rows.len());
     let columns = &mut group.columns(rows, Shape::Each);
     put_mark(columns, |event| &event.mark);
@@ -69,7 +69,7 @@ pub fn threads(source: Source<'_>, rows: &[ThreadTotals]) -> Encoded {
 }
 
 pub fn streams(source: Source<'_>, rows: &[(u32, StreamTotals)]) -> Encoded {
-    let recording = source.shared.scene.layouts.recording;
+    let recording = source.synth.recording();
     let per_cpu = recording.thread_streams.is_empty();
     let unit = |(stream, totals): &(u32, StreamTotals)| match per_cpu {
         true => recording.units.get(*stream as usize),
@@ -109,11 +109,11 @@ pub fn streams(source: Source<'_>, rows: &[(u32, StreamTotals)]) -> Encoded {
 }
 
 pub fn mappings(source: Source<'_>, rows: &[(&Space, &Mapping)]) -> Encoded {
-    let layouts = &source.shared.scene.layouts;
-    let recording = layouts.recording;
+    let load_map = source.synth.load_map();
+    let recording = load_map.recording;
     // The file knows the build ID where the recording does not.
-    let build_id = |index: u32| match layouts.looked_for(index) {
-        Some(binary) => source.shared.code().binary(binary).build_id.clone(),
+    let build_id = |index: u32| match load_map.looked_for(index) {
+        Some(binary) => source.synth.code().binary(binary).build_id.clone(),
         None => recording.binaries[index as usize]
             .build_id
             .as_ref()
@@ -148,9 +148,9 @@ pub fn mappings(source: Source<'_>, rows: &[(&Space, &Mapping)]) -> Encoded {
     group.finish()
 }
 
-pub fn recording(source: Source<'_>, options: &str, ledger: &Ledger) -> Encoded {
-    let recording = source.shared.scene.layouts.recording;
-    let undecoded = ledger.total(|stream| stream.undecoded_bytes);
+pub fn recording(source: Source<'_>, options: &str, running_totals: &RunningTotals) -> Encoded {
+    let recording = source.synth.recording();
+    let undecoded = running_totals.total(|stream| stream.undecoded_bytes);
     let mut group = source.row_group(Table::Recordings, 1);
     group.put_constant("path", &*recording.name.to_string_lossy());
     group.put_constant("format", recording.format.name());
@@ -158,14 +158,17 @@ pub fn recording(source: Source<'_>, options: &str, ledger: &Ledger) -> Encoded 
     group.put_constant("kernel", recording.kernel_release.as_deref());
     group.put_constant("command_line", recording.command_line.as_deref());
     group.put_constant("options", options);
-    group.put_constant("time_source", source.shared.scene.time_source.name());
+    group.put_constant("time_source", source.synth.decode.time_source.name());
     group.put_constant("tool_version", env!("CARGO_PKG_VERSION"));
-    group.put_constant("instructions", ledger.total(|stream| stream.instructions));
-    group.put_constant("branches", ledger.total(|stream| stream.branches));
-    group.put_constant("gaps", ledger.total(|stream| stream.gaps));
+    group.put_constant(
+        "instructions",
+        running_totals.total(|stream| stream.instructions),
+    );
+    group.put_constant("branches", running_totals.total(|stream| stream.branches));
+    group.put_constant("gaps", running_totals.total(|stream| stream.gaps));
     group.put_constant(
         "decoded_bytes",
-        ledger
+        running_totals
             .total(|stream| stream.bytes)
             .saturating_sub(undecoded),
     );

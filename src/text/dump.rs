@@ -5,12 +5,12 @@ use std::ops::ControlFlow;
 
 use super::line::printable;
 use crate::coresight::{Decoder, Deformatter, FRAME_BYTES, PacketLine, Protocol};
-use crate::flow::{ExecutedRange, Output, Reader, Track, unit_of};
+use crate::flow::{ExecutedRange, LegBatch, Output, Reader, unit_of};
 use crate::isa::Class;
 use crate::recording::{Fragment, Recording};
 
 /// The bytes shown of an unreadable stretch.
-const MOST_SHOWN: usize = 12;
+const MAX_SHOWN: usize = 12;
 
 fn source_name(recording: &Recording, unit: u32) -> String {
     let unit = &recording.units[unit as usize];
@@ -74,10 +74,10 @@ fn dump_fragment(
                     .unread()
                     .iter()
                     .skip(at.saturating_sub(lane.position()) as usize)
-                    .take(len.min(MOST_SHOWN));
+                    .take(len.min(MAX_SHOWN));
                 let bytes: String = bytes
                     .map(|byte| format!("{byte:02x}"))
-                    .chain((len > MOST_SHOWN).then(|| format!("..({len})")))
+                    .chain((len > MAX_SHOWN).then(|| format!("..({len})")))
                     .collect();
                 lines.push((lane.origin(at), format!("{source:8} {bytes:24} {text}")));
             }
@@ -113,10 +113,10 @@ impl RangeLines<'_> {
 impl Output for RangeLines<'_> {
     const RANGES: bool = true;
 
-    fn tracks(&mut self, tracks: Vec<Track>, _: u64) -> ControlFlow<()> {
-        *self.gaps += tracks
+    fn batches(&mut self, batches: Vec<LegBatch>, _: u64) -> ControlFlow<()> {
+        *self.gaps += batches
             .iter()
-            .map(|track| track.gaps.len() as u64)
+            .map(|decoded| decoded.gaps.len() as u64)
             .sum::<u64>();
         if self.outcome.is_ok() {
             ControlFlow::Continue(())

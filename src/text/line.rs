@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::fmt::Write;
 
 use super::fields::{Field, Fields};
-use crate::flow::{Code, Place, Who, flags};
+use crate::flow::{Code, PeContext, Place, flags};
 use crate::isa::Isa;
 
 /// A name from a trace, with nothing in it that a terminal obeys or that ends a line.
@@ -31,14 +31,14 @@ pub struct Line<'a> {
 }
 
 impl Line<'_> {
-    pub fn start(&mut self, who: &Who, time: Option<u64>, period: u64, event: &str) {
+    pub fn start(&mut self, pe: &PeContext, time: Option<u64>, period: u64, event: &str) {
         let (text, fields) = (&mut *self.text, self.fields);
-        let (pid, tid) = (who.pid.unwrap_or(-1), who.tid.unwrap_or(-1));
+        let (pid, tid) = (pe.pid.unwrap_or(-1), pe.tid.unwrap_or(-1));
         if fields.has(Field::Comm) {
             _ = write!(
                 text,
                 "{:>16} ",
-                who.comm
+                pe.comm
                     .as_deref()
                     .map_or_else(|| format!(":{tid}").into(), printable)
             );
@@ -50,7 +50,7 @@ impl Line<'_> {
             (false, false) => Ok(()),
         };
         if fields.has(Field::Cpu) {
-            _ = write!(text, "[{:03}] ", who.cpu.unwrap_or(-1));
+            _ = write!(text, "[{:03}] ", pe.cpu.unwrap_or(-1));
         }
         if fields.has(Field::Time) {
             let time = time.unwrap_or(0);

@@ -1,4 +1,4 @@
-//! Prints a piece's branches and instruction samples in the order they ran. What a line says of
+//! Prints a batch's branches and instruction samples in the order they ran. What a line says of
 //! the code is formatted once for each leg, and copied from then on.
 
 use std::io::Write;
@@ -9,11 +9,11 @@ use rustc_hash::FxHashMap;
 use super::fields::{Field, Fields};
 use super::line::Line;
 use crate::flow::{Kind, LegFacts, LegId, SpaceId};
-use crate::synth::{Hit, Piece, Samples, Shared, Stretch};
+use crate::synth::{Hit, RowBatch, Samples, Stretch, SynthContext};
 
 /// Text is handed on in chunks that stay in the processor's cache.
 const CHUNK_BYTES: usize = 256 << 10;
-const MOST_REMEMBERED_BYTES: usize = 64 << 20;
+const MAX_REMEMBERED_BYTES: usize = 64 << 20;
 /// Stands for a leg's branch, beside the numbers of its instructions.
 const BRANCH: u32 = u32::MAX;
 
@@ -21,7 +21,7 @@ const BRANCH: u32 = u32::MAX;
 type Flush<'a> = &'a mut dyn FnMut(&mut Vec<u8>) -> ControlFlow<()>;
 
 pub struct Printer<'a> {
-    shared: &'a Shared<'a>,
+    synth: &'a SynthContext<'a>,
     fields: Fields,
     remembered: String,
     /// Where in `remembered` a line's end starts, where its `brstack` goes, and where it stops.
@@ -32,10 +32,10 @@ pub struct Printer<'a> {
 }
 
 impl<'a> Printer<'a> {
-    pub fn new(shared: &'a Shared<'a>, fields: Fields) -> Self {
+    pub fn new(synth: &'a SynthContext<'a>, fields: Fields) -> Self {
         let (remembered, ends, branch_start, sample_start) = Default::default();
         Self {
-            shared,
+            synth,
             fields,
             remembered,
             ends,
@@ -46,14 +46,14 @@ impl<'a> Printer<'a> {
 
     pub fn print(
         &mut self,
-        piece: &Piece,
+        batch: &RowBatch,
         legs: Range<usize>,
         samples: &Samples,
         out: &mut Vec<u8>,
         flush: Flush<'_>,
     ) -> ControlFlow<()> {
-        if self.remembered.len() > MOST_REMEMBERED_BYTES {
-            *self = Self::new(self.shared, self.fields);
+        if self.remembered.len() > MAX_REMEMBERED_BYTES {
+            *self = Self::new(self.synth, self.fields);
         }
         self.sample_start.1 = None;
         let hits = samples.stretches.iter().flat_map(|stretch| {
@@ -66,7 +66,7 @@ impl<'a> Printer<'a> {
             .iter()
             .flat_map(|&(space, count)| std::iter::repeat_n(space, count));
         let (mut hits, mut rings) = (hits.peekable(), spaces.zip(samples.rings.iter().copied()));
-        let selection = &piece.selection[piece
+        let selection = &batch.selection[batch
             .selection
             .partition_point(|(_, selected)| selected.end <= legs.start)..];
         let selection = selection
@@ -74,25 +74,25 @@ impl<'a> Printer<'a> {
             .take_while(|(_, selected)| selected.start < legs.end);
         let dated = selection.flat_map(|(run, selected)| {
             let selected = selected.start.max(legs.start)..selected.end.min(legs.end);
-            (piece.track.stamps_of(selected))
-                .map(|(stamp, legs)| (&piece.runs[*run], stamp.time, legs))
+            (batch.decoded.timestamps_of(selected))
+                .map(|(timestamp, legs)| (&batch.runs[*run], timestamp.time, legs))
         });
         for (run, time, selected) in dated {
-            let who = piece.who(run);
+            let pe = batch.pe(run);
             self.branch_start.clear();
             Line {
                 text: &mut self.branch_start,
                 fields: self.fields,
-                code: self.shared.code(),
+                code: self.synth.code(),
             }
-            .start(who, time, 1, "branches");
+            .start(pe, time, 1, "branches");
             for (seq, &leg) in
-                (piece.first_seq + run.row_of(selected.start)..).zip(piece.legs(&selected))
+                (batch.first_seq + run.row_of(selected.start)..).zip(batch.legs(&selected))
             {
                 while let Some((stretch, hit)) = hits.next_if(|(_, hit)| hit.seq <= seq) {
                     self.print_hit(stretch, hit, &mut rings, out, flush)?;
                 }
-                let [start, _, stop] = self.end(who.space, leg, BRANCH);
+                let [start, _, stop] = self.end(pe.space, leg, BRANCH);
                 out.extend_from_slice(self.branch_start.as_bytes());
                 out.extend_from_slice(&self.remembered.as_bytes()[start..stop]);
                 if out.len() >= CHUNK_BYTES {
@@ -112,12 +112,12 @@ impl<'a> Printer<'a> {
         out: &mut Vec<u8>,
         flush: Flush<'_>,
     ) -> ControlFlow<()> {
-        let (layouts, code, fields) = (&self.shared.scene.layouts, self.shared.code(), self.fields);
+        let (load_map, code, fields) = (self.synth.load_map(), self.synth.code(), self.fields);
         let (text, made_for) = &mut self.sample_start;
         if made_for.replace((stretch.hits.start, hit.period)) != *made_for {
             text.clear();
             Line { text, fields, code }.start(
-                &stretch.who,
+                &stretch.pe,
                 stretch.time,
                 hit.period,
                 "instructions",
@@ -125,7 +125,7 @@ impl<'a> Printer<'a> {
         }
         for sample in 0..hit.count {
             let [start, middle, stop] = self.end(
-                stretch.who.space,
+                stretch.pe.space,
                 hit.leg,
                 hit.offset + sample * hit.period as u32,
             );
@@ -138,8 +138,8 @@ impl<'a> Printer<'a> {
             }) {
                 let leg = code.leg(leg);
                 let (from, to) = (
-                    layouts.ip(space, leg.source()),
-                    leg.to.map_or(0, |to| layouts.ip(space, to)),
+                    load_map.ip(space, leg.source()),
+                    leg.to.map_or(0, |to| load_map.ip(space, to)),
                 );
                 _ = write!(out, " {from:#x}/{to:#x}/P/-/-/0//- ");
             }
@@ -161,7 +161,7 @@ impl<'a> Printer<'a> {
 
     #[cold]
     fn format_end(&mut self, space: SpaceId, id: LegId, index: u32) -> [u32; 3] {
-        let (layouts, code) = (&self.shared.scene.layouts, self.shared.code());
+        let (load_map, code) = (self.synth.load_map(), self.synth.code());
         let LegFacts { leg, from, to } = code.facts(id);
         let start = self.remembered.len();
         let mut line = Line {
@@ -173,9 +173,9 @@ impl<'a> Printer<'a> {
             .filter(|&index| index != BRANCH)
             .and_then(|index| code.nth_instruction(leg, index))
         {
-            Some((spot, instruction)) => {
+            Some((location, instruction)) => {
                 line.flags(0);
-                line.source(layouts.ip(space, spot), &code.place(spot));
+                line.source(load_map.ip(space, location), &code.place(location));
                 (instruction.opcode, instruction.size)
             }
             None => {
@@ -184,11 +184,11 @@ impl<'a> Printer<'a> {
                     if leg.kind == Kind::TraceBegin {
                         0
                     } else {
-                        layouts.ip(space, leg.source())
+                        load_map.ip(space, leg.source())
                     },
                     from,
                 );
-                line.target(leg.to.map_or(0, |to| layouts.ip(space, to)), to);
+                line.target(leg.to.map_or(0, |to| load_map.ip(space, to)), to);
                 (leg.opcode.unwrap_or(0), leg.last_size)
             }
         };

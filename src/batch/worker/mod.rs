@@ -21,7 +21,7 @@ use crate::pipeline::Engine;
 use crate::recording::Recording;
 
 /// One large recording fills the cores, and a second does while the first is in a serial stage.
-const MOST_LARGE: usize = 2;
+const MAX_LARGE: usize = 2;
 
 pub struct Batch<'a> {
     engine: &'a Engine,
@@ -82,7 +82,7 @@ impl<'a> Batch<'a> {
             options: engine.settings.spelled(),
             unpacker: Unpacker::default(),
             claims: Claims::default(),
-            large: bounded(MOST_LARGE),
+            large: bounded(MAX_LARGE),
             empty_files: Mutex::default(),
         }
     }

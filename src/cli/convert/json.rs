@@ -73,7 +73,7 @@ fn input(report: &Report) -> Input<'_> {
             converted,
             replaced,
         } => {
-            let missing = converted.mends.iter().map(|mend| MissingBinary {
+            let missing = converted.missing_binaries.iter().map(|mend| MissingBinary {
                 dso: &mend.dso,
                 build_id: mend.build_id.as_deref(),
                 gaps: mend.gaps,

@@ -10,7 +10,7 @@ use crate::batch::{Outcome, Totals};
 use crate::pipeline::{Converted, Timings};
 use crate::text::printable;
 
-const MOST_BINARIES_NAMED: usize = 5;
+const MAX_BINARIES_NAMED: usize = 5;
 
 fn counted(count: u64, noun: &str) -> String {
     format!(
@@ -37,7 +37,7 @@ pub(super) fn render(run: &Run<'_>) -> String {
         lines.push(rows(run, &converted));
     }
     lines.extend(undecoded(&totals));
-    lines.extend(mends(&converted));
+    lines.extend(missing_binaries(&converted));
     let failed = reports
         .iter()
         .filter(|report| matches!(report.outcome, Outcome::Failed(_)));
@@ -115,9 +115,9 @@ fn undecoded(totals: &[Totals]) -> Option<String> {
     })
 }
 
-fn mends(converted: &[&Converted]) -> Vec<String> {
+fn missing_binaries(converted: &[&Converted]) -> Vec<String> {
     let mut by_binary = BTreeMap::<_, (u64, u64)>::new();
-    for mend in converted.iter().flat_map(|one| &one.mends) {
+    for mend in converted.iter().flat_map(|one| &one.missing_binaries) {
         let (bytes, gaps) = by_binary.entry((&mend.dso, &mend.build_id)).or_default();
         (*bytes, *gaps) = (*bytes + mend.bytes, *gaps + mend.gaps);
     }
@@ -129,7 +129,7 @@ fn mends(converted: &[&Converted]) -> Vec<String> {
     let advice =
         "These binaries would mend that. Run again with --symfs, --buildid-dir or --vmlinux:";
     let mut lines = vec![advice.to_owned()];
-    for ((dso, build_id), (bytes, gaps)) in binaries.iter().take(MOST_BINARIES_NAMED) {
+    for ((dso, build_id), (bytes, gaps)) in binaries.iter().take(MAX_BINARIES_NAMED) {
         let build = build_id
             .as_ref()
             .map(|id| format!(" (build ID {id})"))
@@ -140,7 +140,7 @@ fn mends(converted: &[&Converted]) -> Vec<String> {
             counted(*gaps, "gap")
         ));
     }
-    if let more @ 1.. = binaries.len().saturating_sub(MOST_BINARIES_NAMED) {
+    if let more @ 1.. = binaries.len().saturating_sub(MAX_BINARIES_NAMED) {
         lines.push(format!("  and {more} more, which the binaries table lists"));
     }
     lines

@@ -4,7 +4,7 @@
 //! the address.
 
 use super::{Fault, Kind, Options, Packet, Reader, State};
-use crate::coresight::{Element, Etm3Registers, PacketLine, Protocol, Sink};
+use crate::coresight::{Consumer, Element, Etm3Registers, PacketLine, Protocol};
 use crate::gap::{GapReason, Loss};
 use crate::isa::Isa;
 
@@ -24,11 +24,11 @@ pub trait Dialect: Default {
         state: &mut State,
         options: &Options,
         at: u64,
-        sink: &mut impl Sink,
+        consumer: &mut impl Consumer,
     );
 
     /// Passes on whatever was held back.
-    fn flush(&mut self, _sink: &mut impl Sink) {}
+    fn flush(&mut self, _consumer: &mut impl Consumer) {}
 }
 
 pub struct Decoder<D> {
@@ -76,17 +76,17 @@ impl Wait {
         }
     }
 
-    fn report(self, sink: &mut impl Sink) {
+    fn report(self, consumer: &mut impl Consumer) {
         if let Some(end) = self.end {
             let loss = Loss {
                 reason: self.reason,
                 bytes: Some(end - self.start),
                 detail: self.detail,
             };
-            sink.element(Element::Lost(loss), self.start);
+            consumer.element(Element::Lost(loss), self.start);
         }
         if let Some((time, at)) = self.timestamp {
-            sink.element(Element::Timestamp(time), at);
+            consumer.element(Element::Timestamp(time), at);
         }
     }
 }
@@ -131,7 +131,7 @@ impl<D: Dialect> Decoder<D> {
         }
     }
 
-    fn take(&mut self, piece: &Piece, at: u64, end: u64, sink: &mut impl Sink) {
+    fn take(&mut self, piece: &Piece, at: u64, end: u64, consumer: &mut impl Consumer) {
         match *piece {
             Piece::ASync => self.aligned = true,
             Piece::Padding => {}
@@ -141,7 +141,7 @@ impl<D: Dialect> Decoder<D> {
                 }
             }
             Piece::Bad(detail) => {
-                self.dialect.flush(sink);
+                self.dialect.flush(consumer);
                 self.state.forget_time();
                 self.aligned = false;
                 let wait = self
@@ -149,18 +149,18 @@ impl<D: Dialect> Decoder<D> {
                     .get_or_insert(Wait::new(GapReason::BadPacket, detail, at));
                 (wait.end, wait.timestamp) = (Some(end), None);
             }
-            Piece::Packet(packet) => self.take_packet(packet, at, end, sink),
+            Piece::Packet(packet) => self.take_packet(packet, at, end, consumer),
         }
     }
 
-    fn take_packet(&mut self, packet: Packet, at: u64, end: u64, sink: &mut impl Sink) {
+    fn take_packet(&mut self, packet: Packet, at: u64, end: u64, consumer: &mut impl Consumer) {
         if let Some(wait) = self.wait.take_if(|_| matches!(packet.kind, Kind::ISync(_))) {
-            wait.report(sink);
+            wait.report(consumer);
         }
         let Some(wait) = &mut self.wait else {
             return self
                 .dialect
-                .apply(packet, &mut self.state, &self.options, at, sink);
+                .apply(packet, &mut self.state, &self.options, at, consumer);
         };
         match packet.kind {
             Kind::Atoms { .. } | Kind::Branch(_) | Kind::WaypointUpdate(_) => wait.end = Some(end),
@@ -235,27 +235,27 @@ fn all_zero(bytes: &[u8]) -> bool {
 }
 
 impl<D: Dialect> Protocol for Decoder<D> {
-    fn feed(&mut self, bytes: &[u8], at: u64, sink: &mut impl Sink) -> usize {
+    fn feed(&mut self, bytes: &[u8], at: u64, consumer: &mut impl Consumer) -> usize {
         let mut used = 0;
         while let Some((piece, len)) = self.next_piece(&bytes[used..]) {
             let start = at + used as u64;
-            self.take(&piece, start, start + len as u64, sink);
+            self.take(&piece, start, start + len as u64, consumer);
             used += len;
         }
         self.rest_is_zeros = all_zero(&bytes[used..]);
         used
     }
 
-    fn finish(&mut self, unused: usize, at: u64, sink: &mut impl Sink) {
+    fn finish(&mut self, unused: usize, at: u64, consumer: &mut impl Consumer) {
         let mut ended = std::mem::replace(self, Self::with_options(self.options));
-        ended.dialect.flush(sink);
+        ended.dialect.flush(consumer);
         let mut cut_short = unused > 0 && !ended.rest_is_zeros;
         if let Some(mut wait) = ended.wait {
             if wait.end.is_some() {
                 wait.end = Some(at + unused as u64);
                 cut_short = false;
             }
-            wait.report(sink);
+            wait.report(consumer);
         }
         if cut_short {
             let detail = "the trace ends inside a packet";
@@ -264,7 +264,7 @@ impl<D: Dialect> Protocol for Decoder<D> {
                 bytes: Some(unused as u64),
                 detail,
             };
-            sink.element(Element::Lost(loss), at);
+            consumer.element(Element::Lost(loss), at);
         }
     }
 
@@ -286,7 +286,7 @@ impl<D: Dialect> Protocol for Decoder<D> {
 
 struct Discard;
 
-impl Sink for Discard {
+impl Consumer for Discard {
     fn atoms(&mut self, _: u32, _: u32, _: u64) {}
     fn address(&mut self, _: u64, _: Isa, _: u64) {}
     fn element(&mut self, _: Element, _: u64) {}

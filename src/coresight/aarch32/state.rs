@@ -2,7 +2,7 @@
 
 use super::packet::LowBits;
 use super::{Branch, ISync, InstructionSet, Kind, Options, Packet, SyncReason};
-use crate::coresight::{Context, Element, EventKind, Exception, Sink};
+use crate::coresight::{Consumer, Context, Element, EventKind, Exception};
 use crate::gap::{GapReason, Loss};
 use crate::isa::Isa;
 
@@ -26,12 +26,18 @@ impl State {
     }
 
     /// Passes on all that a packet says, except for atoms, stated or implied.
-    pub fn apply(&mut self, packet: Packet, options: &Options, at: u64, sink: &mut impl Sink) {
+    pub fn apply(
+        &mut self,
+        packet: Packet,
+        options: &Options,
+        at: u64,
+        consumer: &mut impl Consumer,
+    ) {
         if let Kind::ISync(sync) = packet.kind {
-            self.interrupt_flow(sync.reason, at, sink);
+            self.interrupt_flow(sync.reason, at, consumer);
         }
         if let Some(cycles) = packet.cycles {
-            sink.element(Element::Cycles(cycles), at);
+            consumer.element(Element::Cycles(cycles), at);
         }
         let context = |context_id, vmid| {
             Element::Context(Context {
@@ -41,24 +47,24 @@ impl State {
             })
         };
         match packet.kind {
-            Kind::ISync(sync) => self.synchronise(sync, at, sink),
-            Kind::Branch(branch) => self.branch(branch, at, sink),
+            Kind::ISync(sync) => self.synchronise(sync, at, consumer),
+            Kind::Branch(branch) => self.branch(branch, at, consumer),
             Kind::WaypointUpdate(update) => {
                 self.move_to(update);
                 if self.is_followed() {
-                    sink.element(Element::RanThrough(self.address.into()), at);
+                    consumer.element(Element::RanThrough(self.address.into()), at);
                 }
             }
             Kind::Timestamp(bits) => {
                 if let Some(time) = self.advance_time(bits, options) {
-                    sink.element(Element::Timestamp(time), at);
+                    consumer.element(Element::Timestamp(time), at);
                 }
             }
-            Kind::ContextId(id) => sink.element(context(Some(id), None), at),
-            Kind::Vmid(id) => sink.element(context(None, Some(id.into())), at),
-            Kind::Trigger => sink.element(Element::Event(EventKind::Event, None), at),
+            Kind::ContextId(id) => consumer.element(context(Some(id), None), at),
+            Kind::Vmid(id) => consumer.element(context(None, Some(id.into())), at),
+            Kind::Trigger => consumer.element(Element::Event(EventKind::Event, None), at),
             Kind::ExceptionReturn if self.is_followed() => {
-                sink.element(Element::ExceptionReturn, at)
+                consumer.element(Element::ExceptionReturn, at)
             }
             _ => {}
         }
@@ -96,7 +102,7 @@ impl State {
         )
     }
 
-    fn interrupt_flow(&mut self, reason: SyncReason, at: u64, sink: &mut impl Sink) {
+    fn interrupt_flow(&mut self, reason: SyncReason, at: u64, consumer: &mut impl Consumer) {
         let element = match reason {
             SyncReason::Periodic => Element::Sync,
             SyncReason::TraceOn | SyncReason::DebugExit => Element::TraceOn,
@@ -107,23 +113,23 @@ impl State {
             }),
         };
         self.in_unsupported_state &= reason == SyncReason::Periodic;
-        sink.element(element, at);
+        consumer.element(element, at);
     }
 
-    fn synchronise(&mut self, sync: ISync, at: u64, sink: &mut impl Sink) {
+    fn synchronise(&mut self, sync: ISync, at: u64, consumer: &mut impl Consumer) {
         (self.address, self.set, self.alt_isa) = (sync.address, sync.set, sync.alt_isa);
         if let Some(current) = sync.current {
             self.move_to(current);
         }
-        self.change_context(Some(sync.hyp), sync.context_id, at, sink);
-        self.resume(at, sink);
+        self.change_context(Some(sync.hyp), sync.context_id, at, consumer);
+        self.resume(at, consumer);
     }
 
-    fn branch(&mut self, branch: Branch, at: u64, sink: &mut impl Sink) {
+    fn branch(&mut self, branch: Branch, at: u64, consumer: &mut impl Consumer) {
         self.move_to(branch);
         let exception = branch.exception.map(|info| info.exception);
         if let Some(exception) = exception {
-            sink.element(
+            consumer.element(
                 Element::Exception {
                     exception,
                     return_address: None,
@@ -131,10 +137,10 @@ impl State {
                 at,
             );
         }
-        self.change_context(branch.hyp, None, at, sink);
+        self.change_context(branch.hyp, None, at, consumer);
         // A halted core runs no handler, so the address means nothing.
         if exception != Some(Exception::DebugHalt) {
-            self.resume(at, sink);
+            self.resume(at, consumer);
         }
     }
 
@@ -150,14 +156,14 @@ impl State {
         hyp: Option<bool>,
         context_id: Option<u32>,
         at: u64,
-        sink: &mut impl Sink,
+        consumer: &mut impl Consumer,
     ) {
         let change = hyp.filter(|&hyp| hyp != self.hyp);
         self.hyp = change.unwrap_or(self.hyp);
         // Neither protocol tells EL0 from EL1, so 1 stands for any mode but Hyp.
         let el = change.map(|hyp| if hyp { 2 } else { 1 });
         if el.is_some() || context_id.is_some() {
-            sink.element(
+            consumer.element(
                 Element::Context(Context {
                     el,
                     context_id,
@@ -168,10 +174,10 @@ impl State {
         }
     }
 
-    fn resume(&mut self, at: u64, sink: &mut impl Sink) {
+    fn resume(&mut self, at: u64, consumer: &mut impl Consumer) {
         let isa = self.isa();
         match isa {
-            Ok(isa) => sink.address(self.address.into(), isa, at),
+            Ok(isa) => consumer.address(self.address.into(), isa, at),
             Err(_) if self.in_unsupported_state => {}
             Err(detail) => {
                 let loss = Loss {
@@ -179,7 +185,7 @@ impl State {
                     bytes: None,
                     detail,
                 };
-                sink.element(Element::Lost(loss), at);
+                consumer.element(Element::Lost(loss), at);
             }
         }
         self.in_unsupported_state = isa.is_err();

@@ -1,7 +1,7 @@
 //! Runs a decoder over bytes, and gives its calls as text.
 
 use super::{Decoder, Dialect};
-use crate::coresight::{Element, Etm3Registers, Protocol, Sink};
+use crate::coresight::{Consumer, Element, Etm3Registers, Protocol};
 use crate::isa::Isa;
 
 pub const A_SYNC: &[u8] = &[0, 0, 0, 0, 0, 0x80];
@@ -29,7 +29,7 @@ pub const CORTEX_A15: Etm3Registers = Etm3Registers {
 #[derive(Default)]
 struct Recorder(Vec<(u64, String)>);
 
-impl Sink for Recorder {
+impl Consumer for Recorder {
     fn atoms(&mut self, outcomes: u32, count: u32, at: u64) {
         assert!(
             count > 0 && outcomes >> count == 0,
@@ -80,11 +80,11 @@ pub fn calls_in_cuts<D: Dialect>(
     cuts: &[usize],
 ) -> Vec<(u64, String)> {
     let mut decoder = Decoder::<D>::new(registers);
-    let mut sink = Recorder::default();
+    let mut consumer = Recorder::default();
     let (mut start, mut end) = (0, 0);
     for cut in cuts.iter().cycle() {
         end = bytes.len().min(end + cut);
-        start += decoder.feed(&bytes[start..end], start as u64, &mut sink);
+        start += decoder.feed(&bytes[start..end], start as u64, &mut consumer);
         assert!(
             end - start < 24,
             "more is left unused than any packet holds"
@@ -93,8 +93,8 @@ pub fn calls_in_cuts<D: Dialect>(
             break;
         }
     }
-    decoder.finish(end - start, start as u64, &mut sink);
-    sink.0
+    decoder.finish(end - start, start as u64, &mut consumer);
+    consumer.0
 }
 
 /// The calls for `packets`, which must be the same when they arrive a byte at a time.

@@ -1,6 +1,6 @@
 //! Holds back the last instruction, which an exception may yet cancel, and all that follows it.
 
-use crate::coresight::{Element, Sink};
+use crate::coresight::{Consumer, Element};
 use crate::isa::Isa;
 
 /// With this many calls behind it, an instruction is taken to have completed. This bounds memory:
@@ -21,27 +21,30 @@ enum Follower {
 }
 
 impl Held {
-    /// A sink that passes on to `sink` whatever can no longer be cancelled.
-    pub fn before<'a, S: Sink>(&'a mut self, sink: &'a mut S) -> impl Sink {
-        Holding { held: self, sink }
+    /// A consumer that passes on to `consumer` whatever can no longer be cancelled.
+    pub fn before<'a, S: Consumer>(&'a mut self, consumer: &'a mut S) -> impl Consumer {
+        Holding {
+            held: self,
+            consumer,
+        }
     }
 
     /// The instruction completed.
-    pub fn release(&mut self, sink: &mut impl Sink) {
+    pub fn release(&mut self, consumer: &mut impl Consumer) {
         if let Some((outcome, at)) = self.atom.take() {
-            sink.atoms(outcome, 1, at);
+            consumer.atoms(outcome, 1, at);
         }
         for (follower, at) in self.followers.drain(..) {
             match follower {
-                Follower::Address(address, isa) => sink.address(address, isa, at),
-                Follower::Element(element) => sink.element(element, at),
+                Follower::Address(address, isa) => consumer.address(address, isa, at),
+                Follower::Element(element) => consumer.element(element, at),
             }
         }
     }
 
     /// The instruction did not complete. So it returned from no exception, and the address that
     /// a periodic I-sync gave for the next one was not reached. Time passed all the same.
-    pub fn cancel(&mut self, sink: &mut impl Sink) {
+    pub fn cancel(&mut self, consumer: &mut impl Consumer) {
         self.atom = None;
         self.followers.retain(|(follower, _)| {
             !matches!(
@@ -49,32 +52,32 @@ impl Held {
                 Follower::Address(..) | Follower::Element(Element::ExceptionReturn)
             )
         });
-        self.release(sink);
+        self.release(consumer);
     }
 }
 
 struct Holding<'a, S> {
     held: &'a mut Held,
-    sink: &'a mut S,
+    consumer: &'a mut S,
 }
 
-impl<S: Sink> Holding<'_, S> {
+impl<S: Consumer> Holding<'_, S> {
     fn follow(&mut self, follower: Follower, at: u64) {
         self.held.followers.push((follower, at));
         if self.held.atom.is_none() || self.held.followers.len() >= MAX_FOLLOWERS {
-            self.held.release(self.sink);
+            self.held.release(self.consumer);
         }
     }
 }
 
-impl<S: Sink> Sink for Holding<'_, S> {
+impl<S: Consumer> Consumer for Holding<'_, S> {
     fn atoms(&mut self, outcomes: u32, count: u32, at: u64) {
         let Some(last) = count.checked_sub(1) else {
             return;
         };
-        self.held.release(self.sink);
+        self.held.release(self.consumer);
         if last > 0 {
-            self.sink.atoms(outcomes & !(1 << last), last, at);
+            self.consumer.atoms(outcomes & !(1 << last), last, at);
         }
         self.held.atom = Some((outcomes >> last, at));
     }

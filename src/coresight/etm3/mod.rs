@@ -7,7 +7,7 @@ mod parse;
 mod tests;
 
 use super::aarch32::{self, Dialect, Fault, Kind, Options, Packet, Reader, State, SyncReason};
-use super::{Element, Etm3Registers, Sink};
+use super::{Consumer, Element, Etm3Registers};
 use held::Held;
 
 pub type Decoder = aarch32::Decoder<Etm3>;
@@ -32,7 +32,7 @@ impl Dialect for Etm3 {
         state: &mut State,
         options: &Options,
         at: u64,
-        sink: &mut impl Sink,
+        consumer: &mut impl Consumer,
     ) {
         match packet.kind {
             Kind::Atoms { outcomes, count } if state.is_followed() => {
@@ -41,35 +41,35 @@ impl Dialect for Etm3 {
                     count,
                     packet.cycles,
                     at,
-                    &mut self.held.before(sink),
+                    &mut self.held.before(consumer),
                 );
             }
             Kind::Branch(branch) if branch.exception.is_some_and(|info| info.cancels) => {
-                self.held.cancel(sink);
+                self.held.cancel(consumer);
             }
-            Kind::Branch(_) => self.held.release(sink),
-            Kind::ISync(sync) if sync.reason != SyncReason::Periodic => self.held.release(sink),
+            Kind::Branch(_) => self.held.release(consumer),
+            Kind::ISync(sync) if sync.reason != SyncReason::Periodic => self.held.release(consumer),
             _ => {}
         }
-        state.apply(packet, options, at, &mut self.held.before(sink));
+        state.apply(packet, options, at, &mut self.held.before(consumer));
     }
 
-    fn flush(&mut self, sink: &mut impl Sink) {
-        self.held.release(sink);
+    fn flush(&mut self, consumer: &mut impl Consumer) {
+        self.held.release(consumer);
     }
 }
 
-fn atoms(outcomes: u32, count: u32, cycles: Option<u32>, at: u64, sink: &mut impl Sink) {
+fn atoms(outcomes: u32, count: u32, cycles: Option<u32>, at: u64, consumer: &mut impl Consumer) {
     // A header has either one cycle before each of its atoms, or all its cycles before them all.
     if cycles == Some(count) {
         for index in 0..count {
-            sink.element(Element::Cycles(1), at);
-            sink.atoms((outcomes >> index) & 1, 1, at);
+            consumer.element(Element::Cycles(1), at);
+            consumer.atoms((outcomes >> index) & 1, 1, at);
         }
         return;
     }
     if let Some(cycles) = cycles {
-        sink.element(Element::Cycles(cycles), at);
+        consumer.element(Element::Cycles(cycles), at);
     }
-    sink.atoms(outcomes, count, at);
+    consumer.atoms(outcomes, count, at);
 }

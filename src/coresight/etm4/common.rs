@@ -4,17 +4,17 @@ use super::Decoder;
 use super::address::{History, Layout, form};
 use super::packet::Atoms;
 use super::parser::header;
-use crate::coresight::{Hop, KnownHops, Sink};
+use crate::coresight::{Consumer, KnownRuns, PacketRun};
 use crate::cpu::vectorised;
 use crate::isa::Isa;
 
-/// Room for any of these packets after a hop's atoms.
+/// Room for any of these packets after a packet run's atoms.
 const WINDOW_BYTES: usize = 24;
-const HOP_BYTES: usize = size_of::<u64>();
+const RUN_BYTES: usize = size_of::<u64>();
 /// Leaves room for a 32-bit address.
-const MOST_HOP_ATOM_PACKETS: usize = 3;
+const MAX_RUN_ATOM_PACKETS: usize = 3;
 
-/// By header: the least length of an address packet, and too much for a hop otherwise.
+/// By header: the least length of an address packet, and too much for a packet run otherwise.
 const ADDRESS_BYTES: [u8; 256] = {
     let mut table = [u8::MAX; 256];
     let mut form = 0;
@@ -49,16 +49,16 @@ impl Decoder {
         start: usize,
         at: u64,
         set_0: Isa,
-        sink: &mut impl Sink,
+        consumer: &mut impl Consumer,
     ) -> usize {
-        // A hop is known by its instruction set, which must then tell the execution state.
+        // A packet run is known by its instruction set, which must then tell the execution state.
         if self.parser.memory.aarch32 != (set_0 == Isa::A32) {
             return start;
         }
         let (mut rest, mut ends_with_address) = (&bytes[start..], None);
         loop {
             let before = rest.len();
-            rest = take_known_hops(rest, &mut self.parser.memory.addresses, set_0, sink);
+            rest = take_known_packet_runs(rest, &mut self.parser.memory.addresses, set_0, consumer);
             if rest.len() < before {
                 ends_with_address = Some(true);
             }
@@ -77,17 +77,20 @@ impl Decoder {
             if is_address && len > rest.len() {
                 break;
             }
-            let used = if is_address && (len <= HOP_BYTES || atom_packets <= MOST_HOP_ATOM_PACKETS)
-            {
-                self.take_new_hop(window, atom_packets, here, set_0, sink);
+            let used = if is_address && (len <= RUN_BYTES || atom_packets <= MAX_RUN_ATOM_PACKETS) {
+                self.take_new_packet_run(window, atom_packets, here, set_0, consumer);
                 ends_with_address = Some(true);
                 len
             } else if atom_packets > 0 {
-                // The last few may begin a hop.
-                let may_hop = is_address || atom_packets == HOP_BYTES;
-                let packets =
-                    &window[..atom_packets - if may_hop { MOST_HOP_ATOM_PACKETS } else { 0 }];
-                send_atoms(packets, here, sink);
+                // The last few may begin a packet run.
+                let may_packet_run = is_address || atom_packets == RUN_BYTES;
+                let packets = &window[..atom_packets
+                    - if may_packet_run {
+                        MAX_RUN_ATOM_PACKETS
+                    } else {
+                        0
+                    }];
+                send_atoms(packets, here, consumer);
                 ends_with_address = Some(false);
                 packets.len()
             } else if window[0] == header::TIMESTAMP
@@ -95,7 +98,7 @@ impl Decoder {
                 && !self.awaits_timestamp_marker
                 && let Ok((ticks, len)) = self.parser.ticks(&window[1..])
             {
-                sink.timestamp(ticks, here);
+                consumer.timestamp(ticks, here);
                 1 + len
             } else {
                 break;
@@ -111,28 +114,28 @@ impl Decoder {
     }
 
     #[inline(always)]
-    fn take_new_hop(
+    fn take_new_packet_run(
         &mut self,
         window: &Window,
         atom_packets: usize,
         at: u64,
         set_0: Isa,
-        sink: &mut impl Sink,
+        consumer: &mut impl Consumer,
     ) {
         let memory = &mut self.parser.memory;
-        let hop = hop(window, &memory.addresses, set_0);
+        let packet_run = packet_run(window, &memory.addresses, set_0);
         let (form, payload) = (
             window[atom_packets] - header::ADDRESSES,
             word(window, atom_packets + 1),
         );
         let layout = Layout::of(memory.aarch32, form, payload as u8).expect("it has a length");
         let to = memory.addresses.read(layout, payload);
-        sink.learn_hop(
-            hop.map(|(hop, _)| hop),
+        consumer.learn_packet_run(
+            packet_run.map(|(packet_run, _)| packet_run),
             memory.addresses.newest_packed(),
-            |sink| {
-                send_atoms(&window[..atom_packets], at, sink);
-                sink.address(
+            |consumer| {
+                send_atoms(&window[..atom_packets], at, consumer);
+                consumer.address(
                     to.value,
                     if to.t32 { Isa::T32 } else { set_0 },
                     at + atom_packets as u64,
@@ -159,36 +162,36 @@ fn measure(window: &Window) -> (usize, usize) {
     )
 }
 
-/// The hop that a window starts with, and its length.
+/// The packet run that a window starts with, and its length.
 #[inline(always)]
-fn hop(window: &Window, history: &History, isa: Isa) -> Option<(Hop, usize)> {
+fn packet_run(window: &Window, history: &History, isa: Isa) -> Option<(PacketRun, usize)> {
     let (atom_packets, len) = measure(window);
-    (len <= HOP_BYTES).then(|| {
-        let hop = Hop {
-            packets: word(window, 0) << (8 * (HOP_BYTES - len)),
+    (len <= RUN_BYTES).then(|| {
+        let packet_run = PacketRun {
+            packets: word(window, 0) << (8 * (RUN_BYTES - len)),
             base: history.base(window[atom_packets] - header::ADDRESSES),
             hint: history.newest_packed(),
             isa,
         };
-        (hop, len)
+        (packet_run, len)
     })
 }
 
 #[inline(always)]
-fn take_known_hops<'a>(
+fn take_known_packet_runs<'a>(
     mut bytes: &'a [u8],
     history: &mut History,
     isa: Isa,
-    sink: &mut impl Sink,
+    consumer: &mut impl Consumer,
 ) -> &'a [u8] {
     vectorised(
         #[inline(always)]
         move || {
             let mut addresses = *history;
-            let mut known = sink.known_hops(isa);
+            let mut known = consumer.known_packet_runs(isa);
             while let Some(window) = bytes.first_chunk()
-                && let Some((hop, len)) = hop(window, &addresses, isa)
-                && let Some(to) = known.take(&hop)
+                && let Some((packet_run, len)) = packet_run(window, &addresses, isa)
+                && let Some(to) = known.take(&packet_run)
             {
                 addresses.push_packed(to);
                 bytes = &bytes[len..];
@@ -200,7 +203,7 @@ fn take_known_hops<'a>(
 }
 
 #[inline(always)]
-fn send_atoms(packets: &[u8], at: u64, sink: &mut impl Sink) {
+fn send_atoms(packets: &[u8], at: u64, consumer: &mut impl Consumer) {
     let atoms = packets
         .iter()
         .map(|&header| Atoms::OF_HEADER[usize::from(header)]);
@@ -210,9 +213,9 @@ fn send_atoms(packets: &[u8], at: u64, sink: &mut impl Sink) {
             count + atoms.count,
         )
     });
-    if count > u64::BITS || !sink.plain_atoms(outcomes, count) {
+    if count > u64::BITS || !consumer.plain_atoms(outcomes, count) {
         (at..)
             .zip(atoms)
-            .for_each(|(at, atoms)| sink.atoms(atoms.outcomes, atoms.count, at));
+            .for_each(|(at, atoms)| consumer.atoms(atoms.outcomes, atoms.count, at));
     }
 }

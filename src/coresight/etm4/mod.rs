@@ -7,7 +7,7 @@ mod parser;
 mod speculation;
 
 use super::config::bit;
-use super::{Element, Etm4Registers, EventKind, Exception, PacketLine, Protocol, Sink};
+use super::{Consumer, Element, Etm4Registers, EventKind, Exception, PacketLine, Protocol};
 use crate::gap::{GapReason, Loss};
 use packet::{Address, Packet};
 use parser::{ASYNC, Fault, Parser, header};
@@ -66,25 +66,25 @@ impl Hole {
 }
 
 impl Protocol for Decoder {
-    fn feed(&mut self, bytes: &[u8], at: u64, sink: &mut impl Sink) -> usize {
+    fn feed(&mut self, bytes: &[u8], at: u64, consumer: &mut impl Consumer) -> usize {
         let mut used = 0;
         loop {
             if self.state == State::SeekingAsync {
-                used += self.seek_async(&bytes[used..], at + used as u64, sink);
+                used += self.seek_async(&bytes[used..], at + used as u64, consumer);
                 if self.state == State::SeekingAsync {
                     return used;
                 }
             } else if let (State::Decoding, Some(set_0)) = (self.state, self.speculation.bypass()) {
-                used = self.feed_common_packets(bytes, used, at, set_0, sink);
+                used = self.feed_common_packets(bytes, used, at, set_0, consumer);
             }
             let here = at + used as u64;
             let (applied, len) = match self.parser.packet(&bytes[used..]) {
-                Ok((packet, len)) => (self.apply(packet, here, sink), len),
+                Ok((packet, len)) => (self.apply(packet, here, consumer), len),
                 Err(Fault::Bad(detail)) => (Err(detail), 1),
                 Err(Fault::Incomplete) => return used,
             };
             if let Err(detail) = applied {
-                self.speculation.discard(sink);
+                self.speculation.discard(consumer);
                 self.speculation.forget_context();
                 // Zeros are padding, or the start of a long A-sync, if nothing else follows.
                 let has_trace = bytes[used] != 0;
@@ -100,13 +100,13 @@ impl Protocol for Decoder {
         }
     }
 
-    fn finish(&mut self, unused: usize, at: u64, sink: &mut impl Sink) {
-        let dropped = self.speculation.discard(sink);
+    fn finish(&mut self, unused: usize, at: u64, consumer: &mut impl Consumer) {
+        let dropped = self.speculation.discard(consumer);
         let mid_packet = unused > 0 || !matches!(self.state, State::Decoding);
         if self.hole.is_some()
             || matches!(self.state, State::SeekingAsync | State::SeekingTraceInfo)
         {
-            self.close_hole(at + unused as u64, sink);
+            self.close_hole(at + unused as u64, consumer);
         } else if mid_packet || dropped {
             let detail = match mid_packet {
                 true => "the fragment ends inside a packet",
@@ -117,7 +117,7 @@ impl Protocol for Decoder {
                 bytes: Some(unused as u64),
                 detail,
             };
-            sink.element(Element::Lost(loss), at);
+            consumer.element(Element::Lost(loss), at);
         }
     }
 
@@ -171,7 +171,7 @@ impl Decoder {
         }
     }
 
-    fn seek_async(&mut self, bytes: &[u8], at: u64, sink: &mut impl Sink) -> usize {
+    fn seek_async(&mut self, bytes: &[u8], at: u64, consumer: &mut impl Consumer) -> usize {
         let (skipped, found) = find_async(bytes);
         let hole = self.hole.get_or_insert(Hole::before_sync(at));
         let examined = if found { &bytes[..skipped] } else { bytes };
@@ -179,13 +179,13 @@ impl Decoder {
             .iter()
             .any(|&byte| byte != 0 && byte != header::IGNORE);
         if found {
-            self.close_hole(at + skipped as u64, sink);
+            self.close_hole(at + skipped as u64, consumer);
             self.state = State::SeekingTraceInfo;
         }
         skipped
     }
 
-    fn close_hole(&mut self, end: u64, sink: &mut impl Sink) {
+    fn close_hole(&mut self, end: u64, consumer: &mut impl Consumer) {
         if let Some(Hole {
             start,
             reason,
@@ -193,7 +193,7 @@ impl Decoder {
             has_trace: true,
         }) = self.hole.take()
         {
-            sink.element(
+            consumer.element(
                 Element::Lost(Loss {
                     reason,
                     bytes: Some(end - start),
@@ -204,10 +204,15 @@ impl Decoder {
         }
     }
 
-    fn apply(&mut self, packet: Packet, at: u64, sink: &mut impl Sink) -> Result<(), &'static str> {
+    fn apply(
+        &mut self,
+        packet: Packet,
+        at: u64,
+        consumer: &mut impl Consumer,
+    ) -> Result<(), &'static str> {
         if self.state == State::SeekingTraceInfo {
             match packet {
-                Packet::TraceInfo { .. } | Packet::Async => self.close_hole(at, sink),
+                Packet::TraceInfo { .. } | Packet::Async => self.close_hole(at, consumer),
                 Packet::Event(_) | Packet::Overflow | Packet::Discard | Packet::Ignore => {}
                 _ => {
                     self.hole.get_or_insert(Hole {
@@ -225,34 +230,35 @@ impl Decoder {
                 if self.ete && matches!(self.state, State::ExceptionNeedsAddress { .. }) =>
             {
                 self.parser.memory.addresses.push_unknown();
-                self.take_address(None, at, sink);
+                self.take_address(None, at, consumer);
                 return Ok(());
             }
             Packet::Async | Packet::Ignore | Packet::Context(None) => return Ok(()),
             Packet::Overflow | Packet::Discard => {
-                self.abandon(packet == Packet::Overflow, at, sink);
+                self.abandon(packet == Packet::Overflow, at, consumer);
                 return Ok(());
             }
             Packet::TraceInfo { uncommitted } => {
                 self.just_synchronised = true;
                 if self.state == State::SeekingTraceInfo {
                     self.state = State::Decoding;
-                    self.speculation.push(Item::Unseen(uncommitted), at, sink);
+                    self.speculation
+                        .push(Item::Unseen(uncommitted), at, consumer);
                 }
                 Item::Certain(Element::Sync)
             }
             Packet::Address(address) => {
-                self.take_address(Some(address), at, sink);
+                self.take_address(Some(address), at, consumer);
                 return Ok(());
             }
             Packet::AddressWithContext(address, context) => {
                 if let State::QNeedsAddress(_) = self.state {
                     // The context is that of the instruction after the element.
-                    self.take_address(Some(address), at, sink);
+                    self.take_address(Some(address), at, consumer);
                     Item::Context(context)
                 } else {
-                    self.speculation.push(Item::Context(context), at, sink);
-                    self.take_address(Some(address), at, sink);
+                    self.speculation.push(Item::Context(context), at, consumer);
+                    self.take_address(Some(address), at, consumer);
                     return Ok(());
                 }
             }
@@ -268,12 +274,12 @@ impl Decoder {
             Packet::Instrumentation(value) => {
                 Item::Certain(event(EventKind::Instrumentation, Some(value)))
             }
-            Packet::Commit(count) => return self.speculation.commit(count, sink),
+            Packet::Commit(count) => return self.speculation.commit(count, consumer),
             Packet::CycleCount { cycles, commit } => {
-                self.speculation.commit(commit, sink)?;
+                self.speculation.commit(commit, consumer)?;
                 cycles
                     .into_iter()
-                    .for_each(|cycles| sink.element(Element::Cycles(cycles), at));
+                    .for_each(|cycles| consumer.element(Element::Cycles(cycles), at));
                 return Ok(());
             }
             _ if self.state != State::Decoding => {
@@ -285,7 +291,7 @@ impl Decoder {
                 mispredict,
             } => {
                 if atoms.count > 0 {
-                    self.speculation.push(Item::Atoms(atoms), at, sink);
+                    self.speculation.push(Item::Atoms(atoms), at, consumer);
                 }
                 self.speculation.cancel(cancel)?;
                 return if mispredict {
@@ -325,14 +331,14 @@ impl Decoder {
             Packet::TransactionStart => Item::Attached(event(EventKind::TransactionStart, None)),
             Packet::TransactionCommit => Item::Attached(event(EventKind::TransactionCommit, None)),
         };
-        self.speculation.push(item, at, sink);
+        self.speculation.push(item, at, consumer);
         Ok(())
     }
 
     /// An address is the flow's own, unless a packet waits for one.
-    fn take_address(&mut self, address: Option<Address>, at: u64, sink: &mut impl Sink) {
+    fn take_address(&mut self, address: Option<Address>, at: u64, consumer: &mut impl Consumer) {
         let state = std::mem::replace(&mut self.state, State::Decoding);
-        let mut push = |item| self.speculation.push(item, at, sink);
+        let mut push = |item| self.speculation.push(item, at, consumer);
         match (state, address) {
             (
                 State::ExceptionNeedsAddress {
@@ -371,8 +377,8 @@ impl Decoder {
     }
 
     /// The unit gave up on what it held, because its buffer overflowed or it was stopped.
-    fn abandon(&mut self, overflow: bool, at: u64, sink: &mut impl Sink) {
-        let dropped = self.speculation.discard(sink);
+    fn abandon(&mut self, overflow: bool, at: u64, consumer: &mut impl Consumer) {
+        let dropped = self.speculation.discard(consumer);
         let lost = |reason, detail| {
             Element::Lost(Loss {
                 reason,
@@ -388,7 +394,7 @@ impl Decoder {
             ),
             (false, false) => Element::TraceOn,
         };
-        sink.element(element, at);
+        consumer.element(element, at);
         if overflow && !self.just_synchronised {
             // Packets are missing, so those that follow are relative to something unknown.
             self.speculation.forget_context();

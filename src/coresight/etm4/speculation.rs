@@ -3,11 +3,11 @@
 use std::collections::VecDeque;
 
 use super::packet::{Address, Atoms, FullContext};
-use crate::coresight::{Element, Sink};
+use crate::coresight::{Consumer, Element};
 use crate::isa::Isa;
 
 /// No trace unit holds back this much: the architecture's counter is far smaller in practice.
-const MOST_HELD: usize = 1 << 16;
+const MAX_HELD: usize = 1 << 16;
 
 #[derive(Clone, Copy)]
 pub enum Item {
@@ -56,31 +56,31 @@ impl Speculation {
         }
     }
 
-    /// Instruction set 0, if atoms and addresses may go straight to the sink.
+    /// Instruction set 0, if atoms and addresses may go straight to the consumer.
     pub fn bypass(&self) -> Option<Isa> {
         self.set_0.filter(|_| self.most_uncommitted == 0)
     }
 
-    /// Tells of the last packet that went straight to the sink.
+    /// Tells of the last packet that went straight to the consumer.
     pub fn bypassed(&mut self, address: Option<Address>) {
         self.fresh_address = address;
     }
 
-    pub fn push(&mut self, item: Item, at: u64, sink: &mut impl Sink) {
+    pub fn push(&mut self, item: Item, at: u64, consumer: &mut impl Consumer) {
         if self.most_uncommitted == 0 {
-            return self.release(item, at, sink);
+            return self.release(item, at, consumer);
         }
         self.uncommitted += u64::from(item.weight());
         self.held.push_back((item, at));
         // What lies deeper than the unit can speculate is committed without a word.
-        let overfull = u64::from(self.held.len() > MOST_HELD);
+        let overfull = u64::from(self.held.len() > MAX_HELD);
         let excess = self.uncommitted.saturating_sub(self.most_uncommitted);
-        self.release_oldest(excess.max(overfull), sink);
+        self.release_oldest(excess.max(overfull), consumer);
     }
 
-    pub fn commit(&mut self, count: u32, sink: &mut impl Sink) -> Result<(), &'static str> {
+    pub fn commit(&mut self, count: u32, consumer: &mut impl Consumer) -> Result<(), &'static str> {
         let too_many = self.most_uncommitted > 0 && u64::from(count) > self.uncommitted;
-        self.release_oldest(count.into(), sink);
+        self.release_oldest(count.into(), consumer);
         if too_many {
             Err("a commit of more than was traced")
         } else {
@@ -88,14 +88,14 @@ impl Speculation {
         }
     }
 
-    fn release_oldest(&mut self, mut count: u64, sink: &mut impl Sink) {
+    fn release_oldest(&mut self, mut count: u64, consumer: &mut impl Consumer) {
         while let Some((item, at)) = self.held.pop_front() {
             let weight = u64::from(item.weight());
             let taken = weight.min(count);
             count -= taken;
             self.uncommitted -= taken;
             if taken == weight {
-                self.release(item, at, sink);
+                self.release(item, at, consumer);
                 continue;
             }
             let taken = taken as u32;
@@ -105,7 +105,7 @@ impl Speculation {
                         outcomes: outcomes & ((1 << taken) - 1),
                         count: taken,
                     };
-                    self.release(Item::Atoms(oldest), at, sink);
+                    self.release(Item::Atoms(oldest), at, consumer);
                     Item::Atoms(Atoms {
                         outcomes: outcomes >> taken,
                         count: count - taken,
@@ -164,11 +164,11 @@ impl Speculation {
     }
 
     /// Drops what is uncommitted, and says whether the trace had told of any instruction in it.
-    pub fn discard(&mut self, sink: &mut impl Sink) -> bool {
+    pub fn discard(&mut self, consumer: &mut impl Consumer) -> bool {
         let mut told = false;
         for (item, at) in std::mem::take(&mut self.held) {
             match item {
-                Item::Certain(element) => sink.element(element, at),
+                Item::Certain(element) => consumer.element(element, at),
                 Item::Unseen(_) => {}
                 _ => told |= item.weight() > 0,
             }
@@ -183,41 +183,41 @@ impl Speculation {
         self.set_0 = None;
     }
 
-    fn release(&mut self, item: Item, at: u64, sink: &mut impl Sink) {
+    fn release(&mut self, item: Item, at: u64, consumer: &mut impl Consumer) {
         let set_0 = self.set_0;
         let isa = |address: Address| set_0.map(|isa| if address.t32 { Isa::T32 } else { isa });
         if item.weight() > 0 || matches!(item, Item::Attached(Element::TraceOn)) {
             self.fresh_address = None;
         }
         match item {
-            Item::Atoms(atoms) => sink.atoms(atoms.outcomes, atoms.count, at),
+            Item::Atoms(atoms) => consumer.atoms(atoms.outcomes, atoms.count, at),
             Item::Unseen(_) => {}
             Item::Address(address) => {
                 self.fresh_address = Some(address);
                 if let Some(isa) = isa(address) {
-                    sink.address(address.value, isa, at);
+                    consumer.address(address.value, isa, at);
                 }
             }
             Item::Context(FullContext { context, aarch64 }) => {
-                sink.element(Element::Context(context), at);
+                consumer.element(Element::Context(context), at);
                 self.set_0 = Some(if aarch64 { Isa::A64 } else { Isa::A32 });
                 if let Some(address) = self.fresh_address.filter(|_| self.set_0 != set_0) {
-                    self.release(Item::Address(address), at, sink);
+                    self.release(Item::Address(address), at, consumer);
                 }
             }
             Item::SourceAddress(address) => {
                 if let Some(isa) = isa(address) {
-                    sink.element(Element::SourceAddress(address.value, isa), at);
+                    consumer.element(Element::SourceAddress(address.value, isa), at);
                 }
             }
             Item::Q(instructions, next) => {
                 if let Some(isa) = isa(next) {
                     let next = (next.value, isa);
-                    sink.element(Element::Untraced { instructions, next }, at);
+                    consumer.element(Element::Untraced { instructions, next }, at);
                 }
             }
             Item::Counted(element) | Item::Attached(element) | Item::Certain(element) => {
-                sink.element(element, at);
+                consumer.element(element, at);
             }
         }
     }

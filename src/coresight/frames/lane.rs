@@ -3,7 +3,7 @@
 use super::FRAME_BYTES;
 
 /// Enough to trace back any packet still being decoded, yet flat for a fragment of any size.
-const MOST_ANCHORS: usize = 1 << 14;
+const MAX_ANCHORS: usize = 1 << 14;
 
 #[derive(Default)]
 pub struct Lane {
@@ -31,8 +31,8 @@ impl Lane {
 
     /// The buffer to which the bytes that lie at `origin` are appended.
     pub(super) fn extend(&mut self, origin: u64, framed: bool) -> &mut Vec<u8> {
-        if self.anchors.len() == MOST_ANCHORS {
-            self.anchors.drain(1..MOST_ANCHORS / 2);
+        if self.anchors.len() == MAX_ANCHORS {
+            self.anchors.drain(1..MAX_ANCHORS / 2);
         }
         let position = self.end();
         self.anchors.push(Anchor {

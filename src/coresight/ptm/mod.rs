@@ -6,7 +6,7 @@ mod parse;
 mod tests;
 
 use super::aarch32::{self, Dialect, Fault, Kind, Options, Packet, Reader, State};
-use super::{Element, Etm3Registers, Sink};
+use super::{Consumer, Element, Etm3Registers};
 
 pub type Decoder = aarch32::Decoder<Ptm>;
 
@@ -28,20 +28,20 @@ impl Dialect for Ptm {
         state: &mut State,
         options: &Options,
         at: u64,
-        sink: &mut impl Sink,
+        consumer: &mut impl Consumer,
     ) {
         let (outcomes, count) = match packet.kind {
             Kind::Atoms { outcomes, count } => (outcomes, count),
             // The address of a branch stands for its atom too.
             Kind::Branch(branch) if branch.exception.is_none() => (1, 1),
-            _ => return state.apply(packet, options, at, sink),
+            _ => return state.apply(packet, options, at, consumer),
         };
         if let Some(cycles) = packet.cycles {
-            sink.element(Element::Cycles(cycles), at);
+            consumer.element(Element::Cycles(cycles), at);
         }
         if state.is_followed() {
-            sink.atoms(outcomes, count, at);
+            consumer.atoms(outcomes, count, at);
         }
-        state.apply(packet.kind.into(), options, at, sink);
+        state.apply(packet.kind.into(), options, at, consumer);
     }
 }

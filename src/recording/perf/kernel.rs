@@ -61,8 +61,9 @@ pub fn space(
         .kernel_mappings
         .iter()
         .filter(|(_, mapped)| mapped.start != 0);
-    let modules = modules
-        .filter_map(|(stamp, mapped)| Some((stamp.moment, mapped, module_name(&mapped.path)?)));
+    let modules = modules.filter_map(|(sample_id, mapped)| {
+        Some((sample_id.moment, mapped, module_name(&mapped.path)?))
+    });
     // The kernel is often declared to reach the end of memory, but never lay where a module does.
     for (_, mapped, _) in modules.clone() {
         space.unmap(addresses(mapped), 0);

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 use super::buffer::{Buffer, Payloads, Position};
-use super::side_band::{SideBand, Stamp, TaskEvent};
+use super::side_band::{SampleId, SideBand, TaskEvent};
 use crate::perfdata::Aux;
 use crate::recording::storage::Storage;
 
@@ -35,7 +35,10 @@ impl Matching {
     /// `narrow` says that the kernel counts a buffer's bytes in 32 bits.
     pub fn new(records: &SideBand, storage: &Storage, narrow: bool) -> Self {
         let per_thread = match &records.saved[..] {
-            [] => records.aux.iter().all(|(stamp, _)| stamp.cpu().is_none()),
+            [] => records
+                .aux
+                .iter()
+                .all(|(sample_id, _)| sample_id.cpu().is_none()),
             [first, ..] => first.auxtrace.cpu < 0,
         };
         let saved = records.saved.iter().map(|saved| &saved.auxtrace);
@@ -52,10 +55,10 @@ impl Matching {
             .tasks
             .iter()
             .filter(|(_, event)| matches!(event, TaskEvent::TraceStart));
-        let stamps = starts
-            .map(|(stamp, _)| stamp)
-            .chain(records.aux.iter().map(|(stamp, _)| stamp));
-        owners.extend(stamps.filter_map(|stamp| matching.owner(stamp)));
+        let sample_ids = starts
+            .map(|(sample_id, _)| sample_id)
+            .chain(records.aux.iter().map(|(sample_id, _)| sample_id));
+        owners.extend(sample_ids.filter_map(|sample_id| matching.owner(sample_id)));
         let mut payloads: Vec<_> = owners.iter().map(|_| Payloads::default()).collect();
         matching.owners.extend(owners);
 
@@ -77,8 +80,8 @@ impl Matching {
             .iter_mut()
             .for_each(|counter| counter.last = counter.first);
         // In the file's order, so that a damaged record takes nothing from those before it.
-        for (record, (stamp, aux)) in records.aux.iter().enumerate() {
-            let Some(buffer) = matching.buffer(stamp) else {
+        for (record, (sample_id, aux)) in records.aux.iter().enumerate() {
+            let Some(buffer) = matching.buffer(sample_id) else {
                 continue;
             };
             let offset = counters[buffer].position(aux.offset);
@@ -99,18 +102,18 @@ impl Matching {
         matching
     }
 
-    fn owner(&self, stamp: &Stamp) -> Option<i32> {
+    fn owner(&self, sample_id: &SampleId) -> Option<i32> {
         if self.per_thread {
-            stamp.tid()
+            sample_id.tid()
         } else {
-            stamp.cpu()
+            sample_id.cpu()
         }
         .or(self.only_owner)
     }
 
     /// The buffer that was in use when a record was made.
-    pub fn buffer(&self, stamp: &Stamp) -> Option<usize> {
-        self.owners.binary_search(&self.owner(stamp)?).ok()
+    pub fn buffer(&self, sample_id: &SampleId) -> Option<usize> {
+        self.owners.binary_search(&self.owner(sample_id)?).ok()
     }
 }
 

@@ -9,7 +9,7 @@ use crate::recording::Moment;
 
 /// A record's place in the file, and its trailer. There are millions, so unknown is -1 or 0.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Stamp {
+pub struct SampleId {
     pub moment: Moment,
     time: u64,
     /// Counts the records of the file from 1.
@@ -22,7 +22,7 @@ pub struct Stamp {
 /// Sorts records by moment, and those of one moment by their order in the file.
 pub type Rank = (Moment, u32);
 
-impl Stamp {
+impl SampleId {
     pub fn rank(&self) -> Rank {
         (self.moment, self.order)
     }
@@ -48,7 +48,7 @@ pub struct Mapped {
     pub build_id: Option<Vec<u8>>,
 }
 
-/// What happened to the thread that the stamp names.
+/// What happened to the thread that the `sample_id` names.
 pub enum TaskEvent {
     Map(Box<Mapped>),
     Comm { name: Arc<str>, exec: bool },
@@ -59,7 +59,7 @@ pub enum TaskEvent {
 
 pub struct Saved {
     /// Its moment is the latest of the records before it.
-    pub stamp: Stamp,
+    pub sample_id: SampleId,
     pub auxtrace: Auxtrace,
 }
 
@@ -68,11 +68,11 @@ pub struct SideBand {
     pub auxtrace_info: Option<(u32, Vec<u64>)>,
     pub time_conv: Option<TimeConv>,
     /// By rank, as are the next two.
-    pub tasks: Vec<(Stamp, TaskEvent)>,
-    pub kernel_mappings: Vec<(Stamp, Mapped)>,
-    pub lost: Vec<(Stamp, u64)>,
+    pub tasks: Vec<(SampleId, TaskEvent)>,
+    pub kernel_mappings: Vec<(SampleId, Mapped)>,
+    pub lost: Vec<(SampleId, u64)>,
     /// In the file's order, as are the next two.
-    pub aux: Vec<(Stamp, Aux)>,
+    pub aux: Vec<(SampleId, Aux)>,
     pub saved: Vec<Saved>,
     /// Each pair of CPU and value, once.
     pub hardware_ids: Vec<(i32, u64)>,
@@ -89,7 +89,7 @@ pub struct SideBand {
 impl SideBand {
     pub fn add(&mut self, record: Record<'_>, origin: Origin) {
         self.count = self.count.saturating_add(1);
-        let stamp = Stamp {
+        let sample_id = SampleId {
             moment: 0,
             time: origin.time.unwrap_or(0),
             order: self.count,
@@ -97,7 +97,11 @@ impl SideBand {
             tid: origin.tid.unwrap_or(-1),
             cpu: origin.cpu.unwrap_or(-1),
         };
-        let of = |pid, tid| Stamp { pid, tid, ..stamp };
+        let of = |pid, tid| SampleId {
+            pid,
+            tid,
+            ..sample_id
+        };
         match record {
             Record::AuxtraceInfo { kind, words } => {
                 self.auxtrace_info.get_or_insert((kind, words));
@@ -108,11 +112,14 @@ impl SideBand {
                 return;
             }
             Record::Auxtrace(auxtrace) => {
-                let stamp = Stamp {
+                let sample_id = SampleId {
                     time: self.latest_time,
-                    ..stamp
+                    ..sample_id
                 };
-                return self.saved.push(Saved { stamp, auxtrace });
+                return self.saved.push(Saved {
+                    sample_id,
+                    auxtrace,
+                });
             }
             Record::HardwareId(value) => {
                 if let Some(cpu) = origin.cpu
@@ -123,7 +130,7 @@ impl SideBand {
                 return;
             }
             Record::Lost { count: 0 } => return,
-            Record::Lost { count } => return self.lost.push((stamp, count)),
+            Record::Lost { count } => return self.lost.push((sample_id, count)),
             Record::Mmap(mmap) if !mmap.executable || mmap.mode == CpuMode::Foreign => return,
             Record::Mmap(mmap) => self.add_mapping(of(mmap.pid, mmap.tid), &mmap),
             Record::Comm(comm) => {
@@ -139,14 +146,14 @@ impl SideBand {
             Record::ItraceStart { pid, tid } => {
                 self.tasks.push((of(pid, tid), TaskEvent::TraceStart));
             }
-            Record::Switch { out } => self.tasks.push((stamp, TaskEvent::Switch { out })),
-            Record::Aux(aux) => self.aux.push((stamp, aux)),
+            Record::Switch { out } => self.tasks.push((sample_id, TaskEvent::Switch { out })),
+            Record::Aux(aux) => self.aux.push((sample_id, aux)),
         }
         self.some_lack_time |= origin.time.is_none();
-        self.latest_time = self.latest_time.max(stamp.time);
+        self.latest_time = self.latest_time.max(sample_id.time);
     }
 
-    fn add_mapping(&mut self, stamp: Stamp, mmap: &Mmap<'_>) {
+    fn add_mapping(&mut self, sample_id: SampleId, mmap: &Mmap<'_>) {
         let mapped = Mapped {
             start: mmap.start,
             length: mmap.length,
@@ -155,9 +162,10 @@ impl SideBand {
             build_id: mmap.build_id.map(<[u8]>::to_vec),
         };
         if mmap.mode == CpuMode::Kernel || mmap.pid == -1 {
-            self.kernel_mappings.push((stamp, mapped));
+            self.kernel_mappings.push((sample_id, mapped));
         } else {
-            self.tasks.push((stamp, TaskEvent::Map(Box::new(mapped))));
+            self.tasks
+                .push((sample_id, TaskEvent::Map(Box::new(mapped))));
         }
     }
 
@@ -180,24 +188,28 @@ impl SideBand {
             self.count.into()
         };
         let timed = self.timed;
-        let date = |stamp: &mut Stamp| {
-            stamp.moment = if timed {
-                stamp.time
+        let date = |sample_id: &mut SampleId| {
+            sample_id.moment = if timed {
+                sample_id.time
             } else {
-                stamp.order.into()
+                sample_id.order.into()
             };
         };
-        fn order<T>(records: &mut Vec<(Stamp, T)>, date: impl Fn(&mut Stamp)) {
-            records.iter_mut().for_each(|(stamp, _)| date(stamp));
-            records.sort_unstable_by_key(|(stamp, _)| stamp.rank());
+        fn order<T>(records: &mut Vec<(SampleId, T)>, date: impl Fn(&mut SampleId)) {
+            records
+                .iter_mut()
+                .for_each(|(sample_id, _)| date(sample_id));
+            records.sort_unstable_by_key(|(sample_id, _)| sample_id.rank());
             records.shrink_to_fit();
         }
         order(&mut self.tasks, date);
         order(&mut self.kernel_mappings, date);
         order(&mut self.lost, date);
-        self.aux.iter_mut().for_each(|(stamp, _)| date(stamp));
+        self.aux
+            .iter_mut()
+            .for_each(|(sample_id, _)| date(sample_id));
         self.saved
             .iter_mut()
-            .for_each(|saved| date(&mut saved.stamp));
+            .for_each(|saved| date(&mut saved.sample_id));
     }
 }

@@ -98,11 +98,11 @@ impl Sinks {
 
 /// The header's IDs are a guess that repeats on a large machine, so CPUs that traced come first.
 fn header_claims(units: &[TraceUnit], records: &SideBand) -> Vec<Claim> {
-    let stamps = records.aux.iter().map(|(stamp, _)| stamp);
-    let stamps = stamps.chain(records.tasks.iter().map(|(stamp, _)| stamp));
-    let busy: FxHashSet<_> = stamps
-        .filter(|stamp| stamp.moment != 0)
-        .map(|stamp| stamp.cpu())
+    let sample_ids = records.aux.iter().map(|(sample_id, _)| sample_id);
+    let sample_ids = sample_ids.chain(records.tasks.iter().map(|(sample_id, _)| sample_id));
+    let busy: FxHashSet<_> = sample_ids
+        .filter(|sample_id| sample_id.moment != 0)
+        .map(|sample_id| sample_id.cpu())
         .collect();
     let claim = |(index, unit): (usize, &TraceUnit)| {
         Some(Claim {

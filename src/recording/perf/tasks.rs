@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 
 use super::kernel;
-use super::side_band::{Mapped, SideBand, Stamp, TaskEvent};
+use super::side_band::{Mapped, SampleId, SideBand, TaskEvent};
 use crate::address::FileOffset;
 use crate::binary::{Role, Wanted};
 use crate::perfdata::{CpuMode, Features, Fork, Refusal};
@@ -52,9 +52,9 @@ pub fn replay(
 }
 
 /// Older perf does not flag the forks that it makes up, but gives them no time.
-fn dated(fork: Fork, stamp: &Stamp) -> Fork {
+fn dated(fork: Fork, sample_id: &SampleId) -> Fork {
     Fork {
-        synthesized: fork.synthesized || stamp.moment == 0,
+        synthesized: fork.synthesized || sample_id.moment == 0,
         ..fork
     }
 }
@@ -71,7 +71,7 @@ fn processes(
     let build_ids: FxHashMap<_, _> = of_host.map(|entry| (&*entry.path, &entry.id)).collect();
     let mut processes = BTreeMap::<i32, SpaceBuilder>::new();
     let mut total = 0;
-    for (stamp, event) in &records.tasks {
+    for (sample_id, event) in &records.tasks {
         let new = match event {
             TaskEvent::Map(mapped) => {
                 let build_id = mapped
@@ -84,28 +84,36 @@ fn processes(
                     role: role(mapped),
                 });
                 let addresses = mapped.start..mapped.start.saturating_add(mapped.length);
-                vec![Mapping::new(addresses, mapped.offset, binary, stamp.moment)]
+                vec![Mapping::new(
+                    addresses,
+                    mapped.offset,
+                    binary,
+                    sample_id.moment,
+                )]
             }
             TaskEvent::Comm { exec: true, .. } => {
                 let exec = Exec {
-                    moment: stamp.moment,
-                    cpu: stamp.cpu(),
+                    moment: sample_id.moment,
+                    cpu: sample_id.cpu(),
                 };
-                processes.entry(stamp.pid).or_default().exec(exec);
+                processes.entry(sample_id.pid).or_default().exec(exec);
                 continue;
             }
             &TaskEvent::Fork(fork)
-                if fork.pid != fork.parent_pid && !dated(fork, stamp).synthesized =>
+                if fork.pid != fork.parent_pid && !dated(fork, sample_id).synthesized =>
             {
-                processes.entry(fork.pid).or_default().clear(stamp.moment);
+                processes
+                    .entry(fork.pid)
+                    .or_default()
+                    .clear(sample_id.moment);
                 let parent = processes.get(&fork.parent_pid);
                 parent
-                    .map(|parent| parent.inheritance(stamp.moment))
+                    .map(|parent| parent.inheritance(sample_id.moment))
                     .unwrap_or_default()
             }
             _ => continue,
         };
-        let space = processes.entry(stamp.pid).or_default();
+        let space = processes.entry(sample_id.pid).or_default();
         let before = space.count();
         new.into_iter().for_each(|mapping| space.map(mapping));
         total += space.count() - before;
@@ -134,18 +142,18 @@ fn role(mapped: &Mapped) -> Role {
 fn threads(records: &SideBand, follows_tasks: bool) -> Threads {
     let mut threads = Threads::default();
     let (mut has_switches, mut all_placed) = (false, true);
-    for (stamp, event) in &records.tasks {
-        let &Stamp {
+    for (sample_id, event) in &records.tasks {
+        let &SampleId {
             moment, pid, tid, ..
-        } = stamp;
+        } = sample_id;
         match event {
             TaskEvent::Comm { name, exec } => threads.comm(moment, pid, tid, name.clone(), *exec),
-            &TaskEvent::Fork(fork) => threads.fork(moment, dated(fork, stamp)),
+            &TaskEvent::Fork(fork) => threads.fork(moment, dated(fork, sample_id)),
             TaskEvent::Map(_) => threads.seen(moment, pid, tid),
             TaskEvent::TraceStart | TaskEvent::Switch { .. } => {
                 threads.seen(moment, pid, tid);
                 has_switches |= matches!(event, TaskEvent::Switch { .. });
-                match (stamp.tid().zip(stamp.cpu()), event) {
+                match (sample_id.tid().zip(sample_id.cpu()), event) {
                     (Some((tid, cpu)), TaskEvent::Switch { out: true }) => {
                         threads.switch_out(tid, cpu);
                     }
@@ -157,8 +165,8 @@ fn threads(records: &SideBand, follows_tasks: bool) -> Threads {
             }
         }
     }
-    for (stamp, _) in &records.aux {
-        threads.seen_sometime(stamp.pid, stamp.tid);
+    for (sample_id, _) in &records.aux {
+        threads.seen_sometime(sample_id.pid, sample_id.tid);
     }
     // An event that follows a task starts anew each time the task runs; one on a CPU does not.
     threads.every_switch_is_known =

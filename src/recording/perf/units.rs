@@ -11,7 +11,7 @@ const NEWEST_VERSION: u64 = 2;
 const MAGIC_ETM3: u64 = 0x3030_3030_3030_3030;
 const MAGIC_ETM4: u64 = 0x4040_4040_4040_4040;
 const MAGIC_ETE: u64 = 0x5050_5050_5050_5050;
-/// The `ts_source` of a unit that stamps its trace with the counter behind the perf clock.
+/// The `ts_source` of a unit that timestamps its trace with the counter behind the perf clock.
 const VIRTUAL_TIMESTAMPS: u32 = 1;
 
 pub struct Header {

@@ -8,7 +8,7 @@ use serde::Serialize;
 use crate::report::call_tree::{CallTree, ROOT};
 use crate::report::names::Names;
 
-const MOST_FRAMES: usize = 20_000;
+const MAX_FRAMES: usize = 20_000;
 
 #[derive(Default, Serialize)]
 pub struct Flame {
@@ -29,13 +29,13 @@ impl Flame {
         // A parent is no smaller than its child and has a lower index, so it is kept first.
         kept.sort_by_key(|node| Reverse(total(node)));
         let mut flame = Self {
-            pruned: kept.len().saturating_sub(MOST_FRAMES),
-            largest_pruned: kept.get(MOST_FRAMES).map_or(0, total),
+            pruned: kept.len().saturating_sub(MAX_FRAMES),
+            largest_pruned: kept.get(MAX_FRAMES).map_or(0, total),
             functions: Vec::from(["all", "[unknown callers]"].map(|n| (n.into(), String::new()))),
             frames: Vec::new(),
         };
         let (mut frames, mut functions) = (HashMap::new(), HashMap::new());
-        for &index in kept.iter().take(MOST_FRAMES) {
+        for &index in kept.iter().take(MAX_FRAMES) {
             let node = &tree.nodes[index];
             let function = match node.function {
                 None => usize::from(index != ROOT),

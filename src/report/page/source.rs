@@ -14,9 +14,9 @@ use crate::report::names::Names;
 use crate::report::section::{add, sum};
 use crate::schema::Table;
 
-const MOST_FILES: usize = 100;
+const MAX_FILES: usize = 100;
 /// For all files together. SQLite's amalgamation, one file, has 9 MB.
-const MOST_BYTES: u64 = 16 << 20;
+const MAX_BYTES: u64 = 16 << 20;
 
 #[derive(Default, Serialize)]
 pub struct Sources {
@@ -43,11 +43,11 @@ struct Line {
 impl Sources {
     pub fn read(dataset: &Dataset, source_dir: Option<&Path>) -> Result<Self> {
         let mut sources = Self::default();
-        let mut room = MOST_BYTES;
+        let mut room = MAX_BYTES;
         for mut source in count_lines(dataset)? {
             let last_line = source.lines.last().map_or(0, |line| line.0);
             let text = candidates(Path::new(&source.path), source_dir)
-                .take_while(|_| sources.files.len() < MOST_FILES)
+                .take_while(|_| sources.files.len() < MAX_FILES)
                 .filter_map(|path| read_text(&path, room))
                 // A file that is too short for its line table is not the one that was compiled.
                 .find(|text| text.lines().count() as u64 >= last_line);

@@ -10,7 +10,7 @@ use crate::error::Result;
 use crate::report::section::add;
 use crate::schema::Table;
 
-const MOST_LANES: usize = 100;
+const MAX_LANES: usize = 100;
 /// The resolution of a lane, which bounds its size however many slices it has.
 const CELLS: usize = 600;
 
@@ -58,8 +58,8 @@ type Gaps = BTreeMap<(usize, i64, u64, usize), Gap>;
 impl Timeline {
     pub fn read(dataset: &Dataset) -> Result<Self> {
         let mut lanes = read_threads(dataset)?;
-        let threads_left_out = lanes.len().saturating_sub(MOST_LANES);
-        lanes.truncate(MOST_LANES);
+        let threads_left_out = lanes.len().saturating_sub(MAX_LANES);
+        lanes.truncate(MAX_LANES);
         for (_, lane) in &mut lanes {
             lane.cells = vec![None; CELLS];
         }

@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 use self::packer::{Output, Packer};
 use super::buffer::{Position, Run};
 use super::matching::{Matching, Report};
-use super::side_band::{Rank, SideBand, Stamp};
+use super::side_band::{Rank, SampleId, SideBand};
 use super::sinks::Sinks;
 use super::{losses, units};
 use crate::gap::Loss;
@@ -135,14 +135,14 @@ struct Cutter<'a> {
 }
 
 impl Cutter<'_> {
-    fn record(&self, report: &Report) -> &(Stamp, Aux) {
+    fn record(&self, report: &Report) -> &(SampleId, Aux) {
         &self.input.records.aux[report.record as usize]
     }
 
     /// The unit of a CPU's buffer or, for a thread's, of the CPU that a record was made on.
-    fn unit(&self, buffer: usize, stamp: Option<&Stamp>) -> Option<u32> {
+    fn unit(&self, buffer: usize, sample_id: Option<&SampleId>) -> Option<u32> {
         let cpu = match self.matching.per_thread {
-            true => stamp?.cpu()?,
+            true => sample_id?.cpu()?,
             false => self.matching.owners[buffer],
         };
         units::find(self.input.units, cpu)
@@ -152,14 +152,14 @@ impl Cutter<'_> {
     fn blank(
         &self,
         buffer: usize,
-        stamp: Option<&Stamp>,
+        sample_id: Option<&SampleId>,
         raw: bool,
         window: Window,
     ) -> (Fragment, bool) {
         let per_thread = self.matching.per_thread;
-        let unit = self.unit(buffer, stamp);
+        let unit = self.unit(buffer, sample_id);
         // Where no record names the CPU, the first unit's registers have to do.
-        let unnamed = per_thread && stamp.and_then(Stamp::cpu).is_none();
+        let unnamed = per_thread && sample_id.and_then(SampleId::cpu).is_none();
         let framing = match unit.or(unnamed.then_some(0)) {
             Some(unit) if raw => Framing::Raw { unit },
             _ => Framing::Frames {
@@ -173,8 +173,8 @@ impl Cutter<'_> {
         let tid = if per_thread {
             Some(self.matching.owners[buffer]).filter(|&tid| tid >= 0)
         } else {
-            stamp
-                .and_then(Stamp::tid)
+            sample_id
+                .and_then(SampleId::tid)
                 .filter(|_| self.input.follows_tasks && (raw || !names_threads))
         };
         let fragment = Fragment {
@@ -187,7 +187,7 @@ impl Cutter<'_> {
             },
             tid,
             window,
-            time: stamp.and_then(Stamp::time),
+            time: sample_id.and_then(SampleId::time),
             lost_before: None,
             lost_after: None,
             last_in_buffer: false,
@@ -196,16 +196,16 @@ impl Cutter<'_> {
     }
 
     fn cut(&self, report: &Report, start: Moment, output: &mut Output) {
-        let (stamp, aux) = self.record(report);
+        let (sample_id, aux) = self.record(report);
         let (index, raw) = (report.buffer as usize, aux.has(RAW));
         let buffer = &self.matching.buffers[index];
         let (blank, decodable) = self.blank(
             index,
-            Some(stamp),
+            Some(sample_id),
             raw,
             Window {
                 start,
-                end: stamp.moment,
+                end: sample_id.moment,
             },
         );
         let mut packer = Packer::new(blank, index, output);
@@ -258,16 +258,16 @@ impl Cutter<'_> {
     }
 
     fn lost_records(&self) -> impl Iterator<Item = Other> {
-        self.input.records.lost.iter().map(|(stamp, _)| {
-            let mut fragment = loss_alone(losses::RECORDS_LOST, stamp.moment, stamp.time());
+        self.input.records.lost.iter().map(|(sample_id, _)| {
+            let mut fragment = loss_alone(losses::RECORDS_LOST, sample_id.moment, sample_id.time());
             fragment.stream = match self.matching.per_thread {
-                true => self.matching.buffer(stamp).map(|buffer| buffer as u32),
-                false => stamp
+                true => self.matching.buffer(sample_id).map(|buffer| buffer as u32),
+                false => sample_id
                     .cpu()
                     .and_then(|cpu| units::find(self.input.units, cpu)),
             };
             Other {
-                rank: stamp.rank(),
+                rank: sample_id.rank(),
                 buffer: None,
                 fragment,
             }

@@ -4,7 +4,7 @@ use super::{Cutter, Other, RAW, undecodable};
 use crate::perfdata::Aux;
 use crate::recording::Window;
 use crate::recording::perf::buffer::Run;
-use crate::recording::perf::side_band::Stamp;
+use crate::recording::perf::side_band::SampleId;
 
 /// How raw ETMv4 and ETE trace begins. As a frame, it would be data of no source.
 const A_SYNC: [u8; 12] = [0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0x80];
@@ -48,8 +48,8 @@ impl Cutter<'_> {
         &self,
         buffer: usize,
         run: Run,
-        before: Option<&(Stamp, Aux)>,
-        after: Option<&(Stamp, Aux)>,
+        before: Option<&(SampleId, Aux)>,
+        after: Option<&(SampleId, Aux)>,
     ) -> Other {
         let records = self.input.records;
         let raw = match before.or(after) {
@@ -60,22 +60,24 @@ impl Cutter<'_> {
                 .bytes(run.extents[0].clone())
                 .starts_with(&A_SYNC),
         };
-        let start = before.map_or(0, |(stamp, _)| stamp.moment);
+        let start = before.map_or(0, |(sample_id, _)| sample_id.moment);
         let end = after
-            .map_or(records.last_moment, |(stamp, _)| stamp.moment)
+            .map_or(records.last_moment, |(sample_id, _)| sample_id.moment)
             .max(start);
         // A thread's CPU is a guess, which matters only where the units' registers differ.
         let neighbour = before
             .or(after)
-            .map(|(stamp, _)| stamp)
+            .map(|(sample_id, _)| sample_id)
             .filter(|_| self.matching.per_thread);
         let (mut fragment, decodable) = self.blank(buffer, neighbour, raw, Window { start, end });
         fragment.time = None;
         let rank = match after {
-            Some((stamp, _)) => stamp.rank(),
-            None => records.saved[run.record].stamp.rank(),
+            Some((sample_id, _)) => sample_id.rank(),
+            None => records.saved[run.record].sample_id.rank(),
         };
-        let earliest = before.map(|(stamp, _)| stamp.rank()).unwrap_or_default();
+        let earliest = before
+            .map(|(sample_id, _)| sample_id.rank())
+            .unwrap_or_default();
         if decodable {
             fragment.extents = run.extents;
         } else {

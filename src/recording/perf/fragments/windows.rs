@@ -151,7 +151,7 @@ impl Cutter<'_> {
         let tasks = self.input.records.tasks.iter();
         let starts = tasks.filter(|(_, event)| matches!(event, TaskEvent::TraceStart));
         let mut starts = starts
-            .filter_map(|(stamp, _)| Some((self.matching.buffer(stamp)?, stamp)))
+            .filter_map(|(sample_id, _)| Some((self.matching.buffer(sample_id)?, sample_id)))
             .peekable();
         let mut reports = self.matching.reports.iter().peekable();
         std::iter::from_fn(move || {

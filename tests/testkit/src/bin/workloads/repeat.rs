@@ -18,7 +18,7 @@ const AUXTRACE_INDEX: u64 = 18;
 const DATA_SIZE_FIELD: usize = 48;
 /// Each run is 2^42 ticks after the last, which changes one byte of a full timestamp.
 const RUN_BYTE: usize = 6;
-const MOST_RUNS: u64 = 128;
+const MAX_RUNS: u64 = 128;
 
 fn number(bytes: &[u8], offset: usize, size: usize) -> u64 {
     bytes[offset..offset + size]
@@ -154,8 +154,8 @@ fn delay_timestamps(trace: &mut [u8], run: u8) -> Result<()> {
 }
 
 pub fn write(input: &Path, runs: u64, folder: &Path) -> Result<()> {
-    if !(1..=MOST_RUNS).contains(&runs) {
-        return Err(format!("N must be from 1 to {MOST_RUNS}").into());
+    if !(1..=MAX_RUNS).contains(&runs) {
+        return Err(format!("N must be from 1 to {MAX_RUNS}").into());
     }
     let file = fs::read(input)?;
     let source = Source::read(&file)?;

@@ -1,0 +1,88 @@
+//! A stretch of a binary as processes map it, and its code.
+
+use std::sync::Arc;
+
+use super::BinaryId;
+use crate::address::{BinaryAddress, FileOffset};
+use crate::binary::{Binary, Region};
+use crate::cpu::prefetch;
+use crate::isa::{self, Instruction, Isa};
+
+/// A stretch of a binary as processes map it, each at its own address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct ModuleKey {
+    pub binary: Option<BinaryId>,
+    pub file_offset: FileOffset,
+    pub len: u64,
+    pub load_address: LoadAddress,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum LoadAddress {
+    /// At this address for every process.
+    Fixed(u64),
+    /// Wherever the process has it. The number tells apart two copies in one process.
+    PerProcess(u32),
+}
+
+pub struct Module {
+    pub key: ModuleKey,
+    pub binary: Option<Arc<Binary>>,
+    /// Its longest region, at an offset in the module. Nearly every look is there, and needs no search.
+    usual: Region,
+}
+
+impl Module {
+    pub(super) fn new(key: ModuleKey, binary: Option<Arc<Binary>>) -> Self {
+        let usual =
+            (binary.as_ref()).and_then(|binary| binary.longest_region(key.file_offset, key.len));
+        Self {
+            key,
+            binary,
+            usual: usual.unwrap_or_default(),
+        }
+    }
+
+    /// The code from `offset` on; empty if there is none.
+    #[inline]
+    pub fn code(&self, offset: u64) -> &[u8] {
+        match self.usual.distance_to(offset) {
+            Some(distance) => &self.usual.bytes[distance as usize..],
+            None => self.other_code(offset),
+        }
+    }
+
+    fn other_code(&self, offset: u64) -> &[u8] {
+        let code = || {
+            let left = usize::try_from(self.key.len.checked_sub(offset)?).unwrap_or(usize::MAX);
+            let code = self.binary.as_ref()?.code(self.file_offset(offset)?);
+            Some(&code[..code.len().min(left)])
+        };
+        code().unwrap_or_default()
+    }
+
+    /// The same as `instruction(..).is_some()`, for code that is about to be read.
+    #[inline]
+    pub fn expects(&self, offset: u64, isa: Isa) -> bool {
+        const LONGEST_INSTRUCTION: usize = 4;
+        let code = self.code(offset);
+        prefetch(code.as_ptr());
+        code.len() >= LONGEST_INSTRUCTION || isa::decode(isa, code, offset).is_some()
+    }
+
+    pub fn instruction(&self, offset: u64, isa: Isa) -> Option<Instruction> {
+        isa::decode(isa, self.code(offset), offset)
+    }
+
+    #[inline]
+    pub fn address(&self, offset: u64) -> Option<BinaryAddress> {
+        match self.usual.distance_to(offset) {
+            Some(distance) => Some(BinaryAddress(self.usual.address.wrapping_add(distance))),
+            None => self.binary.as_ref()?.address(self.file_offset(offset)?),
+        }
+    }
+
+    pub fn file_offset(&self, offset: u64) -> Option<FileOffset> {
+        self.key.file_offset.0.checked_add(offset).map(FileOffset)
+    }
+}

@@ -1,0 +1,53 @@
+//! A module offset in its binary's terms.
+
+use super::BinaryId;
+use crate::address::BinaryAddress;
+
+const ABSENT: u32 = u32::MAX;
+/// In place of a function, since only an address can lie in one.
+const NO_ADDRESS: u32 = u32::MAX - 1;
+
+/// Half the size of its three options. A large program has several for each of its blocks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Place {
+    address: BinaryAddress,
+    binary: u32,
+    function: u32,
+}
+
+impl Default for Place {
+    fn default() -> Self {
+        Self::new(None, None, None)
+    }
+}
+
+impl Place {
+    #[inline]
+    pub fn new(
+        binary: Option<BinaryId>,
+        address: Option<BinaryAddress>,
+        function: Option<u32>,
+    ) -> Self {
+        Self {
+            address: address.unwrap_or_default(),
+            binary: binary.map_or(ABSENT, |id| id.0),
+            function: address.map_or(NO_ADDRESS, |_| function.unwrap_or(ABSENT)),
+        }
+    }
+
+    #[inline]
+    pub fn binary(&self) -> Option<BinaryId> {
+        (self.binary != ABSENT).then_some(BinaryId(self.binary))
+    }
+
+    #[inline]
+    pub fn address(&self) -> Option<BinaryAddress> {
+        (self.function != NO_ADDRESS).then_some(self.address)
+    }
+
+    /// An index in `Binary::functions`.
+    #[inline]
+    pub fn function(&self) -> Option<u32> {
+        (self.function < NO_ADDRESS).then_some(self.function)
+    }
+}

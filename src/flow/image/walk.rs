@@ -1,0 +1,147 @@
+//! Reads instructions one after another.
+
+use super::leg::{Kind, Leg, ModuleOffset, Rules, branch_flags};
+use super::{Module, ModuleId};
+use crate::isa::{self, Instruction, Isa};
+
+/// No compiler puts this many instructions between two branches; a wild address in data can.
+const MAX_INSTRUCTIONS: u32 = 1 << 20;
+
+/// Covers nearly every block, and adds nothing worth counting to the limit above.
+const MAX_SKIPPED: u64 = 256;
+
+/// A leg in the making.
+#[derive(Clone, Copy, Debug)]
+pub struct Walk {
+    pub module: ModuleId,
+    pub start: u64,
+    pub next: u64,
+    pub instructions: u32,
+    pub isa: Isa,
+    pub rules: Rules,
+    left_in_it_block: u8,
+    last_size: u8,
+    last_flags: u16,
+    last_opcode: u32,
+}
+
+/// An instruction, with what its IT block adds.
+#[derive(Clone, Copy)]
+pub struct Met {
+    pub instruction: Instruction,
+    pub conditional: bool,
+}
+
+impl Met {
+    pub fn branch_kind(&self) -> Option<Kind> {
+        Kind::of_branch(self.instruction.class, self.conditional)
+    }
+}
+
+impl Walk {
+    pub fn new(location: ModuleOffset, isa: Isa, rules: Rules) -> Self {
+        Self {
+            module: location.module,
+            start: location.offset,
+            next: location.offset,
+            instructions: 0,
+            isa,
+            rules,
+            left_in_it_block: 0,
+            last_size: 0,
+            last_flags: 0,
+            last_opcode: 0,
+        }
+    }
+
+    /// Goes past the first instruction that `stop` accepts, and gives it. `None` if the code
+    /// ends first, which leaves the walk at that end.
+    #[inline]
+    pub fn advance(
+        &mut self,
+        module: &Module,
+        stop: impl FnMut(&Self, &Instruction) -> bool,
+    ) -> Option<Met> {
+        self.advance_in(module.code(self.next), stop)
+    }
+
+    /// Goes past the next waypoint, or else to the offset `end`.
+    #[inline(always)]
+    pub fn advance_to_waypoint(&mut self, module: &Module, end: u64) -> Option<Met> {
+        let (mut code, rules) = (module.code(self.next), self.rules);
+        if self.isa == Isa::A64 {
+            // The last instruction is always decoded, since the leg keeps its opcode.
+            let room = end.saturating_sub(self.next).min(code.len() as u64) / 4;
+            let plain = isa::plain_a64_instructions(
+                &code[..4 * room.saturating_sub(1).min(MAX_SKIPPED) as usize],
+            );
+            code = &code[4 * plain..];
+            self.next += 4 * plain as u64;
+            self.instructions = self.instructions.saturating_add(plain as u32);
+        }
+        self.advance_in(code, |walk, met| {
+            walk.next >= end || rules.is_waypoint(met.class)
+        })
+    }
+
+    #[inline(always)]
+    fn advance_in(
+        &mut self,
+        mut code: &[u8],
+        mut stop: impl FnMut(&Self, &Instruction) -> bool,
+    ) -> Option<Met> {
+        for _ in 0..MAX_INSTRUCTIONS {
+            let instruction = isa::decode(self.isa, code, self.next)?;
+            let in_it_block = self.left_in_it_block > 0;
+            self.left_in_it_block = instruction
+                .it_length
+                .max(self.left_in_it_block.saturating_sub(1));
+            code = &code[usize::from(instruction.size)..];
+            self.next += u64::from(instruction.size);
+            self.instructions = self.instructions.saturating_add(1);
+            self.last_size = instruction.size;
+            self.last_opcode = instruction.opcode;
+            let flagged = instruction.conditional || in_it_block && self.rules.flags_follow_it;
+            self.last_flags = branch_flags(instruction.class, flagged);
+            if stop(self, &instruction) {
+                let conditional = instruction.conditional || in_it_block;
+                return Some(Met {
+                    instruction,
+                    conditional,
+                });
+            }
+        }
+        None
+    }
+
+    /// Goes past the instruction that the next atom is about.
+    pub fn advance_to_atom(&mut self, module: &Module) -> Option<Met> {
+        match self.rules.waypoints.every_instruction {
+            true => self.advance(module, |_, _| true),
+            false => self.advance_to_waypoint(module, u64::MAX),
+        }
+    }
+
+    /// Whether an `IT` before the walk's start could still govern its last instruction.
+    pub fn may_be_in_unseen_it_block(&self) -> bool {
+        self.isa == Isa::T32 && self.instructions <= 4
+    }
+
+    /// The walk so far, with no target.
+    pub fn leg(&self, kind: Kind) -> Leg {
+        Leg {
+            module: self.module,
+            start: self.start,
+            end: self.next,
+            instructions: self.instructions,
+            last_size: self.last_size,
+            isa: self.isa,
+            rules: self.rules,
+            kind,
+            exception: None,
+            flags: self.last_flags,
+            opcode: (self.instructions > 0).then_some(self.last_opcode),
+            to: None,
+        }
+    }
+}

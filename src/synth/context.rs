@@ -1,0 +1,42 @@
+//! What the synthesizers of one recording share.
+
+use super::spool::Spool;
+use super::stacks::Functions;
+use crate::flow::{Code, DecodeContext, LoadMap};
+use crate::recording::Recording;
+use crate::settings::Settings;
+
+pub struct SynthContext<'a> {
+    pub decode: DecodeContext<'a>,
+    pub settings: Settings,
+    pub(super) functions: Functions,
+    pub(super) spool: Spool,
+}
+
+impl<'a> SynthContext<'a> {
+    pub fn new(decode: DecodeContext<'a>, settings: &Settings) -> Self {
+        let filter = settings.filter.for_recording(decode.load_map.recording);
+        let settings = Settings {
+            filter,
+            ..settings.clone()
+        };
+        Self {
+            decode,
+            settings,
+            functions: Functions::default(),
+            spool: Spool::default(),
+        }
+    }
+
+    pub fn load_map(&self) -> &LoadMap<'a> {
+        &self.decode.load_map
+    }
+
+    pub fn recording(&self) -> &'a Recording {
+        self.decode.load_map.recording
+    }
+
+    pub fn code(&self) -> &'a Code {
+        self.decode.load_map.code
+    }
+}

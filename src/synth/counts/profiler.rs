@@ -1,0 +1,103 @@
+//! Turns the counts of legs into counts of blocks and edges.
+
+use rustc_hash::FxHashMap;
+
+use super::blocks::Sweep;
+use super::profile::{ByName, Profile};
+use crate::cpu::prefetch;
+use crate::error::Result;
+use crate::flow::{Code, LEGS_AHEAD, LegId};
+use crate::synth::context::SynthContext;
+use crate::synth::slices::PartSummary;
+
+#[derive(Default)]
+pub struct Profiler {
+    /// By leg number; all zero between processes.
+    counts: Vec<u64>,
+}
+
+impl Profiler {
+    /// Adds the rows of one process, in order of binary and address.
+    pub fn add_process(
+        &mut self,
+        slice_parts: &[PartSummary],
+        synth: &SynthContext<'_>,
+        profile: &mut Profile,
+    ) -> Result<()> {
+        let (code, pid) = (synth.code(), slice_parts[0].pid);
+        let legs = self.add_up(slice_parts, synth)?;
+        // Growing would copy, and a program has about this many.
+        profile.blocks.reserve(legs.len() * 5 / 4);
+        profile.edges.reserve(legs.len() * 5 / 4);
+        let mut readings = by_reading(&legs, code);
+        let binary = |legs: &Legs| code.module(code.leg(legs[0].1).module).key.binary;
+        readings.sort_by_key(|legs| ByName(binary(legs), code));
+        for readings in readings.chunk_by(|a, b| binary(a) == binary(b)) {
+            let (first_block, first_edge) = (profile.blocks.len(), profile.edges.len());
+            for legs in readings {
+                let mut sweep = Sweep::new(pid, profile, code);
+                for (index, (_, leg)) in legs.iter().enumerate() {
+                    if let Some(&(start, later)) = legs.get(index + LEGS_AHEAD) {
+                        code.prefetch_leg(later);
+                        prefetch(code.module(code.leg(*leg).module).code(start).as_ptr());
+                    }
+                    sweep.add(
+                        code.facts(*leg),
+                        std::mem::take(&mut self.counts[leg.0 as usize]),
+                    );
+                }
+                sweep.finish();
+            }
+            // These find the rows in order, unless the binary was read in more than one way.
+            profile.merge_blocks(first_block);
+            profile.merge_edges(first_edge, code);
+        }
+        Ok(())
+    }
+
+    /// Fills `counts`, and gives the legs that have one.
+    fn add_up(
+        &mut self,
+        slice_parts: &[PartSummary],
+        synth: &SynthContext<'_>,
+    ) -> Result<Vec<LegId>> {
+        self.counts.resize(synth.code().size().0, 0);
+        let mut legs = Vec::new();
+        for slice_part in slice_parts
+            .iter()
+            .filter(|slice_part| !slice_part.counts.is_empty())
+        {
+            let mut counts = synth.spool.read(slice_part.counts.clone())?;
+            while !counts.is_empty() {
+                let leg = LegId(counts.take_u32());
+                let total = &mut self.counts[leg.0 as usize];
+                if *total == 0 {
+                    legs.push(leg);
+                }
+                *total += counts.take();
+            }
+        }
+        Ok(legs)
+    }
+}
+
+/// Legs with their starts, in order of those.
+type Legs = Vec<(u64, LegId)>;
+
+/// Sorts legs into those that read the same code in the same way.
+fn by_reading(legs: &[LegId], code: &Code) -> Vec<Legs> {
+    let mut readings: FxHashMap<_, Legs> = FxHashMap::default();
+    for (index, &id) in legs.iter().enumerate() {
+        if let Some(&later) = legs.get(index + LEGS_AHEAD) {
+            code.prefetch_leg(later);
+        }
+        let leg = code.leg(id);
+        let reading = readings.entry((leg.module, leg.isa, leg.rules));
+        reading.or_default().push((leg.start, id));
+    }
+    let sorted = |mut legs: Legs| {
+        legs.sort_unstable_by_key(|(start, _)| *start);
+        legs
+    };
+    readings.into_values().map(sorted).collect()
+}

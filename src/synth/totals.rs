@@ -1,0 +1,203 @@
+//! What must be done batch by batch, in order: numbering rows, and keeping totals.
+
+use std::collections::BTreeMap;
+
+use rustc_hash::FxHashMap;
+
+use super::context::SynthContext;
+use super::counter::CountedBatch;
+use super::rows::RowBatch;
+use super::samples::{SampleIndex, Samples};
+use super::slices::PartSummary;
+use crate::flow::{BinaryId, Comm, Event, Gap, Mark};
+
+#[derive(Clone, Copy, Default)]
+pub struct StreamTotals {
+    pub instructions: u64,
+    pub branches: u64,
+    pub gaps: u64,
+    pub bytes: u64,
+    pub undecoded_bytes: u64,
+    /// The CPU of its first row.
+    pub first_cpu: Option<i32>,
+    next_seq: u64,
+    time: Option<u64>,
+    phase: u64,
+}
+
+pub struct ThreadTotals {
+    pub pid: Option<i32>,
+    pub tid: Option<i32>,
+    pub comm: Comm,
+    pub instructions: u64,
+    pub first_time: Option<u64>,
+    pub last_time: Option<u64>,
+}
+
+/// A gap or an event, with its stream and the `seq` of the next row there.
+pub struct Positioned<T> {
+    pub stream: Option<u32>,
+    pub seq: Option<u64>,
+    pub item: T,
+}
+
+#[derive(Default)]
+pub struct RunningTotals {
+    /// `None` has the trace that belongs to no stream.
+    pub streams: BTreeMap<Option<u32>, StreamTotals>,
+    /// By process, thread and `PeContext::program`.
+    pub threads: BTreeMap<(Option<i32>, Option<i32>, u32), ThreadTotals>,
+    pub slice_parts: Vec<PartSummary>,
+    /// Those not yet written.
+    pub gaps: Vec<Positioned<Gap>>,
+    pub events: Vec<Positioned<Event>>,
+    /// Gaps, and their bytes, for each binary that has any.
+    pub gaps_in: FxHashMap<BinaryId, (u64, u64)>,
+    nodes: u64,
+    skipped_branches: u64,
+}
+
+impl RunningTotals {
+    pub fn enter(
+        &mut self,
+        counted: CountedBatch,
+        synth: &SynthContext<'_>,
+    ) -> (RowBatch, SampleIndex) {
+        let CountedBatch {
+            mut batch,
+            slice_parts,
+            mut index,
+            nodes,
+        } = counted;
+        let (settings, stream) = (&synth.settings, batch.decoded.stream);
+        let totals = self.streams.entry(stream).or_default();
+        batch.first_seq = totals.next_seq;
+        totals.next_seq += batch.rows;
+        totals.bytes = totals.bytes.saturating_add(batch.decoded.bytes);
+        totals.undecoded_bytes = totals
+            .undecoded_bytes
+            .saturating_add(batch.decoded.undecoded_bytes);
+        totals.first_cpu =
+            totals
+                .first_cpu
+                .or(batch.decoded.spans.first().and_then(|(_, pe)| pe.cpu));
+        let timestamps = &mut batch.decoded.timestamps;
+        (timestamps
+            .iter_mut()
+            .take_while(|timestamp| timestamp.time < totals.time))
+        .for_each(|timestamp| timestamp.time = totals.time);
+        totals.time = timestamps
+            .last()
+            .map_or(totals.time, |timestamp| timestamp.time);
+
+        (index.first_node, index.phase) = (self.nodes, totals.phase);
+        if let Some(period) = settings.period() {
+            let restarts = settings.itrace.last_branches.is_some();
+            totals.phase = index.phase_at(batch.decoded.legs.len(), &batch, period, restarts);
+        }
+        self.slice_parts
+            .extend(slice_parts.into_iter().map(|slice_part| PartSummary {
+                first_seq: batch.first_seq + slice_part.first_seq,
+                first_node: self.nodes + slice_part.first_node,
+                ..slice_part
+            }));
+        self.nodes += nodes;
+
+        for runs in batch
+            .runs
+            .chunk_by(|a, b| (a.span, a.passes) == (b.span, b.passes))
+            .filter(|runs| runs[0].passes)
+        {
+            let (pe, ends) = (
+                batch.pe(&runs[0]),
+                [runs[0].legs.start, runs[runs.len() - 1].legs.end - 1],
+            );
+            let [first_time, last_time] = ends.map(|leg| batch.decoded.timestamp_of(leg).time);
+            let instructions = runs.iter().map(|run| run.instructions).sum::<u64>();
+            totals.instructions += instructions;
+            totals.branches += runs.iter().map(|run| run.rows()).sum::<u64>();
+            let new = || ThreadTotals {
+                pid: pe.pid,
+                tid: pe.tid,
+                comm: pe.comm.clone(),
+                instructions: 0,
+                first_time,
+                last_time,
+            };
+            let thread = self
+                .threads
+                .entry((pe.pid, pe.tid, pe.program))
+                .or_insert_with(new);
+            thread.instructions += instructions;
+            thread.first_time = thread.first_time.into_iter().chain(first_time).min();
+            if last_time >= thread.last_time {
+                (thread.comm, thread.last_time) = (pe.comm.clone(), last_time);
+            }
+        }
+
+        let (gaps, events) = (
+            std::mem::take(&mut batch.decoded.gaps),
+            std::mem::take(&mut batch.decoded.events),
+        );
+        let seq = |mark: &Mark| stream.map(|_| batch.seq_at(mark.leg));
+        let filter = &settings.filter;
+        for gap in gaps
+            .into_iter()
+            .filter(|gap| filter.may_pass(gap.mark.cpu, gap.mark.pid, gap.mark.tid, gap.mark.time))
+        {
+            totals.gaps += 1;
+            if let Some((count, bytes)) = gap
+                .binary
+                .map(|binary| self.gaps_in.entry(binary).or_default())
+            {
+                (*count, *bytes) = (*count + 1, *bytes + gap.bytes.unwrap_or(0));
+            }
+            self.gaps.push(Positioned {
+                stream,
+                seq: seq(&gap.mark),
+                item: gap,
+            });
+        }
+        let events = events
+            .into_iter()
+            .filter(|Event { mark, .. }| filter.passes(mark.cpu, mark.pid, mark.tid, mark.time));
+        self.events.extend(events.map(|event| Positioned {
+            stream,
+            seq: seq(&event.mark),
+            item: event,
+        }));
+
+        let mut to_skip = settings.itrace.skip - self.skipped_branches;
+        if to_skip > 0 {
+            batch.skip_rows(&mut to_skip);
+            self.skipped_branches = settings.itrace.skip - to_skip;
+        }
+        (batch, index)
+    }
+
+    /// Notes the slice parts whose stacks `samples` will need.
+    pub fn note_samples(&mut self, samples: &Samples) {
+        for stretch in &samples.stretches {
+            let node = samples.hits[stretch.hits.start].node;
+            let slice_part = self
+                .slice_parts
+                .partition_point(|slice_part| slice_part.first_node <= node)
+                - 1;
+            self.slice_parts[slice_part].sampled = true;
+        }
+    }
+
+    /// For a caller that writes no tables.
+    pub fn keep_only_totals(&mut self) {
+        self.slice_parts.clear();
+        self.gaps.clear();
+        self.events.clear();
+    }
+
+    pub fn total(&self, field: impl Fn(&StreamTotals) -> u64) -> u64 {
+        self.streams
+            .values()
+            .map(field)
+            .fold(0, u64::saturating_add)
+    }
+}
