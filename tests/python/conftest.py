@@ -1,5 +1,6 @@
 """Fixtures for the tests that need outside tools: query engines, a browser, compilers, perf."""
 
+import functools
 import os
 import subprocess
 import sys
@@ -71,3 +72,38 @@ def spark(tmp_path_factory):
     )
     yield session
     session.stop()
+
+
+@pytest.fixture(scope="session")
+def shared():
+    return required_path("ETM2PARQUET_SHARED")
+
+
+@pytest.fixture(scope="session")
+def flowgen(corpus, tmp_path_factory):
+    """Gives the folder of a recording of an emulated machine: `flowgen("habits kcore ts=2")`."""
+    generator = required_path("ETM2PARQUET_FLOWGEN")
+
+    @functools.cache
+    def record(description):
+        machine, *words = description.split()
+        folder = tmp_path_factory.mktemp("recording")
+        command = [generator, corpus / "system" / machine, folder, *words]
+        subprocess.run(command, check=True, capture_output=True)
+        return folder
+
+    return record
+
+
+@pytest.fixture(scope="session")
+def check(shared):
+    """Runs a checker or a case: `check("scripts/check-flow", dataset, recording)`."""
+    environment = {**os.environ, "ETM2PARQUET_BIN": str(required_path("ETM2PARQUET_BIN"))}
+
+    def check(script, *args, must_pass=True):
+        command = [sys.executable, shared / script, *args]
+        done = subprocess.run(command, capture_output=True, text=True, env=environment, check=False)
+        assert not must_pass or done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    return check
