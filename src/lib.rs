@@ -16,16 +16,20 @@
 //! # Ok::<(), etm2parquet::Error>(())
 //! ```
 #![warn(missing_docs)]
+// What only the command uses is left to the linker; the default build finds what nothing uses.
+#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 
 mod address;
 mod api;
 mod batch;
 mod binary;
+#[cfg(feature = "cli")]
 mod cli;
 mod coresight;
 mod cpu;
 mod dataset;
 mod error;
+#[cfg(feature = "cli")]
 mod export;
 mod flow;
 #[cfg(fuzzing)]
@@ -40,6 +44,7 @@ mod matching;
 mod perfdata;
 mod pipeline;
 mod recording;
+#[cfg(feature = "cli")]
 mod report;
 mod schema;
 mod scratch;
@@ -50,6 +55,7 @@ mod text;
 mod varint;
 
 pub use api::{Batches, Conversion, Options, Outcome, Recording, Totals, convert};
+#[cfg(feature = "cli")]
 pub use cli::run_command;
 pub use error::{Error, ErrorKind, Result};
 pub use schema::Table;

@@ -38,6 +38,7 @@ impl Scratch {
                  another folder"
             ),
         )
+        .caused_by(cause)
     }
 }
 

@@ -104,3 +104,16 @@ fn convert_tells_what_became_of_each_input() {
 fn a_wrong_option_is_a_usage_error() {
     assert_eq!(options().itrace("bq").unwrap_err().kind(), ErrorKind::Usage);
 }
+
+#[test]
+fn an_error_gives_the_io_error_behind_it() {
+    let folder = tempfile::tempdir().unwrap();
+    let Err(error) = Recording::open(folder.path().join("absent.data"), &options()) else {
+        panic!("an absent file was opened");
+    };
+    let cause = std::error::Error::source(&error).and_then(|cause| cause.downcast_ref());
+    assert_eq!(
+        cause.map(std::io::Error::kind),
+        Some(std::io::ErrorKind::NotFound)
+    );
+}

@@ -131,7 +131,7 @@ impl Iterator for Batches<'_> {
             .advance()
             .inspect_err(|_| (self.parts, self.reader) = (0..0, None));
         batch
-            .map_err(|cause| Error::input(self.folder, cause))
+            .map_err(|cause| Error::input(self.folder, &cause).caused_by(cause))
             .transpose()
     }
 }

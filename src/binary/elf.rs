@@ -7,8 +7,16 @@ use object::read::elf::{FileHeader, ProgramHeader, Rel, Rela, SectionHeader, Sym
 use object::{LittleEndian as LE, Pod, elf};
 
 use super::code::Region;
-use super::{Segment, file};
+use super::file;
 use crate::address::{BinaryAddress, FileOffset};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Segment {
+    pub address: BinaryAddress,
+    pub offset: FileOffset,
+    pub size: u64,
+    pub executable: bool,
+}
 
 /// Longer names are cut.
 const MAX_NAME_BYTES: usize = 64 << 10;

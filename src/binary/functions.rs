@@ -1,6 +1,5 @@
 //! Merges symbols, PLT entries and unwind tables into one list of functions.
 
-use std::cmp::Reverse;
 use std::ops::Range;
 use std::sync::OnceLock;
 
@@ -9,8 +8,16 @@ use object::elf::{self, SHT_DYNSYM, SHT_SYMTAB};
 
 use super::demangle::demangle;
 use super::elf::{Elf, Symbol};
-use super::{Content, Function, file, plt, unwind};
+use super::function_entry::FunctionEntry;
+use super::{Content, file, plt, unwind};
 use crate::address::BinaryAddress;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Function {
+    pub address: BinaryAddress,
+    pub size: u64,
+    pub is_plt: bool,
+}
 
 pub struct Functions {
     all: Vec<Function>,
@@ -21,61 +28,6 @@ struct Name {
     /// Empty if the function has no name.
     mangled: Bytes,
     demangled: OnceLock<Box<str>>,
-}
-
-/// A function as one source tells of it.
-pub struct Candidate {
-    pub address: u64,
-    /// 0 if it is not known.
-    pub size: u64,
-    pub name: Bytes,
-    pub binding: elf::SymbolBind,
-    pub is_plt: bool,
-    /// An indirect function, whose code only picks the real one.
-    pub is_resolver: bool,
-}
-
-impl Candidate {
-    pub fn named(address: u64, size: u64, name: Bytes, binding: elf::SymbolBind) -> Self {
-        Self {
-            address,
-            size,
-            name,
-            binding,
-            is_plt: false,
-            is_resolver: false,
-        }
-    }
-
-    pub fn unnamed(range: Range<u64>) -> Self {
-        Self::named(
-            range.start,
-            range.end.saturating_sub(range.start),
-            Bytes::new(),
-            elf::STB_LOCAL,
-        )
-    }
-
-    fn end(&self) -> u64 {
-        self.address.saturating_add(self.size)
-    }
-
-    /// Lowest for the alias that perf shows; then by name, so that the table's order is no matter.
-    pub fn preference(&self) -> impl Ord {
-        let underscores = self.name.iter().take_while(|&&byte| byte == b'_').count();
-        let binding = (
-            self.binding == elf::STB_WEAK,
-            self.binding != elf::STB_GLOBAL,
-        );
-        (
-            self.size == 0,
-            self.name.is_empty(),
-            binding,
-            underscores,
-            Reverse(self.name.len()),
-            &self.name[..],
-        )
-    }
 }
 
 impl Functions {
@@ -106,7 +58,7 @@ impl Functions {
                 .cmp(&b.address)
                 .then_with(|| a.preference().cmp(&b.preference()))
         });
-        named.dedup_by_key(|candidate| candidate.address);
+        named.dedup_by_key(|entry| entry.address);
         let named = separate(named, |address| {
             let section_end = content.elves().find_map(|elf| elf.end_of_code(address));
             unsized_end(address, &frames).min(section_end.unwrap_or(address))
@@ -114,7 +66,7 @@ impl Functions {
         let (all, names) = with_unnamed(named, &frames)
             .into_iter()
             .map(
-                |Candidate {
+                |FunctionEntry {
                      address,
                      size,
                      name,
@@ -183,7 +135,7 @@ fn mini_debug_info(elf: &Elf) -> Option<Elf> {
     Elf::parse(file::unpack(packed).ok()?).ok()
 }
 
-fn function(elf: &Elf, symbol: &Symbol<'_>) -> Option<Candidate> {
+fn function(elf: &Elf, symbol: &Symbol<'_>) -> Option<FunctionEntry> {
     let is_resolver = symbol.kind == elf::STT_GNU_IFUNC;
     // The kernel's entry code has sizes but no type. A label has neither.
     let is_sized_code = symbol.kind == elf::STT_NOTYPE && symbol.size > 0;
@@ -202,15 +154,15 @@ fn function(elf: &Elf, symbol: &Symbol<'_>) -> Option<Candidate> {
         return None;
     }
     let address = elf.without_thumb_bit(symbol.value);
-    let candidate = Candidate::named(
+    let entry = FunctionEntry::named(
         address,
         symbol.size,
         elf.data.slice_ref(name),
         symbol.binding,
     );
-    Some(Candidate {
+    Some(FunctionEntry {
         is_resolver,
-        ..candidate
+        ..entry
     })
 }
 
@@ -227,8 +179,8 @@ fn unsized_end(address: u64, frames: &[Range<u64>]) -> u64 {
 }
 
 /// Gives every symbol a size, and ends each where the next begins.
-fn separate(sorted: Vec<Candidate>, unsized_end: impl Fn(u64) -> u64) -> Vec<Candidate> {
-    let mut separate: Vec<Candidate> = Vec::with_capacity(sorted.len());
+fn separate(sorted: Vec<FunctionEntry>, unsized_end: impl Fn(u64) -> u64) -> Vec<FunctionEntry> {
+    let mut separate: Vec<FunctionEntry> = Vec::with_capacity(sorted.len());
     let mut stated_end = 0;
     for mut next in sorted {
         // A symbol inside a function would leave the rest of that function with no name.
@@ -249,7 +201,7 @@ fn separate(sorted: Vec<Candidate>, unsized_end: impl Fn(u64) -> u64) -> Vec<Can
 }
 
 /// Adds the unwind entries that begin outside every symbol.
-fn with_unnamed(named: Vec<Candidate>, frames: &[Range<u64>]) -> Vec<Candidate> {
+fn with_unnamed(named: Vec<FunctionEntry>, frames: &[Range<u64>]) -> Vec<FunctionEntry> {
     let mut all = Vec::with_capacity(named.len().max(frames.len()));
     let mut named = named.into_iter().peekable();
     for frame in frames {
@@ -258,12 +210,12 @@ fn with_unnamed(named: Vec<Candidate>, frames: &[Range<u64>]) -> Vec<Candidate> 
         }));
         if all
             .last()
-            .is_none_or(|last: &Candidate| last.end() <= frame.start)
+            .is_none_or(|last: &FunctionEntry| last.end() <= frame.start)
         {
             let end = named
                 .peek()
                 .map_or(frame.end, |next| next.address.min(frame.end));
-            all.push(Candidate::unnamed(frame.start..end));
+            all.push(FunctionEntry::unnamed(frame.start..end));
         }
     }
     all.extend(named);

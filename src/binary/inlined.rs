@@ -5,10 +5,17 @@ use std::sync::Arc;
 
 use gimli::{AttributeValue, DebugInfoOffset, DebuggingInformationEntry, UnitOffset};
 
-use super::InlinedCall;
 use super::demangle::demangle;
 use super::dwarf::{Dwarf, Reader, Unit};
 use super::elf::Elf;
+
+/// An inlined function, and the place that called it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct InlinedCall {
+    pub symbol: Option<Arc<str>>,
+    pub file: Option<Arc<str>>,
+    pub line: Option<u32>,
+}
 
 /// Real chains of declarations have two or three links; a damaged one may loop.
 const MAX_LINKS: usize = 16;

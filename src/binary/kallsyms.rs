@@ -10,7 +10,7 @@ use object::elf;
 
 use super::code::Code;
 use super::file::{self, FileIdentity};
-use super::functions::Candidate;
+use super::function_entry::FunctionEntry;
 
 pub struct Kallsyms {
     pub identity: FileIdentity,
@@ -146,7 +146,7 @@ impl Listing {
     }
 
     /// No sizes are listed, so each function reaches to the next symbol or the end of the code.
-    pub fn functions(&self, code: &Code) -> Vec<Candidate> {
+    pub fn functions(&self, code: &Code) -> Vec<FunctionEntry> {
         let is_label =
             |entry: &&Entry| entry.name.starts_with(b"$") || entry.name.starts_with(b".L");
         let entries: Vec<_> = self
@@ -169,7 +169,7 @@ impl Listing {
             let size = next.map_or(room, |next| {
                 room.min((next.address & !1) - (entry.address & !1))
             });
-            Some(Candidate::named(
+            Some(FunctionEntry::named(
                 address,
                 size,
                 entry.name.clone(),

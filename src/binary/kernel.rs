@@ -1,23 +1,18 @@
 //! Loads a kernel from `kcore` or `vmlinux`.
 
-use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use bytes::Bytes;
 use object::elf::{SHT_SYMTAB, STB_LOCAL};
 
 use super::code::{Code, Region};
 use super::elf::Elf;
 use super::kallsyms::{Kallsyms, Listing};
 use super::search::{Found, Search, below};
-use super::{Binary, Content, Status, file};
+use super::{Binary, Content, Exports, Status, file};
 
 const REMEDY: &str =
     "Give the traced kernel's image with --vmlinux, or record with perf record --kcore";
-
-/// The run-time addresses of the symbols that modules may call.
-pub type Exports = HashMap<Bytes, u64>;
 
 /// `anchor` is a symbol and its run-time address.
 pub fn load(

@@ -8,9 +8,20 @@ use gimli::{EndianSlice, LittleEndian};
 use super::conditionals::Conditionals;
 use super::dwarf::{self, Unit};
 use super::elf::Elf;
-use super::inlined::{Inlined, Units};
-use super::{Binary, Function, LineRange};
+use super::inlined::{Inlined, InlinedCall, Units};
+use super::{Content, Function};
 use crate::address::BinaryAddress;
+
+/// A row of `lines`, less its counts.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct LineRange {
+    pub addresses: Range<BinaryAddress>,
+    pub file: Option<Arc<str>>,
+    pub line: Option<u32>,
+    /// Innermost first.
+    pub inlined: Vec<InlinedCall>,
+    pub conditional_branches: Vec<BinaryAddress>,
+}
 
 struct Row {
     addresses: Range<u64>,
@@ -18,8 +29,11 @@ struct Row {
     line: Option<u32>,
 }
 
-pub fn visit(binary: &Binary, visit: &mut dyn FnMut(&LineRange)) {
-    let content = &binary.content;
+pub fn visit<'a>(
+    content: &Content,
+    functions: impl Fn() -> &'a [Function],
+    visit: &mut dyn FnMut(&LineRange),
+) {
     let (Some(code), Some(elf)) = (&content.elf, content.elves().find(|elf| dwarf::is_in(elf)))
     else {
         return;
@@ -50,7 +64,7 @@ pub fn visit(binary: &Binary, visit: &mut dyn FnMut(&LineRange)) {
                 .addresses
                 .end
                 .min(call_end)
-                .min(next_boundary(binary.functions(), start));
+                .min(next_boundary(functions(), start));
             visit(&LineRange {
                 addresses: BinaryAddress(start)..BinaryAddress(end),
                 file: row.file.clone(),

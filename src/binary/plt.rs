@@ -8,13 +8,13 @@ use object::elf::{self, SHT_DYNSYM};
 
 use super::elf::{Elf, Relocation};
 use super::file::u32_at;
-use super::functions::Candidate;
+use super::function_entry::FunctionEntry;
 
 /// The start of an entry, and its GOT slot if it stands for a function.
 type Stub = (u64, Option<u64>);
 
 /// `symbols` gives the names of indirect functions.
-pub fn entries(elf: &Elf, symbols: &[Candidate]) -> Vec<Candidate> {
+pub fn entries(elf: &Elf, symbols: &[FunctionEntry]) -> Vec<FunctionEntry> {
     let mut stubs = Vec::new();
     let sections = [".plt", ".iplt"]
         .into_iter()
@@ -47,10 +47,10 @@ pub fn entries(elf: &Elf, symbols: &[Candidate]) -> Vec<Candidate> {
         let name = name
             .map(|name| [name, b"@plt"].concat())
             .unwrap_or_default();
-        Candidate {
+        FunctionEntry {
             name: name.into(),
             is_plt: true,
-            ..Candidate::unnamed(range)
+            ..FunctionEntry::unnamed(range)
         }
     };
     stubs.into_iter().map(convert).collect()
@@ -59,10 +59,10 @@ pub fn entries(elf: &Elf, symbols: &[Candidate]) -> Vec<Candidate> {
 /// The function that the dynamic linker puts in each slot.
 fn names<'a>(
     elf: &'a Elf,
-    symbols: &'a [Candidate],
+    symbols: &'a [FunctionEntry],
     slots: impl Iterator<Item = u64>,
 ) -> HashMap<u64, Option<&'a [u8]>> {
-    let mut resolvers = HashMap::<u64, &Candidate>::new();
+    let mut resolvers = HashMap::<u64, &FunctionEntry>::new();
     for symbol in symbols.iter().filter(|symbol| symbol.is_resolver) {
         let best = resolvers.entry(symbol.address).or_insert(symbol);
         if symbol.preference() < best.preference() {

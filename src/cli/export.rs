@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
-use super::Status;
+use super::status::Status;
 use crate::dataset::read::Dataset;
 use crate::error::Result;
 use crate::export::{Format, Request};

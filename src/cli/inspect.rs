@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use indicatif::HumanBytes;
 
-use super::Status;
 use super::options::{CodeOptions, DecodeOptions};
+use super::status::Status;
 use crate::error::{Error, Result};
 use crate::info::Info;
 use crate::input::{self, Staged};

@@ -2,12 +2,12 @@
 
 use std::io::{self, Write};
 
-use clap::CommandFactory;
+use clap::Command;
 use clap_complete::Shell;
 use clap_mangen::Man;
 
-use super::Status;
 use super::inspect::printed;
+use super::status::Status;
 use crate::error::Result;
 
 /// Print a shell's completion script
@@ -25,27 +25,22 @@ pub struct CompletionsArguments {
 pub struct ManArguments {}
 
 impl CompletionsArguments {
-    pub(super) fn run(self) -> Result<Status> {
+    pub(super) fn run(self, mut command: Command) -> Result<Status> {
         let mut script = Vec::new();
-        clap_complete::generate(
-            self.shell,
-            &mut super::Arguments::command(),
-            "etm2parquet",
-            &mut script,
-        );
+        clap_complete::generate(self.shell, &mut command, "etm2parquet", &mut script);
         printed(io::stdout().write_all(&script)).map(|()| Status::Done)
     }
 }
 
 impl ManArguments {
-    pub(super) fn run(self) -> Result<Status> {
-        printed(write_page(&mut io::stdout().lock())).map(|()| Status::Done)
+    pub(super) fn run(self, command: Command) -> Result<Status> {
+        printed(write_page(command, &mut io::stdout().lock())).map(|()| Status::Done)
     }
 }
 
 /// One page, with a section for each command.
-fn write_page(out: &mut dyn Write) -> io::Result<()> {
-    let mut command = super::Arguments::command().disable_help_subcommand(true);
+fn write_page(command: Command, out: &mut dyn Write) -> io::Result<()> {
+    let mut command = command.disable_help_subcommand(true);
     command.build();
     let page = Man::new(command.clone());
     page.render_title(out)?;

@@ -6,12 +6,14 @@ mod inspect;
 mod manual;
 mod options;
 mod report;
+mod status;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
+use self::status::Status;
 use crate::error::ErrorKind;
 
 const EXAMPLES: &str = "Examples:
@@ -20,14 +22,6 @@ const EXAMPLES: &str = "Examples:
   etm2parquet export out --format bolt --binary myprogram -o myprogram.profile
 
 Exit status: 0 done, 1 an input failed, 2 wrong usage, 3 some trace was not decoded (--strict).";
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Status {
-    Done = 0,
-    Failed = 1,
-    Usage = 2,
-    Gaps = 3,
-}
 
 /// Converts Arm CoreSight instruction traces in perf.data files to Parquet tables
 #[derive(Parser)]
@@ -69,8 +63,8 @@ pub fn run_command(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
         Command::Script(arguments) => arguments.run(),
         Command::Dump(arguments) => arguments.run(),
         Command::Report(arguments) => arguments.run(),
-        Command::Completions(arguments) => arguments.run(),
-        Command::Man(arguments) => arguments.run(),
+        Command::Completions(arguments) => arguments.run(Arguments::command()),
+        Command::Man(arguments) => arguments.run(Arguments::command()),
     };
     let status = outcome.unwrap_or_else(|error| {
         eprintln!("error: {error}");

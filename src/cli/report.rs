@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use super::Status;
+use super::status::Status;
 use crate::dataset::read::Dataset;
 use crate::error::{Error, Result};
 use crate::report::Report;

@@ -32,7 +32,7 @@ fn write_error(path: &Path, cause: io::Error) -> Error {
         _ => "Choose",
     };
     let message = format!("cannot write: {cause}. {remedy} another folder with -o");
-    Error::output(path, message)
+    Error::output(path, message).caused_by(cause)
 }
 
 /// Runs `create`, and again after making the folder of `path` if that is missing.
@@ -116,7 +116,9 @@ impl Store for Folder {
                 &self.0,
                 "a file is in the way of the dataset's folders. Name a folder with -o",
             )),
-            Err(cause) => Err(Error::input(path, format!("cannot be read: {cause}"))),
+            Err(cause) => {
+                Err(Error::input(path, format!("cannot be read: {cause}")).caused_by(cause))
+            }
         }
     }
 

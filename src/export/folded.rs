@@ -2,12 +2,11 @@
 
 use std::io::Write;
 
-use super::Request;
-use super::call_tree::CallTree;
+use super::{Request, stacks};
 use crate::error::Result;
 
 pub fn write(request: &Request<'_>, out: &mut dyn Write) -> Result<()> {
-    let tree = CallTree::read(request, |function| frame_text(&function.name()))?;
+    let tree = stacks::read(request, |function| frame_text(&function.name()))?;
     for (frames, counts) in tree.stacks().filter(|(_, counts)| counts.instructions > 0) {
         let mut path = Vec::from_iter(frames.map(|frame| tree.frames[frame].as_str()));
         path.reverse();

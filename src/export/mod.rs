@@ -2,41 +2,25 @@
 
 mod autofdo;
 mod bolt;
-mod call_tree;
 mod counts;
 mod folded;
 mod function;
 mod lcov;
 mod llvm_profgen;
-mod numbering;
 mod perf_data;
 mod perfetto;
 mod pprof;
 mod protobuf;
 mod recordings;
+mod request;
 mod scratch;
 mod selection;
+mod stacks;
 
-use std::io::{self, Write};
-use std::path::Path;
+use std::io::Write;
 
-use crate::dataset::read::Dataset;
-use crate::error::{Error, Result};
-
-/// What to export.
-pub struct Request<'a> {
-    pub dataset: &'a Dataset,
-    /// The value of `--binary`, which [`selection::Selection`] resolves.
-    pub binary: Option<&'a str>,
-    /// The name that errors give the output.
-    pub output: &'a Path,
-}
-
-impl Request<'_> {
-    pub fn write_error(&self, cause: io::Error) -> Error {
-        Error::output(self.output, cause)
-    }
-}
+pub use self::request::Request;
+use crate::error::Result;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {

@@ -5,10 +5,10 @@ use std::io::{self, Write};
 use flate2::Compression;
 use flate2::write::GzEncoder;
 
-use super::Request;
-use super::call_tree::CallTree;
-use super::numbering::Numbering;
 use super::protobuf::Message;
+use super::{Request, stacks};
+use crate::dataset::read::Numbering;
+use crate::dataset::read::call_tree::CallTree;
 use crate::error::Result;
 
 /// Field numbers, by message.
@@ -43,7 +43,7 @@ struct Frame {
 }
 
 pub fn write(request: &Request<'_>, out: &mut dyn Write) -> Result<()> {
-    let tree = CallTree::read(request, |function| Frame {
+    let tree = stacks::read(request, |function| Frame {
         name: function.name(),
         dso: function.dso.unwrap_or_default().to_owned(),
         build_id: function.build_id.unwrap_or_default().to_owned(),

@@ -10,4 +10,5 @@ pub fn error(cause: io::Error) -> Error {
         env::temp_dir(),
         format!("cannot hold a temporary file: {cause}. {remedy}"),
     )
+    .caused_by(cause)
 }

@@ -1,7 +1,9 @@
 //! Inputs as people keep them: in folders, compressed, bundled, piped or in a bucket.
 
 mod budget;
+mod candidate;
 mod content;
+mod member;
 mod names;
 mod remote;
 mod search;
@@ -9,59 +11,15 @@ mod tarball;
 mod unpack;
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
-use tempfile::TempDir;
 
-pub use self::search::Candidate;
+pub use self::candidate::Candidate;
+pub use self::member::Member;
 pub use self::unpack::Unpacker;
 use crate::error::{Error, Result};
 use crate::pipeline::Engine;
 use crate::recording::Recording;
-
-/// A recording as a plain file or folder. It keeps its scratch files alive.
-pub struct Member {
-    path: PathBuf,
-    /// What the user knows it as.
-    pub name: PathBuf,
-    /// Build-ID caches that came with it.
-    caches: Vec<PathBuf>,
-    /// An archive beside it could not be read, and perhaps can be next time.
-    pub lacks_archive: bool,
-    warnings: Vec<String>,
-    folders: Vec<Arc<TempDir>>,
-}
-
-impl Member {
-    fn new(path: &Path, name: &Path) -> Self {
-        Self {
-            path: path.to_owned(),
-            name: name.components().as_path().to_owned(),
-            caches: Vec::new(),
-            lacks_archive: false,
-            warnings: Vec::new(),
-            folders: Vec::new(),
-        }
-    }
-
-    /// Gives the path in `folder` at which the caller is to put a copy.
-    fn move_to(&mut self, folder: TempDir) -> &Path {
-        self.path = folder.path().join("recording");
-        self.folders.push(Arc::new(folder));
-        &self.path
-    }
-
-    pub fn open(&self, engine: &Engine) -> Result<Recording> {
-        let mut recording = engine.open(&self.path, &self.name)?;
-        recording
-            .companions
-            .buildid_dirs
-            .extend_from_slice(&self.caches);
-        recording.warnings.extend_from_slice(&self.warnings);
-        Ok(recording)
-    }
-}
 
 /// Lists what may hold recordings, in the order of `inputs` and, within a folder, of names.
 pub fn candidates(inputs: &[PathBuf], dataset: &Path) -> Vec<Result<Candidate>> {

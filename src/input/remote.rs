@@ -7,9 +7,9 @@ use std::path::{Component, Path, PathBuf};
 use rustc_hash::FxHashSet;
 
 use super::budget::KeepGoing;
+use super::candidate::{Candidate, Shape, Source, with_archives};
 use super::content::{HEAD_BYTES, Kind};
 use super::names::{self, KCORE_DATA, KCORE_DIR, SNAPSHOT_INDEX};
-use super::search::{Candidate, Shape, Source, with_archives};
 use crate::dataset::{Bucket, Object};
 use crate::error::{Error, Result};
 use crate::scratch::Scratch;

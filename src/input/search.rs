@@ -4,56 +4,20 @@ use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 use walkdir::WalkDir;
 
+use super::candidate::{Candidate, Shape, Source, with_archives};
 use super::names::{self, KCORE_DATA, KCORE_DIR, SNAPSHOT_INDEX};
 use crate::dataset::{self, Bucket};
 use crate::error::{Error, Result};
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Shape {
-    File,
-    /// A snapshot, or the folder of `perf record --kcore`.
-    Folder,
-    /// Standard input or a pipe, which can be read once.
-    Stream,
-}
-
-/// A file, or a folder that is one recording.
-#[derive(Clone)]
-pub struct Source {
-    pub path: PathBuf,
-    pub shape: Shape,
-    pub size: u64,
-    /// Changes whenever a file's content does.
-    pub stamp: String,
-}
-
-pub struct Candidate {
-    pub source: Source,
-    /// The user named it, so it is an error if it holds no recording.
-    pub named: bool,
-    /// The `perf archive` tarballs beside it.
-    pub archives: Vec<Source>,
-}
-
-impl Candidate {
-    /// Whether nothing is read for it but the files whose stamps it has.
-    pub fn is_self_contained(&self) -> bool {
-        let Source { path, shape, .. } = &self.source;
-        let is_ini = path
-            .extension()
-            .is_some_and(|end| end.eq_ignore_ascii_case("ini"));
-        *shape == Shape::File && !is_ini && !path.ends_with(KCORE_DATA)
-    }
-}
-
-pub fn unreadable(path: &Path, cause: impl std::fmt::Display) -> Error {
+pub fn unreadable(path: &Path, cause: std::io::Error) -> Error {
     Error::input(
         path,
         format!("cannot be read: {cause}. Check the path and its permissions"),
     )
+    .caused_by(cause)
 }
 
 impl Source {
@@ -100,33 +64,6 @@ fn archives_on_disk(recording: &Path) -> Vec<Source> {
         .collect()
 }
 
-/// Gives each of a folder's sources the archives that are among them.
-pub fn with_archives(sources: Vec<Result<Source>>) -> Vec<Result<Candidate>> {
-    let is_tarball = |source: &&Source| {
-        let name = source.path.file_name().unwrap_or_default();
-        source.shape == Shape::File && name.to_string_lossy().contains(".tar")
-    };
-    let tarballs: FxHashMap<_, _> = (sources.iter().flatten().filter(is_tarball))
-        .map(|source| (source.path.clone(), source.clone()))
-        .collect();
-    let candidate = |source: Source| {
-        let mut archives = Vec::new();
-        if !tarballs.is_empty() {
-            let paths = names::archives_beside(&source.path);
-            archives.extend(paths.iter().filter_map(|path| tarballs.get(path).cloned()));
-        }
-        Candidate {
-            source,
-            named: false,
-            archives,
-        }
-    };
-    sources
-        .into_iter()
-        .map(|source| source.map(candidate))
-        .collect()
-}
-
 fn is_kcore(folder: &Path) -> bool {
     folder.join(KCORE_DIR).is_dir() && folder.join(KCORE_DATA).is_file()
 }
@@ -156,8 +93,8 @@ pub fn walk(root: &Path, avoid: &[PathBuf]) -> Vec<Result<Candidate>> {
             Ok(entry) => entry.into_path(),
             Err(error) => {
                 // An error that is not the system's is a loop of links.
-                let path = error.path().unwrap_or(root);
-                let cause = error.io_error().filter(|_| may_hide_recording(path));
+                let path = &error.path().unwrap_or(root).to_owned();
+                let cause = error.into_io_error().filter(|_| may_hide_recording(path));
                 sources.extend(cause.map(|cause| Err(unreadable(path, cause))));
                 continue;
             }

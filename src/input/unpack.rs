@@ -10,8 +10,9 @@ use tempfile::TempDir;
 use xxhash_rust::xxh3::Xxh3;
 
 use super::budget::{Budget, Fault, KeepGoing, copy};
+use super::candidate::{Candidate, Shape, Source};
 use super::content::{Content, Kind};
-use super::search::{Candidate, Shape, Source, unreadable, walk};
+use super::search::{unreadable, walk};
 use super::{Member, names, remote, tarball};
 use crate::dataset::Bucket;
 use crate::error::{self, Error, Result};
@@ -45,10 +46,12 @@ fn explain(name: &Path, fault: Fault) -> Error {
         Fault::Read(cause) if cause.kind() == ErrorKind::QuotaExceeded => Error::input(
             name,
             format!("{cause}. Unpack it yourself and convert the result"),
-        ),
+        )
+        .caused_by(cause),
         Fault::Read(cause) if cause.raw_os_error().is_some() => unreadable(name, cause),
         Fault::Read(cause) => {
             Error::input(name, format!("cannot be unpacked: {cause}. Copy it again"))
+                .caused_by(cause)
         }
     }
 }

@@ -2,6 +2,9 @@
 
 mod clock;
 mod extents;
+mod fragment;
+mod mapping;
+mod open;
 mod perf;
 mod snapshot;
 mod space;
@@ -9,38 +12,28 @@ mod space_builder;
 mod space_index;
 mod storage;
 mod threads;
+mod unit;
+mod window;
 
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
 pub use self::clock::Clock;
 pub use self::extents::Extents;
-pub use self::space::{Exec, Lookup, Mapping, Space};
+pub use self::fragment::{Fragment, Framing};
+pub use self::mapping::{Lookup, Mapping};
+pub use self::space::{Exec, Space};
 pub use self::storage::HUGE_PAGE;
 use self::storage::Storage;
 pub use self::threads::ThreadState;
 use self::threads::Threads;
+pub use self::unit::{IGNORED_UNIT, TraceUnit};
+pub use self::window::{Moment, Window};
 use crate::address::FileOffset;
 use crate::binary::{Binaries, Binary, Companions, Role, Wanted};
-use crate::coresight::Config;
-use crate::error::{Error, Result};
-use crate::gap::Loss;
-
-/// In `Recording::sinks`, a trace ID whose source gives no instruction trace, such as an STM.
-pub const IGNORED_UNIT: u32 = u32::MAX;
-
-/// A point in the order of side-band records: perf-clock ns if they have times, else file order.
-pub type Moment = u64;
-
-/// From `start` to `end`, both included.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Window {
-    pub start: Moment,
-    pub end: Moment,
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
@@ -102,111 +95,7 @@ struct SpaceDirectory {
     guest_kernel: u32,
 }
 
-pub struct TraceUnit {
-    pub cpu: Option<i32>,
-    /// A snapshot's name for the source.
-    pub name: Option<String>,
-    pub trace_id: Option<u8>,
-    pub config: Config,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Framing {
-    /// One unit's packets.
-    Raw { unit: u32 },
-    /// 16-byte frames; the first begins with the fragment.
-    Frames { sink: u32 },
-}
-
-/// Trace in which every unit starts afresh: the bytes of one `PERF_RECORD_AUX`.
-#[derive(Clone, Debug)]
-pub struct Fragment {
-    /// Its bytes, in order, for `Recording::bytes`. Empty if it only reports a loss.
-    pub extents: Extents,
-    pub framing: Framing,
-    /// The stream of its buffer. Frames in a per-CPU recording may belong to others too.
-    pub stream: Option<u32>,
-    /// The thread to assume until the trace names one.
-    pub tid: Option<i32>,
-    /// When it can have run.
-    pub window: Window,
-    /// Perf-clock ns of its record.
-    pub time: Option<u64>,
-    /// Boxed, since few of what may be millions have any.
-    pub lost_before: Option<Box<Loss>>,
-    pub lost_after: Option<Box<Loss>>,
-    /// No later fragment of its buffer has any bytes, and this one has.
-    pub last_in_buffer: bool,
-}
-
-impl TraceUnit {
-    /// Refuses a unit whose trace cannot be decoded.
-    fn check(&self) -> Result<(), String> {
-        let Some(kind) = self.config.unsupported() else {
-            return Ok(());
-        };
-        let unit = match (&self.name, self.cpu) {
-            (Some(name), _) => format!("trace source {name:?}"),
-            (None, Some(cpu)) => format!("the trace unit of CPU {cpu}"),
-            (None, None) => "a trace unit".into(),
-        };
-        Err(format!(
-            "{unit} has {kind} enabled, which is not supported. Record again with plain \
-             instruction trace"
-        ))
-    }
-}
-
-impl Fragment {
-    pub fn bytes(&self) -> u64 {
-        self.extents
-            .iter()
-            .map(|extent| extent.end - extent.start)
-            .sum()
-    }
-}
-
 impl Recording {
-    /// Indexes a perf.data, a `perf record --kcore` folder or a snapshot folder.
-    /// Errors speak of `name`, which differs from `path` for an unpacked copy.
-    pub fn open(path: &Path, name: &Path) -> Result<Self> {
-        let refused = |refusal| Error::input(name, refusal);
-        let snapshot_ini = if path.is_dir() {
-            path.join(snapshot::INDEX)
-        } else {
-            path.to_owned()
-        };
-        let is_ini = snapshot_ini
-            .extension()
-            .is_some_and(|end| end.eq_ignore_ascii_case("ini"));
-        if is_ini && snapshot_ini.is_file() && !perf::has_magic(&snapshot_ini) {
-            return snapshot::open(&snapshot_ini, name).map_err(refused);
-        }
-        perf::open(path, name).map_err(refused)
-    }
-
-    /// Indexes a perf.data that is in memory.
-    #[cfg(any(test, fuzzing))]
-    pub fn from_bytes(file: &[u8]) -> Result<Self> {
-        let name = Path::new("perf.data");
-        perf::index(storage::Bytes::Owned(file.to_vec()), name)
-            .map_err(|cause| Error::input(name, cause))
-    }
-
-    /// Indexes a snapshot that is in memory, as pairs of file name and content.
-    #[cfg(any(test, fuzzing))]
-    pub fn from_snapshot_files(files: &[(&str, &[u8])]) -> Result<Self> {
-        let name = Path::new("snapshot");
-        let load = |path: &Path| {
-            let file = files.iter().find(|(name, _)| Path::new(name) == path);
-            Ok(storage::Bytes::Owned(
-                file.ok_or(std::io::ErrorKind::NotFound)?.1.to_vec(),
-            ))
-        };
-        snapshot::index(Path::new(snapshot::INDEX), &load, name)
-            .map_err(|cause| Error::input(name, cause))
-    }
-
     /// The extents that make up the whole input, in a fixed order: the perf.data, or each file of
     /// a snapshot.
     pub fn content(&self) -> Vec<Range<u64>> {

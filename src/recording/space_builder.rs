@@ -6,7 +6,8 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 
 use super::Moment;
-use super::space::{Exec, Mapping, Space};
+use super::mapping::Mapping;
+use super::space::{Exec, Space};
 use crate::binary::{Role, Wanted};
 
 #[derive(Default)]

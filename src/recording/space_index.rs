@@ -8,7 +8,7 @@
 use std::iter::successors;
 use std::ops::Range;
 
-use super::space::{Code, Lookup, Mapping};
+use super::mapping::{Code, Lookup, Mapping};
 use super::{Moment, Window};
 use crate::address::RuntimeAddress;
 

@@ -3,20 +3,19 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashSet};
 
-use super::call_tree::CallTree;
 use super::names::{Binary, Function, Names};
-use super::section::{Cell, Format, Section, add};
-use super::text::grouped;
+use super::profile::Profile;
+use super::section::{Cell, Format, Section, add, grouped};
 
-pub fn hottest(tree: &CallTree, names: &Names, top: usize) -> Section {
-    let mut functions = Vec::from_iter(&tree.functions);
+pub fn hottest(profile: &Profile, names: &Names, top: usize) -> Section {
+    let mut functions = Vec::from_iter(&profile.functions);
     functions.sort_by_key(|counts| (Reverse((counts.own, counts.total)), counts.function));
     let rows = functions.iter().take(top).map(|counts| {
         vec![
             counts.own.into(),
-            Cell::ratio(counts.own, tree.instructions()),
+            Cell::ratio(counts.own, profile.instructions()),
             counts.total.into(),
-            Cell::ratio(counts.total, tree.instructions()),
+            Cell::ratio(counts.total, profile.instructions()),
             counts.calls.into(),
             names.binary_name(counts.function.binary).into(),
             Cell::Text(names.function_name(counts.function)),
@@ -47,12 +46,12 @@ struct Change {
     calls: [u64; 2],
 }
 
-pub fn changes(baseline: &CallTree, tree: &CallTree, names: &Names, top: usize) -> Section {
-    let builds = |tree: &CallTree| -> HashSet<Binary> {
-        let functions = tree.functions.iter().map(|counts| counts.function);
+pub fn changes(baseline: &Profile, profile: &Profile, names: &Names, top: usize) -> Section {
+    let builds = |profile: &Profile| -> HashSet<Binary> {
+        let functions = profile.functions.iter().map(|counts| counts.function);
         functions.map(|function| function.binary).collect()
     };
-    let common_builds = &builds(baseline) & &builds(tree);
+    let common_builds = &builds(baseline) & &builds(profile);
     // An address means nothing in another build, so there the unnamed can only be compared as one.
     let matching_name = |function: Function| {
         if function.symbol.is_some() || common_builds.contains(&function.binary) {
@@ -62,8 +61,8 @@ pub fn changes(baseline: &CallTree, tree: &CallTree, names: &Names, top: usize) 
         }
     };
     let mut changes = BTreeMap::<_, Change>::new();
-    for (side, tree) in [baseline, tree].into_iter().enumerate() {
-        for counts in &tree.functions {
+    for (side, profile) in [baseline, profile].into_iter().enumerate() {
+        for counts in &profile.functions {
             let change = changes.entry(matching_name(counts.function)).or_default();
             add(&mut change.own[side], counts.own);
             add(&mut change.calls[side], counts.calls);
@@ -84,7 +83,7 @@ pub fn changes(baseline: &CallTree, tree: &CallTree, names: &Names, top: usize) 
             name.as_str().into(),
         ]
     });
-    let totals = [baseline.instructions(), tree.instructions()];
+    let totals = [baseline.instructions(), profile.instructions()];
     let overall = Cell::ratio(growth(totals), totals[0]).shown(Format::Growth);
     Section {
         id: "changes",

@@ -4,7 +4,6 @@
 //! program and not the length of the trace.
 
 mod branches;
-mod call_tree;
 mod flow_graph;
 mod functions;
 mod gaps;
@@ -12,16 +11,16 @@ mod lines;
 mod loops;
 mod names;
 mod page;
+mod profile;
 mod section;
 mod text;
 
 use branches::Branches;
-use call_tree::CallTree;
 use lines::Lines;
 use loops::Blocks;
 use names::Names;
-use section::{Section, sum};
-use text::grouped;
+use profile::Profile;
+use section::{Section, grouped, sum};
 
 use crate::dataset::read::{Dataset, RecordingRow};
 use crate::error::Result;
@@ -37,13 +36,13 @@ pub struct Report {
     /// The rows of each section that a terminal shows.
     top: usize,
     names: Names,
-    tree: CallTree,
+    profile: Profile,
 }
 
 impl Report {
     pub fn read(dataset: &Dataset, baseline: Option<&Dataset>, top: usize) -> Result<Self> {
         let mut names = Names::default();
-        let tree = CallTree::read(dataset, &mut names)?;
+        let profile = Profile::read(dataset, &mut names)?;
         let branches = Branches::read(dataset, &mut names)?;
         let blocks = Blocks::read(dataset, &mut names)?;
         let lines = Lines::read(dataset, &mut names)?;
@@ -51,15 +50,15 @@ impl Report {
         let rows = top.max(PAGE_ROWS);
         let mut sections = Vec::new();
         if let Some(baseline) = baseline {
-            let before = CallTree::read(baseline, &mut names)?;
-            let mut changes = functions::changes(&before, &tree, &names, rows);
+            let before = Profile::read(baseline, &mut names)?;
+            let mut changes = functions::changes(&before, &profile, &names, rows);
             if baseline.recordings().iter().any(|row| row.gaps > 0) {
                 changes.note += &format!(" The baseline has {}.", summary(baseline.recordings()));
             }
             sections.push(changes);
         }
         sections.extend([
-            functions::hottest(&tree, &names, rows),
+            functions::hottest(&profile, &names, rows),
             blocks.hottest_loops(&branches, &names, &lines, rows),
             branches.least_biased(&names, &lines, rows),
             branches.indirect_calls(&names, &lines, rows),
@@ -77,7 +76,7 @@ impl Report {
             sections,
             top,
             names,
-            tree,
+            profile,
         })
     }
 }

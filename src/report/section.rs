@@ -74,3 +74,50 @@ pub fn add(count: &mut u64, more: u64) {
 pub fn sum(counts: impl IntoIterator<Item = u64>) -> u64 {
     counts.into_iter().fold(0, u64::saturating_add)
 }
+
+impl Cell {
+    pub(super) fn shown(&self, format: Format) -> String {
+        match (self, format) {
+            (Self::Empty, _) => "-".to_owned(),
+            (Self::Text(text), _) => harmless(text),
+            (&Self::Integer(change @ 1..), Format::Change) => format!("+{}", grouped(change)),
+            (&Self::Integer(count), _) => grouped(count),
+            (Self::Real(share), Format::Share) => format!("{:.1}%", share * 100.0),
+            (Self::Real(growth), Format::Growth) => format!("{:+.1}%", growth * 100.0),
+            (Self::Real(mean), _) => format!("{mean:.1}"),
+        }
+    }
+}
+
+/// `1,234,567`.
+pub fn grouped(number: impl Into<i128>) -> String {
+    let number = number.into();
+    let mut text = number.unsigned_abs().to_string();
+    for position in (1..text.len().saturating_sub(2)).rev().step_by(3) {
+        text.insert(position, ',');
+    }
+    if number < 0 { format!("-{text}") } else { text }
+}
+
+/// Escapes what would move a terminal's cursor or reverse the direction of its text.
+pub fn harmless(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for character in text.chars() {
+        let directional = matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        if character.is_control() || directional {
+            shown.extend(character.escape_default());
+        } else {
+            shown.push(character);
+        }
+    }
+    shown
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn digits_are_grouped_in_threes() {
+        let shown = [0, 999, 1000, -123_456, 1_234_567].map(super::grouped);
+        assert_eq!(shown, ["0", "999", "1,000", "-123,456", "1,234,567"]);
+    }
+}

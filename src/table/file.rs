@@ -43,14 +43,17 @@ pub struct Files<'a> {
 }
 
 fn write_error(path: &Path, cause: impl Into<ParquetError>) -> Error {
-    let cause = match cause.into() {
-        ParquetError::External(cause) => cause.to_string(),
-        other => other.to_string(),
+    let error = |cause: &dyn std::error::Error| {
+        let remedy = "Make room there, or choose another folder with -o";
+        Error::output(path, format!("cannot write: {cause}. {remedy}"))
     };
-    Error::output(
-        path,
-        format!("cannot write: {cause}. Make room there, or choose another folder with -o"),
-    )
+    match cause.into() {
+        ParquetError::External(cause) => match cause.downcast::<io::Error>() {
+            Ok(cause) => error(&cause).caused_by(*cause),
+            Err(other) => error(&*other).caused_by(ParquetError::External(other)),
+        },
+        other => error(&other).caused_by(other),
+    }
 }
 
 impl<'a> Files<'a> {

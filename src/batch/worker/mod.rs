@@ -12,7 +12,7 @@ use crossbeam_channel::{Receiver, Sender, bounded};
 use super::binaries::Lack;
 use super::claims::{Claim, Claims, Turn};
 use super::note::{Note, Noted};
-use super::{Observer, Outcome, Report};
+use super::outcome::{Observer, Outcome, Report};
 use crate::binary::Companions;
 use crate::dataset::{Writer, is_url};
 use crate::error::{Error, Result};

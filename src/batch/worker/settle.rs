@@ -5,7 +5,7 @@ use std::path::Path;
 use super::{Batch, Identified, Progress, guarded};
 use crate::batch::binaries::{Lack, lacks};
 use crate::batch::note::Noted;
-use crate::batch::{Outcome, Report, totals_of};
+use crate::batch::outcome::{Outcome, Report, totals_of};
 use crate::dataset::Entry;
 use crate::error::Result;
 use crate::pipeline::Converted;

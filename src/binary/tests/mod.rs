@@ -4,7 +4,11 @@ mod oracle;
 
 use std::fs;
 
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
 use super::*;
+use crate::address::{BinaryAddress, FileOffset};
 
 const RET: [u8; 4] = 0xd65f_03c0u32.to_le_bytes();
 const TEXT: FileOffset = FileOffset(0x100);

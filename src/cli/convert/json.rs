@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use serde::Serialize;
 
-use super::{Counts, Run};
+use super::run::{Counts, Run};
 use crate::batch::{Outcome, Report};
 use crate::error::ErrorKind;
 

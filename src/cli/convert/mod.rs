@@ -3,6 +3,7 @@
 mod interrupt;
 mod json;
 mod progress;
+mod run;
 mod summary;
 
 use std::io::{self, ErrorKind, Write};
@@ -10,9 +11,10 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use self::progress::Progress;
-use super::Status;
+use self::run::{Counts, Run};
 use super::options::DecodeOptions;
-use crate::batch::{self, Outcome, Summary};
+use super::status::Status;
+use crate::batch::{self, Summary};
 use crate::error::{Error, Result};
 use crate::pipeline::Engine;
 use crate::settings::Settings;
@@ -112,39 +114,6 @@ impl Arguments {
             }
             _ => Ok(status(&summary, strict)),
         }
-    }
-}
-
-/// All that the text and the JSON are made from.
-struct Run<'a> {
-    summary: &'a Summary,
-    engine: &'a Engine,
-    dataset: &'a std::path::Path,
-    seconds: f64,
-    timings: bool,
-}
-
-/// How many recordings had each outcome.
-#[derive(Default, serde::Serialize)]
-struct Counts {
-    converted: usize,
-    skipped: usize,
-    duplicate: usize,
-    failed: usize,
-}
-
-impl Counts {
-    fn of(summary: &Summary) -> Self {
-        let mut counts = Self::default();
-        for report in &summary.reports {
-            *match report.outcome {
-                Outcome::Converted { .. } => &mut counts.converted,
-                Outcome::Skipped(_) => &mut counts.skipped,
-                Outcome::Duplicate { .. } => &mut counts.duplicate,
-                Outcome::Failed(_) => &mut counts.failed,
-            } += 1;
-        }
-        counts
     }
 }
 

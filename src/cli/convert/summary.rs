@@ -5,7 +5,7 @@ use std::path::Path;
 
 use indicatif::{HumanBytes, HumanCount};
 
-use super::{Counts, Run};
+use super::run::{Counts, Run};
 use crate::batch::{Outcome, Totals};
 use crate::pipeline::{Converted, Timings};
 use crate::text::printable;

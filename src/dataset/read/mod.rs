@@ -1,6 +1,8 @@
 //! Reads the tables of a dataset's complete recordings.
 
+pub mod call_tree;
 pub mod name;
+mod numbering;
 mod recording;
 mod row;
 
@@ -16,6 +18,7 @@ use parquet::arrow::arrow_reader::{ArrowReaderOptions, ParquetRecordBatchReaderB
 use parquet::file::metadata::FileMetaData;
 use parquet::file::reader::ChunkReader;
 
+pub use numbering::Numbering;
 pub use recording::RecordingRow;
 pub use row::Row;
 
@@ -171,7 +174,7 @@ impl Dataset {
         let name = |entry: io::Result<fs::DirEntry>| Ok(entry?.file_name().display().to_string());
         match fs::read_dir(&folder).and_then(|entries| entries.map(name).collect()) {
             Err(error) if matches!(error.kind(), NotFound | NotADirectory) => Ok(Vec::new()),
-            listed => listed.map_err(|error| Error::input(&folder, error)),
+            listed => listed.map_err(|error| Error::input(&folder, &error).caused_by(error)),
         }
     }
 
@@ -180,7 +183,7 @@ impl Dataset {
         if let Some(bucket) = Bucket::of(&path)? {
             return bucket.temporary_copy();
         }
-        File::open(&path).map_err(|error| Error::input(&path, error))
+        File::open(&path).map_err(|error| Error::input(&path, &error).caused_by(error))
     }
 }
 
@@ -201,9 +204,14 @@ fn check_version(path: &Path, metadata: &FileMetaData) -> Result<()> {
 }
 
 /// Runs a step of the Parquet reader, which panics on some damage that it does not foresee.
-fn decode<T, E: Display>(path: &Path, step: impl FnOnce() -> Result<T, E>) -> Result<T> {
+fn decode<T, E: std::error::Error + Send + Sync + 'static>(
+    path: &Path,
+    step: impl FnOnce() -> Result<T, E>,
+) -> Result<T> {
     match catch_unwind(AssertUnwindSafe(step)) {
-        Ok(result) => result.map_err(|error| damaged(path, format!("is damaged ({error})"))),
+        Ok(result) => {
+            result.map_err(|error| damaged(path, format!("is damaged ({error})")).caused_by(error))
+        }
         Err(_) => Err(damaged(path, "is damaged")),
     }
 }

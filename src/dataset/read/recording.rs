@@ -2,7 +2,6 @@
 
 use std::path::Path;
 
-use super::Row;
 use crate::error::{Error, Result};
 
 /// A row of `recordings`.
@@ -21,41 +20,6 @@ pub struct RecordingRow {
     pub gaps: u64,
     pub decoded_bytes: u64,
     pub undecoded_bytes: u64,
-}
-
-impl RecordingRow {
-    pub(super) const COLUMNS: &[&str] = &[
-        "path",
-        "format",
-        "host",
-        "command_line",
-        "options",
-        "time_source",
-        "instructions",
-        "branches",
-        "gaps",
-        "decoded_bytes",
-        "undecoded_bytes",
-    ];
-
-    pub(super) fn read(row: &Row) -> Self {
-        let text = |column| row.text(column).map(str::to_owned);
-        let count = |column| row.uint(column).unwrap_or(0);
-        Self {
-            recording: row.recording().recording.clone(),
-            path: text("path").unwrap_or_default(),
-            format: text("format").unwrap_or_default(),
-            host: text("host"),
-            command_line: text("command_line"),
-            options: text("options").unwrap_or_default(),
-            time_source: text("time_source").unwrap_or_default(),
-            instructions: count("instructions"),
-            branches: count("branches"),
-            gaps: count("gaps"),
-            decoded_bytes: count("decoded_bytes"),
-            undecoded_bytes: count("undecoded_bytes"),
-        }
-    }
 }
 
 /// Keeps the recordings that the `--recording` values name; all of them if there is none.

@@ -5,7 +5,7 @@ use arrow_array::types::{Int8Type, Int32Type, Int64Type};
 use arrow_array::{Array, ArrayRef};
 use arrow_schema::{DataType, Fields};
 
-use super::RecordingRow;
+use super::recording::RecordingRow;
 
 /// Names a column of a [`Row`]: by name or, faster, by its position among those scanned.
 pub trait Column: Copy {
@@ -88,5 +88,40 @@ impl<'a> Row<'a> {
     fn array(&self, column: impl Column) -> Option<&'a dyn Array> {
         let array = self.columns.get(column.position(self.fields)?)?;
         (self.index < array.len() && array.is_valid(self.index)).then_some(array.as_ref())
+    }
+}
+
+impl RecordingRow {
+    pub(super) const COLUMNS: &[&str] = &[
+        "path",
+        "format",
+        "host",
+        "command_line",
+        "options",
+        "time_source",
+        "instructions",
+        "branches",
+        "gaps",
+        "decoded_bytes",
+        "undecoded_bytes",
+    ];
+
+    pub(super) fn read(row: &Row) -> Self {
+        let text = |column| row.text(column).map(str::to_owned);
+        let count = |column| row.uint(column).unwrap_or(0);
+        Self {
+            recording: row.recording().recording.clone(),
+            path: text("path").unwrap_or_default(),
+            format: text("format").unwrap_or_default(),
+            host: text("host"),
+            command_line: text("command_line"),
+            options: text("options").unwrap_or_default(),
+            time_source: text("time_source").unwrap_or_default(),
+            instructions: count("instructions"),
+            branches: count("branches"),
+            gaps: count("gaps"),
+            decoded_bytes: count("decoded_bytes"),
+            undecoded_bytes: count("undecoded_bytes"),
+        }
     }
 }

@@ -14,7 +14,7 @@ use object_store::path::Path as Key;
 use object_store::{GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt, WriteMultipart};
 use tokio::runtime::Runtime;
 
-use super::{Client, Object};
+use super::requests::{Client, Object};
 
 /// A larger file is uploaded in pieces of this size. S3 takes 10,000 of them.
 const PIECE_BYTES: usize = 16 << 20;

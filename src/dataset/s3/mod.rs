@@ -2,43 +2,22 @@
 
 #[cfg(feature = "s3")]
 mod client;
+mod requests;
 mod store;
 
 use std::fs::File;
 use std::io;
-use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
-
-use bytes::Bytes;
 
 #[cfg(feature = "s3")]
 use self::client::connect;
+pub use self::requests::{Client, Object};
 pub use self::store::Prefix;
 use crate::error::{Error, Result};
 use crate::scratch::Scratch;
 
 const SCHEME: &str = "s3://";
-
-pub struct Object {
-    pub key: String,
-    pub size: u64,
-    /// Changes whenever the content does.
-    pub version: String,
-}
-
-/// The requests that the tool makes. An absent object is `ErrorKind::NotFound`.
-pub trait Client: Send + Sync {
-    fn head(&self, key: &str) -> io::Result<Object>;
-    /// Up to `most` of the objects at any depth below `folder`.
-    fn list(&self, folder: &str, most: usize) -> io::Result<Vec<Object>>;
-    fn get(&self, key: &str, range: Option<Range<u64>>) -> io::Result<Bytes>;
-    /// Hands over the content in pieces.
-    fn download(&self, key: &str, take: &mut dyn FnMut(&[u8]) -> io::Result<()>) -> io::Result<()>;
-    fn put(&self, key: &str, content: &[u8]) -> io::Result<()>;
-    fn upload(&self, files: &[(String, PathBuf)]) -> io::Result<()>;
-    fn delete(&self, key: &str) -> io::Result<()>;
-}
 
 /// A place in a bucket.
 pub struct Bucket {
@@ -94,11 +73,11 @@ impl Bucket {
     }
 
     pub fn read_error(&self, key: &str, cause: io::Error) -> Error {
-        Error::input(self.url(key), format!("cannot be read: {cause}. {REMEDY}"))
+        Error::input(self.url(key), format!("cannot be read: {cause}. {REMEDY}")).caused_by(cause)
     }
 
     fn write_error(&self, key: &str, cause: io::Error) -> Error {
-        Error::output(self.url(key), format!("cannot write: {cause}. {REMEDY}"))
+        Error::output(self.url(key), format!("cannot write: {cause}. {REMEDY}")).caused_by(cause)
     }
 
     /// The names of the objects directly below this place.

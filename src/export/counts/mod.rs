@@ -9,10 +9,7 @@ use std::collections::BTreeSet;
 
 pub use tally::Tally;
 
-use super::Request;
-use super::selection::Selection;
 use crate::address::BinaryAddress;
-use crate::error::{Error, Result};
 
 const A64_INSTRUCTION_BYTES: u64 = 4;
 
@@ -57,16 +54,6 @@ pub struct Counts {
 }
 
 impl Counts {
-    pub fn read(request: &Request<'_>, selection: &Selection) -> Result<Self> {
-        let counts = tables::read(request.dataset, selection)?;
-        if counts.blocks.keys().next().is_none() {
-            let message = "`blocks` has no row of the chosen binary, though `binaries` says that \
-                           it ran. Convert the recording again with --force";
-            return Err(Error::input(request.dataset.location(), message));
-        }
-        Ok(counts)
-    }
-
     /// Each range lies in one function, and ends at a branch unless the function or the trace ends
     /// first. The parts of a block that an exception cut are joined again, so that the profile does
     /// not depend on where interrupts fell.

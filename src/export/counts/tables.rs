@@ -3,7 +3,8 @@
 use super::{Block, Branch, BranchKind, Counts, Range};
 use crate::address::BinaryAddress;
 use crate::dataset::read::{Dataset, Row};
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::export::Request;
 use crate::export::selection::Selection;
 use crate::schema::Table;
 
@@ -11,7 +12,19 @@ const PLACE: [&str; 3] = ["dso", "build_id", "address"];
 const FROM: [&str; 3] = ["from_dso", "from_build_id", "from_address"];
 const TO: [&str; 3] = ["to_dso", "to_build_id", "to_address"];
 
-pub fn read(dataset: &Dataset, selection: &Selection) -> Result<Counts> {
+impl Counts {
+    pub fn read(request: &Request<'_>, selection: &Selection) -> Result<Self> {
+        let counts = read(request.dataset, selection)?;
+        if counts.blocks.keys().next().is_none() {
+            let message = "`blocks` has no row of the chosen binary, though `binaries` says that \
+                           it ran. Convert the recording again with --force";
+            return Err(Error::input(request.dataset.location(), message));
+        }
+        Ok(counts)
+    }
+}
+
+fn read(dataset: &Dataset, selection: &Selection) -> Result<Counts> {
     let address_in_binary = |row: &Row<'_>, [dso, build_id, address]: [&str; 3]| {
         let inside = selection.contains(row.text(dso), row.text(build_id));
         row.uint(address).filter(|_| inside).map(BinaryAddress)

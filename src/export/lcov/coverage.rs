@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use crate::dataset::read::Numbering;
 use crate::dataset::read::Row;
 use crate::error::Result;
 use crate::export::Request;
 use crate::export::function::Function;
-use crate::export::numbering::Numbering;
 use crate::export::selection::Selection;
 use crate::schema::Table;
 

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, BufWriter, Seek, Write};
 
-use super::record::{self, Mode, Sample};
-use super::spaces::Mapping;
+use super::mode::Mode;
+use super::record::{self, Sample};
+use super::spaces::MappingRow;
 use crate::error::Result;
 use crate::export::{Request, scratch};
 
@@ -52,7 +53,7 @@ impl PerfFile {
         self.add(&sample.record())
     }
 
-    pub fn add_mapping(&mut self, pid: i32, mapping: &Mapping) -> Result<()> {
+    pub fn add_mapping(&mut self, pid: i32, mapping: &MappingRow) -> Result<()> {
         let entry = mapping
             .build_id
             .as_ref()

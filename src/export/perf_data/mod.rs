@@ -2,6 +2,7 @@
 
 mod anchor;
 mod file;
+mod mode;
 mod record;
 mod side_band;
 mod spaces;
@@ -9,9 +10,10 @@ mod spaces;
 use std::io::Write;
 
 use self::file::PerfFile;
-use self::record::{Mode, NOBODY, Sample, Thread};
+use self::mode::Mode;
+use self::record::{NOBODY, Sample, Thread};
 use self::side_band::SideBand;
-use self::spaces::{Mapping, Site, Spaces};
+use self::spaces::{MappingRow, Site, Spaces};
 use super::Request;
 use super::recordings::Met;
 use super::selection::Selection;
@@ -51,7 +53,7 @@ pub fn write(request: &Request<'_>, out: &mut dyn Write) -> Result<()> {
         let sample = sample(row, &site);
         side_band.thread(&mut file, sample.thread, site.comm)?;
         // The sample's own mapping goes last, so that no other can displace it.
-        let mut previous: Option<&Mapping> = None;
+        let mut previous: Option<&MappingRow> = None;
         for &ip in sample.branches.as_flattened().iter().chain([&site.ip]) {
             if ip == site.ip || !previous.is_some_and(|mapping| mapping.holds(ip)) {
                 previous = spaces.find(&site, ip);

@@ -1,6 +1,7 @@
 //! The records of a perf.data file, as `linux/perf_event.h` lays them out.
 
-use super::spaces::Mapping;
+use super::mode::Mode;
+use super::spaces::MappingRow;
 
 const COMM: u32 = 3;
 const FORK: u32 = 7;
@@ -18,15 +19,6 @@ const MAX_BRANCHES: usize = 1024;
 
 /// The process or thread ID that stands for the kernel, and for unknown.
 pub const NOBODY: i32 = -1;
-
-/// The privilege of a sample or a mapping.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Mode {
-    Kernel = 1,
-    User = 2,
-    GuestKernel = 4,
-    GuestUser = 5,
-}
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Thread {
@@ -87,7 +79,7 @@ pub fn comm(thread: Thread, name: &str) -> Vec<u8> {
         .finish()
 }
 
-pub fn mmap(pid: i32, mapping: &Mapping) -> Vec<u8> {
+pub fn mmap(pid: i32, mapping: &MappingRow) -> Vec<u8> {
     const READ_AND_EXECUTE: i32 = 5;
     const PRIVATE: i32 = 2;
     let (build_id, size) = padded(mapping.build_id.as_deref().unwrap_or_default());
@@ -109,7 +101,7 @@ pub fn mmap(pid: i32, mapping: &Mapping) -> Vec<u8> {
 }
 
 /// An entry of the header's table of build IDs.
-pub fn build_id(mapping: &Mapping, hex: &str) -> Vec<u8> {
+pub fn build_id(mapping: &MappingRow, hex: &str) -> Vec<u8> {
     let (build_id, size) = padded(hex);
     Record::new(BUILD_ID, mapping.mode as u16 | MISC_BUILD_ID_SIZE)
         .ints([NOBODY])

@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 
 use super::file::PerfFile;
-use super::record::{self, Mode, NOBODY, Thread};
-use super::spaces::Mapping;
+use super::mode::Mode;
+use super::record::{self, NOBODY, Thread};
+use super::spaces::MappingRow;
 use crate::error::Result;
 
 /// What the file has told of one recording so far.
@@ -55,7 +56,7 @@ impl SideBand {
         Ok(())
     }
 
-    pub fn mapping(&mut self, file: &mut PerfFile, pid: i32, mapping: &Mapping) -> Result<()> {
+    pub fn mapping(&mut self, file: &mut PerfFile, pid: i32, mapping: &MappingRow) -> Result<()> {
         let pid = if mapping.mode == Mode::Kernel {
             NOBODY
         } else {

@@ -9,13 +9,14 @@ use std::ops::Range;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::anchor::{Anchor, FirstSymbol, KERNEL};
-use super::record::Mode;
+use super::mode::Mode;
 use crate::dataset::read::{Dataset, Row};
 use crate::error::Result;
 use crate::export::recordings::ByRecording;
 use crate::schema::Table;
 
-pub struct Mapping {
+/// A row of `mappings`.
+pub struct MappingRow {
     /// Tells it from every other.
     pub row: usize,
     pub start: u64,
@@ -33,7 +34,7 @@ pub struct Mapping {
     reach: u64,
 }
 
-impl Mapping {
+impl MappingRow {
     pub fn holds(&self, ip: u64) -> bool {
         (self.start..self.end).contains(&ip)
     }
@@ -45,7 +46,7 @@ impl Mapping {
 
 /// One recording's mappings by process, in the order of their starts.
 #[derive(Default)]
-pub struct Spaces(FxHashMap<Option<i64>, Vec<Mapping>>);
+pub struct Spaces(FxHashMap<Option<i64>, Vec<MappingRow>>);
 
 /// What a row of `instructions` says of where and when it ran.
 pub struct Site<'a> {
@@ -71,7 +72,7 @@ impl<'a> Site<'a> {
         }
     }
 
-    fn lies_in(&self, mapping: &Mapping) -> bool {
+    fn lies_in(&self, mapping: &MappingRow) -> bool {
         mapping.holds(self.ip)
             && self.dso == Some(&mapping.dso)
             && (mapping.build_id.is_none() || self.build_id == mapping.build_id.as_deref())
@@ -108,7 +109,7 @@ impl Spaces {
                 .0
                 .entry(row.int("pid"))
                 .or_default()
-                .push(Mapping {
+                .push(MappingRow {
                     row: rows,
                     start: number("start_ip"),
                     end: number("end_ip"),
@@ -175,8 +176,8 @@ impl Spaces {
     }
 
     /// The mapping of `ip`, which is the sample's own or one of its last branches'.
-    pub fn find(&self, site: &Site, ip: u64) -> Option<&Mapping> {
-        let likelihood = |mapping: &&Mapping| {
+    pub fn find(&self, site: &Site, ip: u64) -> Option<&MappingRow> {
+        let likelihood = |mapping: &&MappingRow| {
             (
                 site.lies_in(mapping),
                 site.comm
@@ -195,7 +196,7 @@ impl Spaces {
 }
 
 /// The mappings among which are all that hold `ip`.
-fn near(mappings: &[Mapping], ip: u64) -> Range<usize> {
+fn near(mappings: &[MappingRow], ip: u64) -> Range<usize> {
     let end = mappings.partition_point(|mapping| mapping.start <= ip);
     mappings[..end].partition_point(|mapping| mapping.reach <= ip)..end
 }

@@ -24,6 +24,7 @@ use super::storage::{Bytes, Storage};
 use super::{Clock, Format, Recording};
 use crate::address::FileOffset;
 use crate::binary::Companions;
+use crate::error::Error;
 use crate::perfdata::{self, Contents, Damage, Features, PayloadUnpacker, Refusal};
 
 const HOW_TO_RECORD: &str = "Record one with: perf record -e cs_etm//u -- COMMAND";
@@ -38,20 +39,24 @@ pub fn has_magic(path: &Path) -> bool {
         && &magic == b"PERFILE2"
 }
 
-pub fn open(path: &Path, name: &Path) -> Result<Recording, Refusal> {
+pub fn open(path: &Path, name: &Path) -> Result<Recording, Error> {
     let file = if path.is_dir() {
         path.join(KCORE_DATA)
     } else {
         path.to_owned()
     };
     if path.is_dir() && !file.is_file() {
-        return Err(format!(
-            "is a folder with neither the \"{KCORE_DATA}\" of perf record --kcore nor the \
+        return Err(Error::input(
+            name,
+            format!(
+                "is a folder with neither the \"{KCORE_DATA}\" of perf record --kcore nor the \
              \"snapshot.ini\" of a trace snapshot. Name a recording in it"
+            ),
         ));
     }
-    let bytes = Bytes::open(&file).map_err(|error| format!("cannot be read: {error}"))?;
-    let mut recording = index(bytes, name)?;
+    let bytes = Bytes::open(&file)
+        .map_err(|cause| Error::input(name, format!("cannot be read: {cause}")).caused_by(cause))?;
+    let mut recording = index(bytes, name).map_err(|refusal| Error::input(name, refusal))?;
     let kcore_dir = file.with_file_name("kcore_dir");
     if file.ends_with(KCORE_DATA) && kcore_dir.is_dir() {
         recording.companions.kcore_dir = Some(kcore_dir);

@@ -5,8 +5,9 @@ use std::collections::HashMap;
 
 use serde::Serialize;
 
-use crate::report::call_tree::{CallTree, ROOT};
+use crate::dataset::read::call_tree::ROOT;
 use crate::report::names::Names;
+use crate::report::profile::Profile;
 
 const MAX_FRAMES: usize = 20_000;
 
@@ -23,9 +24,9 @@ pub struct Flame {
 }
 
 impl Flame {
-    pub fn new(tree: &CallTree, names: &Names) -> Self {
-        let total = |&node: &usize| tree.nodes[node].total;
-        let mut kept = Vec::from_iter((0..tree.nodes.len()).filter(|node| total(node) > 0));
+    pub fn new(profile: &Profile, names: &Names) -> Self {
+        let total = |&node: &usize| profile.totals[node];
+        let mut kept = Vec::from_iter((0..profile.nodes.len()).filter(|node| total(node) > 0));
         // A parent is no smaller than its child and has a lower index, so it is kept first.
         kept.sort_by_key(|node| Reverse(total(node)));
         let mut flame = Self {
@@ -36,11 +37,11 @@ impl Flame {
         };
         let (mut frames, mut functions) = (HashMap::new(), HashMap::new());
         for &index in kept.iter().take(MAX_FRAMES) {
-            let node = &tree.nodes[index];
-            let function = match node.function {
+            let node = &profile.nodes[index];
+            let function = match node.frame {
                 None => usize::from(index != ROOT),
                 Some(function) => *functions.entry(function).or_insert_with(|| {
-                    let function = tree.functions[function].function;
+                    let function = profile.functions[function].function;
                     let binary = names.binary_name(function.binary).to_owned();
                     let name = names.function_name(function);
                     flame.functions.push((name, binary));
@@ -49,7 +50,7 @@ impl Flame {
             };
             frames.insert(index, flame.frames.len());
             let parent = frames[&node.parent];
-            flame.frames.push((parent, function, node.total));
+            flame.frames.push((parent, function, total(&index)));
         }
         flame
     }

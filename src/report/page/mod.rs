@@ -32,7 +32,7 @@ impl Report {
             title: &self.title,
             summary: &self.summary,
             sections: &self.sections,
-            flame: flame::Flame::new(&self.tree, &self.names),
+            flame: flame::Flame::new(&self.profile, &self.names),
             timeline: timeline::Timeline::read(dataset)?,
             sources: source::Sources::read(dataset, source_dir)?,
         };

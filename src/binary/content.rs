@@ -1,0 +1,33 @@
+//! The files behind one binary.
+
+use std::path::PathBuf;
+
+use super::code::Code;
+use super::elf::Elf;
+use super::file::FileIdentity;
+use super::kallsyms::Listing;
+
+/// All that a search turned up for one binary.
+#[derive(Default)]
+pub struct Content {
+    pub file: Option<PathBuf>,
+    pub verified: bool,
+    pub code: Code,
+    pub elf: Option<Elf>,
+    /// A separate debug file, or an unstripped copy.
+    pub debug: Option<Elf>,
+    /// The DWARF that `dwz` moved to a file shared by several binaries.
+    pub supplement: Option<Elf>,
+    /// Names for kernel code whose file has none.
+    pub listing: Option<Listing>,
+    /// A kernel's run-time addresses less its binary addresses, if the recording tells.
+    pub slide: Option<u64>,
+    /// One for each file that the above came from.
+    pub identities: Vec<FileIdentity>,
+}
+
+impl Content {
+    pub fn elves(&self) -> impl Iterator<Item = &Elf> {
+        self.elf.iter().chain(&self.debug)
+    }
+}

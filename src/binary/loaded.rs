@@ -1,0 +1,138 @@
+//! A binary once the search for it has ended.
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
+
+use bytes::Bytes;
+
+use super::build_id;
+use super::code::Region;
+use super::content::Content;
+use super::elf::Segment;
+use super::functions::{Function, Functions};
+use super::lines::{self, LineRange};
+use super::wanted::{Role, Status, Wanted};
+use crate::address::{BinaryAddress, FileOffset};
+
+/// The run-time addresses of the symbols that modules may call.
+pub type Exports = HashMap<Bytes, u64>;
+
+pub struct Binary {
+    pub dso: Arc<str>,
+    /// In hex: the file's if it was found, else the recording's.
+    pub build_id: Option<Arc<str>>,
+    pub status: Status,
+    /// A kernel or a kernel module.
+    pub is_kernel: bool,
+    pub(super) content: Content,
+    functions: OnceLock<Functions>,
+    pub(super) exports: OnceLock<Exports>,
+}
+
+impl Binary {
+    /// `outcome` is the content, or the status that says why there is none.
+    pub(super) fn new(wanted: &Wanted, outcome: Result<Content, Status>) -> Self {
+        let (status, content) = match outcome {
+            Ok(content) => (
+                Status::Found {
+                    verified: content.verified,
+                },
+                content,
+            ),
+            Err(status) => (status, Content::default()),
+        };
+        let own_id = content.elves().find_map(|elf| elf.build_id.as_deref());
+        Self {
+            dso: wanted.path.clone(),
+            build_id: own_id
+                .or(build_id::recorded(wanted))
+                .map(|id| build_id::hex(id).into()),
+            status,
+            is_kernel: matches!(
+                wanted.role,
+                Role::Kernel { .. } | Role::KernelModule { .. } | Role::GuestKernel
+            ),
+            content,
+            functions: OnceLock::new(),
+            exports: OnceLock::new(),
+        }
+    }
+
+    /// The file that holds the code.
+    pub fn file(&self) -> Option<&Path> {
+        self.content.file.as_deref()
+    }
+
+    /// The code from a mapping's `offset` to the end of its segment; empty if there is none.
+    pub fn code(&self, offset: FileOffset) -> &[u8] {
+        self.content.code.at(offset.0)
+    }
+
+    /// The longest stretch of code that a mapping holds, at its offset in the mapping.
+    pub fn longest_region(&self, start: FileOffset, len: u64) -> Option<Region> {
+        self.content.code.longest_region(start.0, len)
+    }
+
+    /// The cause and the remedy, for an `offset` at which `code` is empty.
+    pub fn why_no_code(&self, offset: FileOffset) -> &str {
+        match &self.status {
+            Status::Missing(text) | Status::Wrong(text) => text,
+            Status::Found { .. } if self.content.code.is_hole(offset.0) => {
+                "the module's file does not say where this branch leads. Give --vmlinux or \
+                 --kallsyms, or record with perf record --kcore"
+            }
+            Status::Found { .. } if self.is_kernel => {
+                "the file has no code for this address. Record with perf record --kcore"
+            }
+            Status::Found { .. } => {
+                "the file has no code for this address. Check that it is the one that ran"
+            }
+        }
+    }
+
+    /// Is `Some` wherever `code` is not empty.
+    pub fn address(&self, offset: FileOffset) -> Option<BinaryAddress> {
+        self.content.code.address(offset.0).map(BinaryAddress)
+    }
+
+    /// Where a program or its interpreter starts.
+    pub fn entry(&self) -> Option<BinaryAddress> {
+        let elf = self.content.elf.as_ref().filter(|elf| elf.entry != 0)?;
+        Some(BinaryAddress(elf.without_thumb_bit(elf.entry)))
+    }
+
+    /// The file's load segments; for a file that has none, its executable sections.
+    pub fn segments(&self) -> &[Segment] {
+        self.content.elf.as_ref().map_or(&[], |elf| &elf.segments)
+    }
+
+    /// In order of address, none overlapping. Read on first use.
+    pub fn functions(&self) -> &[Function] {
+        self.function_table().all()
+    }
+
+    /// The index in `functions` of the one that holds `address`.
+    pub fn function_at(&self, address: BinaryAddress) -> Option<u32> {
+        self.function_table().at(address)
+    }
+
+    /// Demangled on first use.
+    pub fn symbol(&self, function: u32) -> Option<&str> {
+        self.function_table().symbol(function)
+    }
+
+    pub fn mangled(&self, function: u32) -> Option<&str> {
+        self.function_table().mangled(function)
+    }
+
+    /// Visits the line table in order of address; no range crosses a function's end.
+    pub fn lines(&self, visit: &mut dyn FnMut(&LineRange)) {
+        lines::visit(&self.content, || self.functions(), visit);
+    }
+
+    fn function_table(&self) -> &Functions {
+        self.functions
+            .get_or_init(|| Functions::read(&self.content))
+    }
+}

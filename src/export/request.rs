@@ -1,0 +1,22 @@
+//! What every format is given.
+
+use std::io;
+use std::path::Path;
+
+use crate::dataset::read::Dataset;
+use crate::error::Error;
+
+/// What to export.
+pub struct Request<'a> {
+    pub dataset: &'a Dataset,
+    /// The value of `--binary`, which `Selection` resolves.
+    pub binary: Option<&'a str>,
+    /// The name that errors give the output.
+    pub output: &'a Path,
+}
+
+impl Request<'_> {
+    pub fn write_error(&self, cause: io::Error) -> Error {
+        Error::output(self.output, &cause).caused_by(cause)
+    }
+}
