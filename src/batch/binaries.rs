@@ -11,7 +11,7 @@ use crate::table::BinaryRow;
 
 /// A binary for which a better file may yet be found, and what the conversion had.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct Lack {
+pub struct MissingBinary {
     build_id: Option<Vec<u8>>,
     #[serde(with = "StoredRole")]
     role: Role,
@@ -54,12 +54,12 @@ fn same_build(recorded: &[u8], hex: &str) -> bool {
 }
 
 /// Pairs what `recording` wants with the `rows` that the dataset has of it.
-pub fn lacks(recording: &Recording, entry: &Entry, rows: &[BinaryRow]) -> Vec<Lack> {
+pub fn missing(recording: &Recording, entry: &Entry, rows: &[BinaryRow]) -> Vec<MissingBinary> {
     let mut by_name = FxHashMap::<&str, Vec<_>>::default();
     for row in rows {
         by_name.entry(&row.dso).or_default().push(row);
     }
-    let lack = |wanted: &Wanted| {
+    let binary = |wanted: &Wanted| {
         let id = wanted
             .build_id
             .as_deref()
@@ -73,18 +73,18 @@ pub fn lacks(recording: &Recording, entry: &Entry, rows: &[BinaryRow]) -> Vec<La
         let had = own.clone().find(|row| row.found).or_else(|| own.next())?;
         // An unverified file may be the wrong one, and a kernel's image may lack its patches.
         let is_doubtful = (!had.verified || had.kernel) && entry.totals.gaps > 0;
-        (!had.found || is_doubtful).then(|| Lack {
+        (!had.found || is_doubtful).then(|| MissingBinary {
             build_id: wanted.build_id.clone(),
             role: wanted.role.clone(),
             had: (*had).clone(),
         })
     };
-    recording.binaries.iter().filter_map(lack).collect()
+    recording.binaries.iter().filter_map(binary).collect()
 }
 
-impl Lack {
+impl MissingBinary {
     /// With `other_files`, a doubtful file's replacement counts too, and not only a missing one's.
-    pub fn is_mended(
+    pub fn is_found(
         &self,
         binaries: &Binaries,
         companions: &Companions,

@@ -2,7 +2,7 @@
 
 mod binaries;
 mod claims;
-mod note;
+mod manifest;
 mod outcome;
 mod worker;
 
@@ -13,7 +13,7 @@ pub use self::outcome::{Observer, Outcome, Report, Summary};
 use self::worker::Batch;
 pub use crate::dataset::Totals;
 use crate::dataset::Writer;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::input;
 use crate::pipeline::Engine;
 
@@ -51,7 +51,16 @@ pub fn convert(
     };
     let workers = engine.jobs.min(candidates.len()).min(MAX_SIDE_BY_SIDE);
     let mut done = std::thread::scope(|scope| {
-        let others: Vec<_> = (1..workers).map(|_| scope.spawn(work)).collect();
+        let start = |number| {
+            let thread = std::thread::Builder::new().name(format!("batch-{number}"));
+            thread.spawn_scoped(scope, work).map_err(|cause| {
+                // The threads that did start take no more inputs.
+                next.store(candidates.len(), Ordering::Relaxed);
+                let message = format!("cannot start a thread: {cause}. Give a smaller --jobs");
+                Error::output(dataset, message).caused_by(cause)
+            })
+        };
+        let others = (1..workers).map(start).collect::<Result<Vec<_>>>()?;
         let mut done = work();
         for other in others {
             done.extend(
@@ -60,8 +69,8 @@ pub fn convert(
                     .unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
             );
         }
-        done
-    });
+        Ok(done)
+    })?;
     done.sort_by_key(|(index, _)| *index);
 
     let mut summary = Summary {
@@ -78,7 +87,7 @@ pub fn convert(
         .any(|report| report.outcome.totals().is_some())
     {
         writer.prepare()?;
-        batch.write_notes_of_empty_files();
+        batch.list_empty_files();
     } else if summary.reports.is_empty() && !summary.interrupted {
         // A mistyped or unmounted folder must not look like success.
         let failed = |input: &PathBuf| Report::failed(input, input::no_recording(input));

@@ -6,7 +6,7 @@ pub const VIEWS: &str = "_views.sql";
 /// Holds the newest format version that has been written to the dataset.
 pub const FORMAT: &str = "_format_version";
 /// The folder of notes that let a later run skip an input without reading it.
-pub const NOTES: &str = "_inputs";
+pub const MANIFEST: &str = "_inputs";
 /// The folder of locks, and of files that are being written.
 pub const UNFINISHED: &str = "_unfinished";
 pub const UNFINISHED_SUFFIX: &str = ".unfinished";
@@ -40,9 +40,9 @@ pub fn parse_part(file_name: &str) -> Option<(&str, usize)> {
 
 /// Every folder that the tool makes in a dataset.
 pub fn folders() -> impl Iterator<Item = &'static str> {
-    (Table::ALL.iter().map(|table| table.name())).chain([NOTES, UNFINISHED])
+    (Table::ALL.iter().map(|table| table.name())).chain([MANIFEST, UNFINISHED])
 }
 
-pub fn note(key: u128) -> String {
-    format!("{NOTES}/_{key:032x}.json")
+pub fn manifest_entry(key: u128) -> String {
+    format!("{MANIFEST}/_{key:032x}.json")
 }

@@ -140,7 +140,7 @@ impl Writer {
             .map(|file| xxh3_64(&file)))
     }
 
-    /// `None` if the recording is absent or its row is damaged: converting it missing_binaries either.
+    /// `None` if the recording is absent or its row is damaged: converting it mends either.
     pub fn entry(&self, id: &str) -> Result<Option<Entry>> {
         let Some(file) = self.store.read(&layout::marker(id))? else {
             return Ok(None);
@@ -208,11 +208,11 @@ impl Writer {
         Ok(())
     }
 
-    pub fn note(&self, key: u128) -> Result<Option<Bytes>> {
-        self.store.read(&layout::note(key))
+    pub fn manifest_entry(&self, key: u128) -> Result<Option<Bytes>> {
+        self.store.read(&layout::manifest_entry(key))
     }
 
-    pub fn write_note(&self, key: u128, content: &[u8]) -> Result<()> {
-        self.store.write(&layout::note(key), content)
+    pub fn write_manifest_entry(&self, key: u128, content: &[u8]) -> Result<()> {
+        self.store.write(&layout::manifest_entry(key), content)
     }
 }

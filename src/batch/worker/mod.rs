@@ -7,11 +7,9 @@ use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, PoisonError};
 
-use crossbeam_channel::{Receiver, Sender, bounded};
-
-use super::binaries::Lack;
+use super::binaries::MissingBinary;
 use super::claims::{Claim, Claims, Turn};
-use super::note::{Note, Noted};
+use super::manifest::{ManifestEntry, ManifestRecording};
 use super::outcome::{Observer, Outcome, Report};
 use crate::binary::Companions;
 use crate::dataset::{Writer, is_url};
@@ -19,9 +17,6 @@ use crate::error::{Error, Result};
 use crate::input::{Candidate, Member, Unpacker};
 use crate::pipeline::Engine;
 use crate::recording::Recording;
-
-/// One large recording fills the cores, and a second does while the first is in a serial stage.
-const MAX_LARGE: usize = 2;
 
 pub struct Batch<'a> {
     engine: &'a Engine,
@@ -31,10 +26,8 @@ pub struct Batch<'a> {
     options: String,
     unpacker: Unpacker,
     claims: Claims,
-    /// Holds one message for each large conversion.
-    large: (Sender<()>, Receiver<()>),
     /// They wait for the end, since a batch with no recording must not make a dataset.
-    empty_files: Mutex<Vec<Note>>,
+    empty_files: Mutex<Vec<ManifestEntry>>,
 }
 
 /// A recording whose fingerprint is known.
@@ -82,7 +75,6 @@ impl<'a> Batch<'a> {
             options: engine.settings.spelled(),
             unpacker: Unpacker::default(),
             claims: Claims::default(),
-            large: bounded(MAX_LARGE),
             empty_files: Mutex::default(),
         }
     }
@@ -125,7 +117,7 @@ impl<'a> Batch<'a> {
         report: &mut dyn FnMut(Report),
     ) {
         let input = &candidate.source.path;
-        let mut note = Note::of(candidate);
+        let mut note = ManifestEntry::of(candidate);
         let earlier = note.as_ref().and_then(|note| note.earlier(self.writer));
         if let Some(earlier) = earlier
             .as_ref()
@@ -174,7 +166,7 @@ impl<'a> Batch<'a> {
         }
     }
 
-    pub fn write_notes_of_empty_files(self) {
+    pub fn list_empty_files(self) {
         let notes = self
             .empty_files
             .into_inner()
@@ -182,25 +174,32 @@ impl<'a> Batch<'a> {
         notes.iter().for_each(|note| note.write(self.writer));
     }
 
-    fn still_holds(&self, note: &Note, candidate: &Candidate) -> bool {
+    fn still_holds(&self, note: &ManifestEntry, candidate: &Candidate) -> bool {
         // The input's own binaries were searched when the note was made, and have not changed.
-        let mended =
-            |lack: &Lack| lack.is_mended(&self.engine.binaries, &Companions::default(), true);
-        let holds = |Noted {
-                         id, entry, lacks, ..
-                     }: &Noted| {
+        let found = |binary: &MissingBinary| {
+            binary.is_found(&self.engine.binaries, &Companions::default(), true)
+        };
+        let holds = |ManifestRecording {
+                         id, entry, missing, ..
+                     }: &ManifestRecording| {
             entry.options == self.options
                 && self
                     .writer
                     .checksum(id)
                     .is_ok_and(|sum| sum == Some(entry.checksum))
-                && !lacks.iter().any(mended)
+                && !missing.iter().any(found)
         };
         let needs_error = candidate.named && note.recordings.is_empty();
         !self.force && !needs_error && note.recordings.iter().all(holds)
     }
 
-    fn skip(&self, note: &Note, input: &Path, turn: Turn<'_>, report: &mut dyn FnMut(Report)) {
+    fn skip(
+        &self,
+        note: &ManifestEntry,
+        input: &Path,
+        turn: Turn<'_>,
+        report: &mut dyn FnMut(Report),
+    ) {
         let claims: Vec<_> = note
             .recordings
             .iter()

@@ -3,17 +3,14 @@
 use std::path::Path;
 
 use super::{Batch, Identified, Progress, guarded};
-use crate::batch::binaries::{Lack, lacks};
-use crate::batch::note::Noted;
+use crate::batch::binaries::{MissingBinary, missing};
+use crate::batch::manifest::ManifestRecording;
 use crate::batch::outcome::{Outcome, Report, totals_of};
 use crate::dataset::Entry;
 use crate::error::Result;
 use crate::pipeline::Converted;
 use crate::recording::Recording;
 use crate::table::Destination;
-
-/// A recording with this much trace keeps many cores busy by itself.
-const LARGE_TRACE_BYTES: u64 = 8 << 20;
 
 impl Batch<'_> {
     /// Brings the dataset up to date for one recording, which stands for `share` bytes of `input`.
@@ -23,7 +20,7 @@ impl Batch<'_> {
         input: &Path,
         share: u64,
         progress: &Progress<'_>,
-    ) -> (Report, Option<Noted>) {
+    ) -> (Report, Option<ManifestRecording>) {
         let Identified {
             member,
             id,
@@ -36,7 +33,7 @@ impl Batch<'_> {
             warnings.clone_from(&recording.warnings);
             let original = claim.original();
             let is_copy = original.is_some();
-            let unchanged = |state: (Entry, Vec<Lack>)| {
+            let unchanged = |state: (Entry, Vec<MissingBinary>)| {
                 let skipped = Outcome::Skipped(state.0.totals);
                 (
                     original.map_or(skipped, |of| Outcome::Duplicate { of }),
@@ -75,7 +72,7 @@ impl Batch<'_> {
         let (outcome, state) = settled.unwrap_or_else(|error| (Outcome::Failed(error), None));
         let noted = state
             .filter(|_| !member.lacks_archive)
-            .map(|(entry, lacks)| Noted {
+            .map(|(entry, missing)| ManifestRecording {
                 member: member
                     .name
                     .strip_prefix(input)
@@ -83,7 +80,7 @@ impl Batch<'_> {
                     .to_owned(),
                 id: id.clone(),
                 entry,
-                lacks,
+                missing,
                 warnings: warnings.clone(),
             });
         (
@@ -96,15 +93,19 @@ impl Batch<'_> {
     }
 
     /// What the dataset has of a recording.
-    fn state(&self, recording: &Recording, id: &str) -> Result<Option<(Entry, Vec<Lack>)>> {
+    fn state(
+        &self,
+        recording: &Recording,
+        id: &str,
+    ) -> Result<Option<(Entry, Vec<MissingBinary>)>> {
         let Some(entry) = self.writer.entry(id)? else {
             return Ok(None);
         };
-        let lacks = self
+        let missing = self
             .writer
             .binaries(id)?
-            .map(|rows| lacks(recording, &entry, &rows));
-        Ok(lacks.map(|lacks| (entry, lacks)))
+            .map(|rows| missing(recording, &entry, &rows));
+        Ok(missing.map(|missing| (entry, missing)))
     }
 
     /// The same just after a conversion, with no table to parse. The rows of `binaries` are taken,
@@ -114,15 +115,15 @@ impl Batch<'_> {
         recording: &Recording,
         id: &str,
         converted: &mut Converted,
-    ) -> Option<(Entry, Vec<Lack>)> {
+    ) -> Option<(Entry, Vec<MissingBinary>)> {
         let rows = std::mem::take(&mut converted.binaries);
         let entry = Entry {
             options: self.options.clone(),
             totals: totals_of(converted),
             checksum: self.writer.checksum(id).ok()??,
         };
-        let lacks = lacks(recording, &entry, &rows);
-        Some((entry, lacks))
+        let missing = missing(recording, &entry, &rows);
+        Some((entry, missing))
     }
 
     /// The recording's state, unless converting it would change the dataset.
@@ -131,12 +132,13 @@ impl Batch<'_> {
         recording: &Recording,
         id: &str,
         is_copy: bool,
-    ) -> Result<Option<(Entry, Vec<Lack>)>> {
+    ) -> Result<Option<(Entry, Vec<MissingBinary>)>> {
         // Copies that differ only in which doubtful file they bring would replace each other for ever.
-        let mended =
-            |lack: &Lack| lack.is_mended(&self.engine.binaries, &recording.companions, !is_copy);
-        Ok(self.state(recording, id)?.filter(|(entry, lacks)| {
-            (is_copy || !self.force) && entry.options == self.options && !lacks.iter().any(mended)
+        let found = |binary: &MissingBinary| {
+            binary.is_found(&self.engine.binaries, &recording.companions, !is_copy)
+        };
+        Ok(self.state(recording, id)?.filter(|(entry, missing)| {
+            (is_copy || !self.force) && entry.options == self.options && !missing.iter().any(found)
         }))
     }
 
@@ -157,13 +159,6 @@ impl Batch<'_> {
             progress.advance((bytes as f64 / trace.max(1) as f64 * share as f64) as u64);
             self.observer.keep_going()
         };
-        let is_large = trace >= LARGE_TRACE_BYTES && self.large.0.send(()).is_ok();
-        let converted = guarded(&recording.name, || {
-            self.engine.convert(recording, id, destination, &watcher)
-        });
-        if is_large {
-            _ = self.large.1.recv();
-        }
-        converted
+        self.engine.convert(recording, id, destination, &watcher)
     }
 }

@@ -8,30 +8,30 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::binaries::Lack;
+use super::binaries::MissingBinary;
 use crate::dataset::{Entry, Writer, is_url};
 use crate::input::Candidate;
 
 #[derive(PartialEq, Serialize, Deserialize)]
-pub struct Note {
+pub struct ManifestEntry {
     #[serde(skip)]
     key: u128,
     /// Of the tool, the input and the archives beside it.
     stamps: Vec<String>,
-    pub recordings: Vec<Noted>,
+    pub recordings: Vec<ManifestRecording>,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct Noted {
+pub struct ManifestRecording {
     /// Its path in the input, if that is an archive of several.
     pub member: PathBuf,
     pub id: String,
     pub entry: Entry,
-    pub lacks: Vec<Lack>,
+    pub missing: Vec<MissingBinary>,
     pub warnings: Vec<String>,
 }
 
-impl Note {
+impl ManifestEntry {
     /// An empty note. Only a file's changes can be seen without reading it.
     pub fn of(candidate: &Candidate) -> Option<Self> {
         let source = candidate.is_self_contained().then_some(&candidate.source)?;
@@ -52,7 +52,7 @@ impl Note {
 
     /// The dataset's note of the same input in the same state.
     pub fn earlier(&self, writer: &Writer) -> Option<Self> {
-        let note: Self = serde_json::from_slice(&writer.note(self.key).ok()??).ok()?;
+        let note: Self = serde_json::from_slice(&writer.manifest_entry(self.key).ok()??).ok()?;
         (note.stamps == self.stamps).then_some(Self {
             key: self.key,
             ..note
@@ -62,12 +62,12 @@ impl Note {
     /// Without its note an input is only slower to skip, so a failure is not reported.
     pub fn write(&self, writer: &Writer) {
         if let Ok(content) = serde_json::to_vec(self) {
-            _ = writer.write_note(self.key, &content);
+            _ = writer.write_manifest_entry(self.key, &content);
         }
     }
 }
 
-impl Noted {
+impl ManifestRecording {
     pub fn name(&self, input: &Path) -> PathBuf {
         input.join(&self.member).components().as_path().to_owned()
     }
