@@ -34,6 +34,10 @@ enum StoredRole {
         start: u64,
         release: Option<String>,
     },
+    Bpf {
+        start: u64,
+        len: u64,
+    },
     GuestKernel,
     Dump {
         file: std::path::PathBuf,

@@ -18,7 +18,7 @@ pub struct Content {
     pub debug: Option<Elf>,
     /// The DWARF that `dwz` moved to a file shared by several binaries.
     pub supplement: Option<Elf>,
-    /// Names for kernel code whose file has none.
+    /// Names for kernel code that its file does not name.
     pub listing: Option<Listing>,
     /// A kernel's run-time addresses less its binary addresses, if the recording tells.
     pub slide: Option<u64>,

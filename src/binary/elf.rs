@@ -75,6 +75,11 @@ impl<'a> Symbol<'a> {
     pub fn name(&self) -> &'a [u8] {
         until_nul(self.name)
     }
+
+    /// Compares without a search for the name's end.
+    pub fn is_named(&self, name: &str) -> bool {
+        self.name.get(name.len()) == Some(&0) && self.name.starts_with(name.as_bytes())
+    }
 }
 
 impl Elf {

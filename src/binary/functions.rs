@@ -45,8 +45,8 @@ impl Functions {
                 );
             }
         }
-        if let Some(listing) = content.listing.as_ref().filter(|_| named.is_empty()) {
-            named = listing.functions(&content.code);
+        if let Some(listing) = &content.listing {
+            add_outside(&mut named, listing.functions(&content.code));
         }
         let mut frames = Vec::new();
         if let Some(elf) = &content.elf {
@@ -125,6 +125,20 @@ impl Functions {
             .get(function as usize)
             .filter(|name| !name.mangled.is_empty())
     }
+}
+
+/// Adds those of `listed` that begin outside every function of `named`, ended where the next begins.
+fn add_outside(named: &mut Vec<FunctionEntry>, mut listed: Vec<FunctionEntry>) {
+    let mut covered: Vec<_> = named.iter().map(|it| (it.address, it.end())).collect();
+    covered.sort_unstable();
+    listed.retain_mut(|new| {
+        let (before, after) = covered.split_at(covered.partition_point(|it| it.0 <= new.address));
+        if let Some((next, _)) = after.first() {
+            new.size = new.size.min(next - new.address);
+        }
+        (before.last()).is_none_or(|&(start, end)| start < new.address && end <= new.address)
+    });
+    named.extend(listed);
 }
 
 /// `.gnu_debugdata` is a compressed ELF file with the symbols that `.dynsym` lacks.

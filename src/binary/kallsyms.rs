@@ -70,10 +70,16 @@ impl Kallsyms {
         self.modules().values().flatten()
     }
 
-    /// The address of one of the kernel's own symbols. Those asked for come early in the file.
+    /// The address of one of the kernel's own symbols. It parses only the lines that hold `name`.
     pub fn address_of(&self, name: &str) -> Option<u64> {
-        let mut entries = self.entries();
-        let (_, entry) = entries.find(|(module, entry)| module.is_empty() && entry.name == name)?;
+        let text = &self.text[..];
+        let line_at = |at| {
+            let start = memchr::memrchr(b'\n', &text[..at]).map_or(0, |newline| newline + 1);
+            let len = memchr::memchr(b'\n', &text[at..]).unwrap_or(text.len() - at);
+            self.entry(&text[start..at + len])
+        };
+        let (_, entry) = (memchr::memmem::find_iter(text, name).filter_map(line_at))
+            .find(|(module, entry)| module.is_empty() && entry.name == name)?;
         Some(entry.address).filter(|&address| address != 0)
     }
 
@@ -94,27 +100,28 @@ impl Kallsyms {
         })
     }
 
-    /// Each line is `ADDRESS LETTER NAME`, then perhaps `[MODULE]`.
     fn entries(&self) -> impl Iterator<Item = (&[u8], Entry)> {
-        self.text.split(|&byte| byte == b'\n').filter_map(|line| {
-            let mut words = line
-                .split(u8::is_ascii_whitespace)
-                .filter(|word| !word.is_empty());
-            let address = u64::from_str_radix(str::from_utf8(words.next()?).ok()?, 16).ok()?;
-            let letter = *words.next()?.first()?;
-            let name = self.text.slice_ref(words.next()?);
-            let module = words
-                .next()
-                .and_then(|word| word.strip_prefix(b"[")?.strip_suffix(b"]"));
-            Some((
-                module.unwrap_or_default(),
-                Entry {
-                    address,
-                    name,
-                    letter,
-                },
-            ))
-        })
+        let lines = self.text.split(|&byte| byte == b'\n');
+        lines.filter_map(|line| self.entry(line))
+    }
+
+    /// A line is `ADDRESS LETTER NAME`, then perhaps `[MODULE]`.
+    fn entry<'a>(&self, line: &'a [u8]) -> Option<(&'a [u8], Entry)> {
+        let mut words = line
+            .split(u8::is_ascii_whitespace)
+            .filter(|word| !word.is_empty());
+        let address = u64::from_str_radix(str::from_utf8(words.next()?).ok()?, 16).ok()?;
+        let letter = *words.next()?.first()?;
+        let name = self.text.slice_ref(words.next()?);
+        let module = words
+            .next()
+            .and_then(|word| word.strip_prefix(b"[")?.strip_suffix(b"]"));
+        let entry = Entry {
+            address,
+            name,
+            letter,
+        };
+        Some((module.unwrap_or_default(), entry))
     }
 }
 

@@ -3,13 +3,14 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use object::elf::{SHT_SYMTAB, STB_LOCAL};
 
 use super::code::{Code, Region};
 use super::elf::Elf;
 use super::kallsyms::{Kallsyms, Listing};
 use super::search::{Found, Search, below};
-use super::{Binary, Content, Exports, Status, file};
+use super::{Binary, Content, Exports, Status, file, kernel_symbols, trampoline};
 
 const REMEDY: &str =
     "Give the traced kernel's image with --vmlinux, or record with perf record --kcore";
@@ -60,7 +61,7 @@ pub fn load(
             content
                 .elf
                 .iter()
-                .flat_map(|elf| by_run_time_address(elf, slide)),
+                .flat_map(|elf| text_by_run_time_address(elf, slide)),
         ),
     };
     if let Some(kallsyms) = own_kallsyms.or_else(|| search.cached_kallsyms()) {
@@ -73,6 +74,9 @@ pub fn load(
             module: String::new(),
             bias,
         });
+    }
+    if let Some(alias) = trampoline::alias(&content) {
+        content.code = Code::new(content.code.regions().iter().cloned().chain([alias]));
     }
     Ok(content)
 }
@@ -89,8 +93,23 @@ pub fn load_guest(mut search: Search<'_>) -> Result<Content, Status> {
 }
 
 /// A `kcore`'s segments, with run-time addresses for both offset and address.
-pub fn memory(kcore: &Elf) -> impl Iterator<Item = Region> {
+fn memory(kcore: &Elf) -> impl Iterator<Item = Region> {
     by_run_time_address(kcore, 0)
+}
+
+/// What a `kcore` holds from `start` to the end of that segment.
+pub fn memory_from(kcore: &Elf, start: u64) -> Option<Bytes> {
+    let memory = Code::new(memory(kcore));
+    let (region, distance) = memory.locate(start)?;
+    Some(file::part(&region.bytes, distance, u64::MAX))
+}
+
+/// The linker puts a kernel's data in an executable segment, so the sections say what is code.
+fn text_by_run_time_address(vmlinux: &Elf, slide: u64) -> Vec<Region> {
+    let mut text = vmlinux.clone();
+    text.take_sections_for_segments();
+    let has_sections = !text.segments.is_empty();
+    by_run_time_address(if has_sections { &text } else { vmlinux }, slide).collect()
 }
 
 fn by_run_time_address(elf: &Elf, slide: u64) -> impl Iterator<Item = Region> {
@@ -120,14 +139,7 @@ fn vmlinux_places(search: &Search<'_>, release: Option<&str>) -> Vec<PathBuf> {
 
 /// Where `vmlinux` has a symbol. A stripped one still has the sections that two of them begin.
 fn linked_address(content: &Content, name: &str) -> Option<u64> {
-    let from_symbols = content.elves().find_map(|elf| {
-        let mut symbols = elf.symbols(SHT_SYMTAB).into_iter().rev();
-        Some(
-            symbols
-                .find(|symbol| symbol.name() == name.as_bytes())?
-                .value,
-        )
-    });
+    let [from_symbols] = kernel_symbols::linked_addresses(content, [name]);
     from_symbols.or_else(|| {
         let elf = content.elf.as_ref()?;
         let section = match name {

@@ -23,7 +23,7 @@ pub struct Binary {
     /// In hex: the file's if it was found, else the recording's.
     pub build_id: Option<Arc<str>>,
     pub status: Status,
-    /// A kernel or a kernel module.
+    /// A kernel, a kernel module or a BPF program.
     pub is_kernel: bool,
     pub(super) content: Content,
     functions: OnceLock<Functions>,
@@ -51,7 +51,10 @@ impl Binary {
             status,
             is_kernel: matches!(
                 wanted.role,
-                Role::Kernel { .. } | Role::KernelModule { .. } | Role::GuestKernel
+                Role::Kernel { .. }
+                    | Role::KernelModule { .. }
+                    | Role::Bpf { .. }
+                    | Role::GuestKernel
             ),
             content,
             functions: OnceLock::new(),

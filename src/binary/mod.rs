@@ -1,6 +1,7 @@
 //! Finds the binary behind a mapping, and gives its code, functions and source lines.
 
 mod apk;
+mod bpf;
 mod build_id;
 mod code;
 mod conditionals;
@@ -15,6 +16,7 @@ mod functions;
 mod inlined;
 mod kallsyms;
 mod kernel;
+mod kernel_symbols;
 mod lines;
 mod loaded;
 mod module;
@@ -24,6 +26,7 @@ mod registry;
 mod search;
 #[cfg(test)]
 mod tests;
+mod trampoline;
 mod unwind;
 mod user;
 mod wanted;

@@ -1,9 +1,11 @@
 //! Loads a kernel module from `kcore`, or from its file with the branches relocated.
 
 use std::collections::HashMap;
+use std::path::PathBuf;
 
 use bytes::Bytes;
 use object::elf::{self, SHT_SYMTAB};
+use walkdir::WalkDir;
 
 use super::code::{Code, Region};
 use super::elf::{Elf, Relocation, Symbol};
@@ -34,11 +36,14 @@ pub fn load(
             places.push(path.into());
         }
     }
-    let found = search.first(&places);
+    let found = search.first(&places).or_else(|| {
+        let places = installed_as(&search, &name);
+        search.first(&places)
+    });
     let kallsyms = search.kallsyms_of_this_boot();
     let memory = search
         .kcore()
-        .and_then(|kcore| Some((memory_from(&kcore.elf, start)?, kcore)));
+        .and_then(|kcore| Some((kernel::memory_from(&kcore.elf, start)?, kcore)));
 
     let mut content = found.map(|found| search.content(found)).unwrap_or_default();
     content
@@ -102,6 +107,27 @@ pub fn load(
     }
 }
 
+/// The files of a module's name below `lib/modules/RELEASE`. perf does not know a `.ko.zst` for a
+/// module's file, and then records no path.
+fn installed_as(search: &Search<'_>, name: &str) -> Vec<PathBuf> {
+    // With no build ID to check, this machine's modules are no stand-in for the traced one's.
+    let can_trust = search.paths.symfs.is_some() || search.id.is_some();
+    let release = release(search).filter(|_| can_trust && search.wanted.path.starts_with('['));
+    let Some(release) = release else {
+        return Vec::new();
+    };
+    let is_its_file = |path: &PathBuf| {
+        let file_name = path.file_name().unwrap_or_default().to_string_lossy();
+        file_name.contains(".ko") && path_and_name(&file_name).1 == name
+    };
+    let folders = ["lib/modules", "usr/lib/modules"].map(|top| search.root().join(top));
+    (folders.iter())
+        .flat_map(|folder| WalkDir::new(folder.join(base_name(release))).sort_by_file_name())
+        .filter_map(|entry| Some(entry.ok()?.into_path()))
+        .filter(is_its_file)
+        .collect()
+}
+
 fn release<'a>(search: &Search<'a>) -> Option<&'a str> {
     match &search.wanted.role {
         Role::KernelModule { release, .. } => release.as_deref(),
@@ -124,12 +150,6 @@ fn path_and_name(recorded: &str) -> (String, String) {
     };
     let name = base_name(&path).trim_end_matches(".ko").replace('-', "_");
     (path, name)
-}
-
-fn memory_from(kcore: &Elf, start: u64) -> Option<Bytes> {
-    let memory = Code::new(kernel::memory(kcore));
-    let (region, distance) = memory.locate(start)?;
-    Some(file::part(&region.bytes, distance, u64::MAX))
 }
 
 /// The running kernel's bytes under the file's addresses. What lies between the sections, such as

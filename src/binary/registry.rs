@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use super::file::FileIdentity;
 use super::kallsyms::KallsymsFiles;
 use super::search::Search;
-use super::{Binary, Companions, Role, SearchPaths, Status, Wanted, kernel, module, user};
+use super::{Binary, Companions, Role, SearchPaths, Status, Wanted, bpf, kernel, module, user};
 use crate::scratch::lasting_name;
 
 /// How many binaries may be added before those that nobody uses are dropped.
@@ -102,6 +102,7 @@ impl Binaries {
             Role::Kernel { anchor, release } => {
                 kernel::load(search, anchor.as_ref(), release.as_deref())
             }
+            Role::Bpf { start, len } => bpf::load(search, *start, *len),
             Role::GuestKernel => kernel::load_guest(search),
             Role::KernelModule { start, .. } => {
                 let kernel = kernel.as_ref().map(|kernel| self.find(kernel, companions));

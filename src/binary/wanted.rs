@@ -50,6 +50,8 @@ pub enum Role {
     },
     /// Offsets count from `start`, the module's run-time address.
     KernelModule { start: u64, release: Option<String> },
+    /// Code that the kernel compiled, named by `path`. Offsets count from `start`.
+    Bpf { start: u64, len: u64 },
     /// Offsets are run-time addresses.
     GuestKernel,
     /// A snapshot's memory dump. Offsets are the file's, and byte `offset` lay at `address`.

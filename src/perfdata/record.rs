@@ -14,6 +14,7 @@ pub mod kind {
     pub const ITRACE_START: u32 = 12;
     pub const SWITCH: u32 = 14;
     pub const SWITCH_CPU_WIDE: u32 = 15;
+    pub const KSYMBOL: u32 = 17;
     pub const AUX_OUTPUT_HW_ID: u32 = 21;
     /// From here on the recorder writes them, not the kernel, and they have no trailer.
     pub const FIRST_OF_RECORDER: u32 = 64;
@@ -104,6 +105,12 @@ pub enum Record<'a> {
         out: bool,
     },
     HardwareId(u64),
+    /// The kernel compiled a BPF program, or had it when recording began.
+    BpfProgram {
+        start: u64,
+        length: u32,
+        name: &'a [u8],
+    },
     /// `kind` names the tracing hardware, which gives the words their meaning.
     AuxtraceInfo {
         kind: u32,
@@ -236,6 +243,21 @@ pub(super) fn parse<'a>(
             tid: fields.i32()?,
         },
         kind::SWITCH | kind::SWITCH_CPU_WIDE if !foreign => Record::Switch { out: variant },
+        kind::KSYMBOL => {
+            const BPF: u16 = 1;
+            const UNREGISTERED: u16 = 1;
+            let (start, length) = (fields.u64()?, fields.u32()?);
+            let (sort, flags) = (fields.u16()?, fields.u16()?);
+            if sort != BPF || flags & UNREGISTERED != 0 {
+                return Some(None);
+            }
+            let name = fields.name();
+            Record::BpfProgram {
+                start,
+                length,
+                name,
+            }
+        }
         kind::AUX_OUTPUT_HW_ID => Record::HardwareId(fields.u64()?),
         kind::AUXTRACE_INFO => {
             let (kind, _padding) = (fields.u32()?, fields.u32()?);

@@ -283,3 +283,106 @@ fn kcore_is_preferred_because_it_has_the_patches() {
     );
     assert_eq!(output.gaps("reason"), NONE);
 }
+
+#[test]
+fn kallsyms_names_what_the_symbols_of_vmlinux_leave_out() {
+    let elf = Elf::aarch64(Kind::Executable)
+        .function("caller", TEXT, [b(TEXT + 0x100)])
+        .code(TEXT + 0x100, loop_code(TEXT + 0x100))
+        .symbol("_text", TEXT, 0);
+    let scenario = Scenario::new().kernel(&elf, SLIDE).vmlinux(&elf);
+    let output = (scenario.file("kallsyms", KALLSYMS))
+        .options("--kallsyms kallsyms")
+        .el(1)
+        .trace_on(TEXT + SLIDE)
+        .atoms("E")
+        .convert();
+    assert_eq!(output.branches("from_symbol to_symbol")[1], "caller idle");
+}
+
+#[test]
+fn a_module_with_no_recorded_path_is_found_among_those_of_its_release() {
+    let module = Elf::aarch64(Kind::Module).function("probe", 0, loop_code(0));
+    let compressed = zstd::encode_all(&module.to_bytes()[..], 1).unwrap();
+    let output = Scenario::new()
+        .kernel(&vmlinux(), 0)
+        .module("[my_net]", &module, MODULE)
+        .file(
+            "symfs/lib/modules/6.12.0/kernel/net/my-net.ko.zst",
+            compressed,
+        )
+        .el(1)
+        .run_loop_at(MODULE)
+        .convert();
+    assert_eq!(output.branches("from_symbol from_dso")[1], "probe [my_net]");
+}
+
+/// Runs a BPF program called `name`, at the address where `kcore` has `bpf_prog_1_old`.
+fn run_bpf(name: &str) -> Output {
+    const KSYMBOL: u32 = 17;
+    let mut body = MODULE.to_le_bytes().to_vec();
+    body.extend([16, 0, 0, 0, 1, 0, 0, 0]);
+    body.extend(name.bytes().chain([0]));
+    let kcore = Elf::aarch64(Kind::Core).code(MODULE, loop_code(MODULE));
+    Scenario::new()
+        .kernel(&vmlinux(), 0)
+        .kcore(&kcore, &format!("{MODULE:x} t bpf_prog_1_old\t[bpf]\n"))
+        .record(Record::Other {
+            kind: KSYMBOL,
+            body,
+        })
+        .el(1)
+        .run_loop_at(MODULE)
+        .convert()
+}
+
+#[test]
+fn a_bpf_program_decodes_from_kcore() {
+    let output = run_bpf("bpf_prog_1_old");
+    assert_eq!(
+        output.branches("from_address from_symbol from_dso")[1],
+        "0x8 bpf_prog_1_old bpf_prog_1_old"
+    );
+    assert_eq!(output.gaps("reason"), NONE);
+}
+
+#[test]
+fn a_bpf_program_is_not_decoded_against_the_one_that_it_replaced() {
+    let output = run_bpf("bpf_prog_2_new");
+    assert_eq!(output.flow(), NONE);
+    assert_eq!(output.gaps("reason"), ["missing_binary"]);
+}
+
+/// A trampoline whose exit is at `TEXT + 0x1020`, and a recording that runs it at its alias.
+fn run_trampoline(load_alias: &[u32], mapped_bytes: u64) -> Output {
+    const ALIAS: u64 = 0xffff_fbff_fdbf_0000;
+    let load_alias: Vec<_> = load_alias.iter().copied().map(Instruction::word).collect();
+    let elf = image(Kind::Executable, TEXT, "ret_to_user", &load_alias)
+        .symbol("__entry_tramp_text_start", TEXT + 0x1000, 0)
+        .function("tramp_exit", TEXT + 0x1020, loop_code(TEXT + 0x1020))
+        .symbol("__entry_tramp_text_end", TEXT + 0x2000, 0);
+    let mapping = Mapping {
+        start: TEXT + SLIDE,
+        size: mapped_bytes,
+        file_offset: TEXT + SLIDE,
+        path: "[kernel.kallsyms]_text".into(),
+    };
+    let scenario = Scenario::new().record(Record::KernelMap(mapping));
+    (scenario.vmlinux(&elf).el(1))
+        .run_loop_at(ALIAS + 0x20)
+        .convert()
+}
+
+#[test]
+fn the_kpti_trampoline_decodes_at_its_alias() {
+    // movn x29, #0x400, lsl #32; movk x29, #0xfdbf, lsl #16; movk x29, #0x20; br x29
+    let whole = [0x92c0_801d, 0xf2bf_b7fd, 0xf280_041d, 0xd61f_03a0];
+    // The same up to movk x29, #0; add x29, x29, #0x20
+    let added_to = [0x92c0_801d, 0xf2bf_b7fd, 0xf280_001d, 0x9100_83bd];
+    for load_alias in [whole, added_to] {
+        assert_eq!(
+            run_trampoline(&load_alias, !(TEXT + SLIDE)).branches(PLACE)[1],
+            "0xfffffbfffdbf0028 0xffff800008001028 tramp_exit"
+        );
+    }
+}

@@ -1,4 +1,4 @@
-//! The address space of the host's kernel and its modules.
+//! The address space of the host's kernel, its modules and its BPF programs.
 
 use std::ops::Range;
 
@@ -57,31 +57,32 @@ pub fn space(
         }
     }
 
-    let modules = records
-        .kernel_mappings
-        .iter()
-        .filter(|(_, mapped)| mapped.start != 0);
-    let modules = modules.filter_map(|(sample_id, mapped)| {
-        Some((sample_id.moment, mapped, module_name(&mapped.path)?))
+    let modules = records.kernel_mappings.iter().filter_map(|(id, mapped)| {
+        let name = module_name(&mapped.path).filter(|_| mapped.start != 0)?;
+        let listed_id = build_ids.modules.get(&name).copied();
+        let role = Role::KernelModule {
+            start: mapped.start,
+            release: release.clone(),
+        };
+        Some((id, mapped, mapped.build_id.as_ref().or(listed_id), role))
     });
-    // The kernel is often declared to reach the end of memory, but never lay where a module does.
-    for (_, mapped, _) in modules.clone() {
+    let programs = records.bpf_programs.iter().map(|(id, mapped)| {
+        let (start, len) = (mapped.start, mapped.length);
+        (id, mapped, None, Role::Bpf { start, len })
+    });
+    let mut loaded: Vec<_> = modules.chain(programs).collect();
+    loaded.sort_by_key(|(sample_id, ..)| sample_id.rank());
+    // The kernel is often declared to reach the end of memory, but never lay where these do.
+    for (_, mapped, ..) in &loaded {
         space.unmap(addresses(mapped), 0);
     }
-    for (moment, mapped, name) in modules {
+    for (sample_id, mapped, build_id, role) in loaded {
         let binary = binaries.number(Wanted {
             path: mapped.path.clone(),
-            build_id: mapped
-                .build_id
-                .as_ref()
-                .or(build_ids.modules.get(&name).copied())
-                .cloned(),
-            role: Role::KernelModule {
-                start: mapped.start,
-                release: release.clone(),
-            },
+            build_id: build_id.cloned(),
+            role,
         });
-        space.map(Mapping::new(addresses(mapped), 0, binary, moment));
+        space.map(Mapping::new(addresses(mapped), 0, binary, sample_id.moment));
     }
     space
 }

@@ -67,9 +67,10 @@ pub struct Saved {
 pub struct SideBand {
     pub auxtrace_info: Option<(u32, Vec<u64>)>,
     pub time_conv: Option<TimeConv>,
-    /// By rank, as are the next two.
+    /// By rank, as are the next three.
     pub tasks: Vec<(SampleId, TaskEvent)>,
     pub kernel_mappings: Vec<(SampleId, Mapped)>,
+    pub bpf_programs: Vec<(SampleId, Mapped)>,
     pub lost: Vec<(SampleId, u64)>,
     /// In the file's order, as are the next two.
     pub aux: Vec<(SampleId, Aux)>,
@@ -128,6 +129,20 @@ impl SideBand {
                     self.hardware_ids.push((cpu, value));
                 }
                 return;
+            }
+            Record::BpfProgram {
+                start,
+                length,
+                name,
+            } => {
+                let mapped = Mapped {
+                    start,
+                    length: length.into(),
+                    offset: 0,
+                    path: self.name(name),
+                    build_id: None,
+                };
+                return self.bpf_programs.push((sample_id, mapped));
             }
             Record::Lost { count: 0 } => return,
             Record::Lost { count } => return self.lost.push((sample_id, count)),
@@ -204,6 +219,7 @@ impl SideBand {
         }
         order(&mut self.tasks, date);
         order(&mut self.kernel_mappings, date);
+        order(&mut self.bpf_programs, date);
         order(&mut self.lost, date);
         self.aux
             .iter_mut()
