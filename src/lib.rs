@@ -41,6 +41,7 @@ mod interner;
 mod isa;
 mod lookup;
 mod matching;
+mod parquet;
 mod perfdata;
 mod pipeline;
 mod recording;

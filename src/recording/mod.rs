@@ -107,7 +107,7 @@ impl Recording {
         self.storage.bytes(extent)
     }
 
-    /// Lets the pages of an extent leave resident memory.
+    /// Lets the pages of an extent leave resident memory. The extent need not be aligned.
     pub fn release(&self, extent: Range<u64>) {
         self.storage.release(extent);
     }

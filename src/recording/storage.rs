@@ -9,8 +9,17 @@ use memmap2::{Mmap, UncheckedAdvice};
 
 use crate::address::FileOffset;
 
-/// A look at one byte of a file can make this much of it resident.
 pub const HUGE_PAGE: u64 = 2 << 20;
+/// Linux's default `fault_around_bytes`: a fault also maps the cached pages within this much.
+const FAULT_AROUND_BYTES: usize = 64 << 10;
+
+/// Reading one byte of a file can map as much of it as one page table covers: 2 MB with pages of
+/// 4 KB, and 512 MB with pages of 64 KB.
+fn page_table_span() -> usize {
+    // SAFETY: the call has no precondition.
+    let page = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
+    page * (page / size_of::<u64>())
+}
 
 pub enum Bytes {
     Mapped(Mmap),
@@ -32,13 +41,16 @@ impl Bytes {
         unsafe { Mmap::map(file) }.map(Self::Mapped)
     }
 
+    /// Also drops the pages that reading `range` can have brought in around it.
     fn release(&self, range: Range<usize>) {
         match self {
             Self::Mapped(map) if !range.is_empty() => {
+                let start = range.start - range.start % page_table_span();
+                let end = map.len().min(range.end + FAULT_AROUND_BYTES);
                 // SAFETY: the map is shared and read-only, so dropped pages come back unchanged.
                 // If the kernel declines, they only stay resident.
                 let _ = unsafe {
-                    map.unchecked_advise_range(UncheckedAdvice::DontNeed, range.start, range.len())
+                    map.unchecked_advise_range(UncheckedAdvice::DontNeed, start, end - start)
                 };
             }
             _ => {}

@@ -2,10 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Source;
-use super::pages::{Encoded, Lists, Shape};
+use super::source::Source;
 use crate::binary::{Binary, Status};
 use crate::flow::BinaryId;
+use crate::parquet::{Encoded, Layout, Lists};
 use crate::schema::Table;
 use crate::scratch::lasting_name;
 
@@ -47,7 +47,7 @@ pub fn binaries(source: Source<'_>, rows: &[(BinaryId, u64)]) -> Encoded {
         })
         .collect();
     let mut group = source.row_group(Table::Binaries, rows.len());
-    (group.columns(&rows, Shape::Each))
+    (group.columns(&rows, Layout::Each))
         .put_binary("", code, |row| Some(row.0))
         .put("found", |row| row.3.found)
         .put("verified", |row| row.3.verified)
@@ -57,7 +57,7 @@ pub fn binaries(source: Source<'_>, rows: &[(BinaryId, u64)]) -> Encoded {
     let segments: Vec<_> = rows.iter().flat_map(|row| row.1.segments()).collect();
     (group.elements(
         &segments,
-        Shape::Each,
+        Layout::Each,
         &Lists::of(rows.iter().map(|row| row.1.segments().len())),
     ))
     .put("segments.address", |segment| segment.address)

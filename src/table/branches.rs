@@ -2,20 +2,20 @@
 
 use std::sync::Arc;
 
-use super::Source;
-use super::columns::{Circumstances, Runs};
+use super::columns::{ContextColumns, Runs};
 use super::numbering::Numbering;
-use super::pages::{Encoded, Numbers, Picks, Ramp, RowGroup, Shape};
+use super::source::Source;
 use crate::coresight::Exception;
 use crate::flow::{Code, Kind, LEGS_AHEAD, LegFacts, LegId, LoadMap, Place, SpaceId};
 use crate::isa::Isa;
+use crate::parquet::{Encoded, IndexVec, IndexedRows, Layout, Progression, RowGroup};
 use crate::schema::Table;
 use crate::synth::RowBatch;
 
-/// The columns that follow from a row's leg, for each that is numbered. A leg's facts are read
-/// once, since those of a large program do not stay in the processor's cache.
+/// The columns that depend only on a row's leg, with an entry for each distinct leg. They are
+/// gathered in one pass, because the legs of a large program do not fit the processor's cache.
 struct Entries {
-    sorts: Vec<(Isa, Kind, Option<Exception>)>,
+    kinds: Vec<(Isa, Kind, Option<Exception>)>,
     ips: Vec<[Option<u64>; 2]>,
     from: Vec<Place>,
     to: Vec<Place>,
@@ -46,9 +46,9 @@ impl Entries {
             };
             ((leg.isa, leg.kind, leg.exception), ips, *from, *to, details)
         };
-        let (sorts, ips, from, to, details) = legs.iter().enumerate().map(entry).collect();
+        let (kinds, ips, from, to, details) = legs.iter().enumerate().map(entry).collect();
         Self {
-            sorts,
+            kinds,
             ips,
             from,
             to,
@@ -56,22 +56,22 @@ impl Entries {
         }
     }
 
-    fn put(&self, picks: &Picks, code: &Code, group: &mut RowGroup) {
-        let shape = Shape::Picked(picks);
-        let mut columns = group.columns(&self.sorts, shape);
-        let sorts = columns.classes(|sort| *sort);
+    fn put(&self, indexed: &IndexedRows, code: &Code, group: &mut RowGroup) {
+        let layout = Layout::Indexed(indexed);
+        let mut columns = group.columns(&self.kinds, layout);
+        let kinds = columns.classes(|kind| *kind);
         columns
-            .put_by_class("isa", &sorts, |(isa, ..)| isa.name())
-            .put_by_class("kind", &sorts, |(_, kind, _)| kind.name())
-            .put_by_class("exception", &sorts, |(.., exception)| {
+            .put_by_class("isa", &kinds, |(isa, ..)| isa.name())
+            .put_by_class("kind", &kinds, |(_, kind, _)| kind.name())
+            .put_by_class("exception", &kinds, |(.., exception)| {
                 exception.map(Exception::name)
             });
-        (group.columns(&self.ips, shape))
+        (group.columns(&self.ips, layout))
             .put("from_ip", |[from, _]| *from)
             .put("to_ip", |[_, to]| *to);
-        (group.columns(&self.from, shape)).put_place("from_", code, |place| place);
-        (group.columns(&self.to, shape)).put_place("to_", code, |place| place);
-        (group.columns(&self.details, shape))
+        (group.columns(&self.from, layout)).put_place("from_", code, |place| place);
+        (group.columns(&self.to, layout)).put_place("to_", code, |place| place);
+        (group.columns(&self.details, layout))
             .put("flags", |details| details.flags)
             .put("opcode", |details| details.opcode)
             .put("insn_count", |details| {
@@ -84,34 +84,34 @@ impl Entries {
 pub fn branches(source: Source<'_>, batches: &[Arc<RowBatch>]) -> Encoded {
     let (load_map, code) = (source.synth.load_map(), source.synth.code());
     let rows = batches.iter().map(|batch| batch.selected_rows()).sum();
-    let (mut numbering, mut numbers) = (Numbering::new(code), Numbers::with_capacity(rows));
+    let (mut numbering, mut numbers) = (Numbering::new(code), IndexVec::with_capacity(rows));
     let timestamps = batches
         .iter()
         .map(|batch| batch.decoded.timestamps.len())
         .sum();
-    let mut circumstances = Circumstances::with_capacity(timestamps);
+    let mut contexts = ContextColumns::with_capacity(timestamps);
     let (mut seqs, mut carried) = (Vec::new(), Vec::new());
     for batch in batches {
         for (run, legs) in &batch.selection {
             let (run, stream) = (&batch.runs[*run], batch.decoded.stream.unwrap_or_default());
             let (pe, mut rest) = (batch.pe(run), batch.legs(legs));
             if run.carried > 0 && legs.start == run.legs.start {
-                numbers.push(numbering.apart(pe.space, rest[0]));
+                numbers.push(numbering.unshared(pe.space, rest[0]));
                 carried.push((numbering.legs.len() - 1, run.carried));
                 rest = &rest[1..];
             }
             numbering.extend(pe.space, rest, &mut numbers);
-            circumstances.push_pe_context(stream, pe, legs.len());
+            contexts.push_pe_context(stream, pe, legs.len());
             for (timestamp, dated) in batch.decoded.timestamps_of(legs.clone()) {
-                circumstances.push_time(timestamp.ticks, timestamp.time, dated.len());
+                contexts.push_time(timestamp.ticks, timestamp.time, dated.len());
             }
             let first = (batch.first_seq + run.row_of(legs.start)) as i64;
             match seqs
                 .last_mut()
-                .filter(|last: &&mut Ramp| last.ends()[1] + 1 == first)
+                .filter(|last: &&mut Progression| last.ends()[1] + 1 == first)
             {
                 Some(last) => last.len += legs.len(),
-                None => seqs.push(Ramp {
+                None => seqs.push(Progression {
                     first,
                     step: 1,
                     len: legs.len(),
@@ -126,19 +126,19 @@ pub fn branches(source: Source<'_>, batches: &[Arc<RowBatch>]) -> Encoded {
     }
 
     let mut group = source.row_group(Table::Branches, rows);
-    group.put_ramps("seq", &seqs);
-    circumstances.put(&mut group);
+    group.put_progressions("seq", &seqs);
+    contexts.put(&mut group);
     cycles(batches)
         .columns(&mut group)
         .put("cycles", |cycles| *cycles);
-    entries.put(&Picks::new(numbers), code, &mut group);
+    entries.put(&IndexedRows::new(numbers), code, &mut group);
     group.finish()
 }
 
 fn cycles(batches: &[Arc<RowBatch>]) -> Runs<Option<u32>> {
     let mut runs = Runs::default();
     for batch in batches {
-        // What is reported in a silent leg belongs to the next row.
+        // Cycles reported in a leg that makes no row belong to the next row.
         let mut reports = batch
             .decoded
             .cycles

@@ -1,7 +1,7 @@
 //! Groups of columns that several tables have.
 
-use super::pages::{Classes, Columns, RowGroup, Shape};
 use crate::flow::{BinaryId, Code, PeContext, Place};
+use crate::parquet::{Classes, Columns, Layout, RowGroup};
 
 impl<'a, T> Columns<'_, 'a, T> {
     /// `dso` and `build_id`.
@@ -31,7 +31,7 @@ impl<'a, T> Columns<'_, 'a, T> {
         })
     }
 
-    /// Those, `address`, `symbol` and `function`.
+    /// `dso`, `build_id`, `address`, `symbol` and `function`.
     pub(super) fn put_place(
         &mut self,
         prefix: &str,
@@ -82,18 +82,18 @@ impl<T: PartialEq> Runs<T> {
     }
 
     pub fn columns<'g, 'a>(&'a self, group: &'g mut RowGroup) -> Columns<'g, 'a, T> {
-        group.columns(&self.items, Shape::Runs(&self.lengths))
+        group.columns(&self.items, Layout::Runs(&self.lengths))
     }
 }
 
 /// The columns of `branches` and `instructions` that say who ran a row, and when.
 #[derive(Default)]
-pub struct Circumstances<'a> {
+pub struct ContextColumns<'a> {
     pe_contexts: Runs<(u32, &'a PeContext)>,
     times: Runs<(Option<u64>, Option<u64>)>,
 }
 
-impl<'a> Circumstances<'a> {
+impl<'a> ContextColumns<'a> {
     pub fn with_capacity(times: usize) -> Self {
         Self {
             pe_contexts: Runs::default(),
@@ -123,8 +123,8 @@ impl<'a> Circumstances<'a> {
 
     pub fn put(&self, group: &mut RowGroup) {
         let Runs { items, lengths } = &self.times;
-        group.put_steps("ticks", items.iter().map(|(ticks, _)| *ticks), lengths);
-        group.put_steps("time", items.iter().map(|(_, time)| *time), lengths);
+        group.put_delta_runs("ticks", items.iter().map(|(ticks, _)| *ticks), lengths);
+        group.put_delta_runs("time", items.iter().map(|(_, time)| *time), lengths);
         (self.pe_contexts.columns(group))
             .put("stream", |(stream, _)| *stream)
             .put("cpu", |(_, pe)| pe.cpu)

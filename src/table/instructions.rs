@@ -1,16 +1,20 @@
 //! The `instructions` table.
 
-use super::Source;
-use super::columns::{Circumstances, Runs};
+use super::columns::{ContextColumns, Runs};
 use super::numbering::Numbering;
-use super::pages::{Encoded, Lists, Numbers, Picks, Ramp, RowGroup, Shape};
+use super::source::Source;
+use crate::error::Result;
 use crate::flow::Place;
 use crate::isa::{Instruction, Isa};
+use crate::parquet::{
+    Encoded, IndexVec, IndexedRows, Layout, Lists, Placeholders, Progression, RowGroup,
+};
 use crate::schema::Table;
-use crate::synth::Samples;
+use crate::synth::{Samples, StackIds};
 
 const UNSEEN: u32 = u32::MAX;
 
+/// A distinct instruction of the row group.
 struct Entry {
     ip: u64,
     place: Place,
@@ -18,18 +22,25 @@ struct Entry {
     instruction: Instruction,
 }
 
+/// `stack_id` is written as a number of the stack's node, and resolved when the file is finished.
+impl Placeholders for StackIds {
+    fn resolve(&self, nodes: &mut [[u8; 8]]) -> Result<()> {
+        StackIds::resolve(self, nodes)
+    }
+}
+
 pub fn instructions(source: Source<'_>, samples: &Samples) -> Encoded {
     let (mut addresses, code) = (source.synth.load_map().addresses(), source.synth.code());
-    let (mut numbering, mut circumstances) = (Numbering::new(code), Circumstances::default());
-    let (mut entries, mut numbers) = (Vec::new(), Numbers::with_capacity(samples.count));
+    let (mut numbering, mut contexts) = (Numbering::new(code), ContextColumns::default());
+    let (mut entries, mut numbers) = (Vec::new(), IndexVec::with_capacity(samples.count));
     // Each numbered leg has a slot for each of its instructions, which holds that one's entry.
     let mut slots = Vec::new();
     // By a leg's number: its first slot, and how many of its slots are `UNSEEN`.
     let mut legs: Vec<(usize, u32)> = Vec::new();
     for stretch in &samples.stretches {
         let space = stretch.pe.space;
-        circumstances.push_pe_context(stretch.stream, &stretch.pe, stretch.samples as usize);
-        circumstances.push_time(stretch.ticks, stretch.time, stretch.samples as usize);
+        contexts.push_pe_context(stretch.stream, &stretch.pe, stretch.samples as usize);
+        contexts.push_time(stretch.ticks, stretch.time, stretch.samples as usize);
         for hit in &samples.hits[stretch.hits.clone()] {
             let number = numbering.number(space, hit.leg) as usize;
             if number == legs.len() {
@@ -39,7 +50,7 @@ pub fn instructions(source: Source<'_>, samples: &Samples) -> Encoded {
             }
             let (first_slot, unseen) = &mut legs[number];
             if *unseen == 0 && hit.period == 1 {
-                numbers.repeat(
+                numbers.extend_from_padded(
                     &slots[*first_slot + hit.offset as usize..],
                     hit.count as usize,
                 );
@@ -68,7 +79,7 @@ pub fn instructions(source: Source<'_>, samples: &Samples) -> Encoded {
     }
 
     let mut group = source.row_group(Table::Instructions, samples.count);
-    circumstances.put(&mut group);
+    contexts.put(&mut group);
     let (mut periods, mut nodes, mut seqs) = (
         Runs::default(),
         Runs::default(),
@@ -77,17 +88,17 @@ pub fn instructions(source: Source<'_>, samples: &Samples) -> Encoded {
     for hit in samples.live_hits() {
         periods.push(hit.period, hit.count as usize);
         nodes.push(hit.node, hit.count as usize);
-        seqs.push(Ramp {
+        seqs.push(Progression {
             first: hit.seq as i64,
             step: 0,
             len: hit.count as usize,
         });
     }
-    group.put_ramps("seq", &seqs);
+    group.put_progressions("seq", &seqs);
     periods.columns(&mut group).put("period", |period| *period);
-    // A stack is known only once all its thread's earlier trace is, in whichever stream.
-    group.put_stand_ins("stack_id", nodes.items.into_iter(), &nodes.lengths);
-    (group.columns(&entries, Shape::Picked(&Picks::new(numbers))))
+    // A stack depends on all of its thread's earlier trace, which may be in any stream.
+    group.put_placeholders("stack_id", nodes.items.into_iter(), &nodes.lengths);
+    (group.columns(&entries, Layout::Indexed(&IndexedRows::new(numbers))))
         .put("isa", |entry| entry.isa.name())
         .put("ip", |entry| entry.ip)
         .put_place("", code, |entry| &entry.place)
@@ -108,7 +119,7 @@ fn put_last_branches(source: Source<'_>, samples: &Samples, group: &mut RowGroup
     }
     let (mut numbering, mut numbers) = (
         Numbering::new(code),
-        Numbers::with_capacity(samples.rings.len()),
+        IndexVec::with_capacity(samples.rings.len()),
     );
     for &(space, count) in &samples.ring_spaces {
         numbering.extend(
@@ -126,7 +137,11 @@ fn put_last_branches(source: Source<'_>, samples: &Samples, group: &mut RowGroup
         )
     };
     let entries: Vec<_> = numbering.legs.iter().map(ends).collect();
-    (group.elements(&entries, Shape::Picked(&Picks::new(numbers)), &lists))
-        .put("last_branches.from_ip", |(from, _)| *from)
-        .put("last_branches.to_ip", |(_, to)| *to);
+    (group.elements(
+        &entries,
+        Layout::Indexed(&IndexedRows::new(numbers)),
+        &lists,
+    ))
+    .put("last_branches.from_ip", |(from, _)| *from)
+    .put("last_branches.to_ip", |(_, to)| *to);
 }

@@ -1,25 +1,28 @@
-//! Numbers the legs of a row group in order of first use, which no race between decoders changes.
+//! Numbers the legs of a row group in order of first use. A `LegId` cannot serve as the dictionary
+//! index, because it depends on which decoder met the leg first.
 
 use rustc_hash::FxHashMap;
 
-use super::pages::Numbers;
 use crate::cpu::prefetch;
 use crate::flow::{Code, LegId, SpaceId};
+use crate::parquet::IndexVec;
 
 const AT_ONCE: usize = 8;
 const FAR_AHEAD: usize = 512;
-/// A few processes that take turns in the same code need not displace each other's numbers.
+/// Address spaces are spread over this many tables, so that a few processes that take turns in the
+/// same code do not overwrite each other's entries.
 const TABLES: usize = 4;
 
-/// A leg has other run-time addresses in each process, and so another number.
+/// A leg has different run-time addresses in each address space, so it gets a number for each.
 pub struct Numbering {
     pub legs: Vec<(SpaceId, LegId)>,
-    /// By `table` and leg: the space in which it was last seen, as a tag that is never 0, and its
-    /// number there. A table is empty until it is needed.
+    /// By `table` and `LegId`: the `tag` of the space in which the leg was last seen (0 if in none),
+    /// and its number there. A table is empty until it is needed.
     latest: [Vec<(u32, u32)>; TABLES],
     known_legs: usize,
-    /// The numbers of legs that were seen in several spaces, and by number whether each is there.
+    /// The entries of `latest` that were overwritten, by tag and leg.
     displaced: FxHashMap<(u32, LegId), u32>,
+    /// By number: whether it is in `displaced`.
     is_displaced: Vec<bool>,
 }
 
@@ -50,14 +53,15 @@ impl Numbering {
         }
     }
 
-    /// Every number given so far must be among `numbers`, so that they are wide enough for it.
-    pub fn extend(&mut self, space: SpaceId, mut legs: &[LegId], numbers: &mut Numbers) {
+    /// Appends the number of each leg. `numbers` must hold every number given so far, so that it is
+    /// wide enough for them.
+    pub fn extend(&mut self, space: SpaceId, mut legs: &[LegId], numbers: &mut IndexVec) {
         while !legs.is_empty() {
             let known = match numbers {
-                Numbers::Narrow(numbers) => {
+                IndexVec::Narrow(numbers) => {
                     self.extend_known(space, legs, numbers, |number| number as u16)
                 }
-                Numbers::Wide(numbers) => self.extend_known(space, legs, numbers, |number| number),
+                IndexVec::Wide(numbers) => self.extend_known(space, legs, numbers, |number| number),
             };
             let others;
             (others, legs) = legs[known..].split_at(AT_ONCE.min(legs.len() - known));
@@ -65,7 +69,7 @@ impl Numbering {
         }
     }
 
-    /// Goes on until a leg needs a new number, or nearly to the end. Says how far.
+    /// Appends the numbers of whole groups of `AT_ONCE` legs that all have one. Gives how many.
     #[inline(always)]
     fn extend_known<T>(
         &self,
@@ -82,8 +86,7 @@ impl Numbering {
         for legs in legs.as_chunks::<AT_ONCE>().0 {
             // Another core may have decoded them.
             prefetch(legs.as_ptr().wrapping_add(FAR_AHEAD));
-            // SAFETY: every leg was numbered before the table was made, and so is in it.
-            let seen = legs.map(|leg| unsafe { *latest.get_unchecked(leg.0 as usize) });
+            let seen = legs.map(|leg| latest[leg.0 as usize]);
             if seen
                 .iter()
                 .fold(0, |others, (seen_in, _)| others | seen_in ^ tag)
@@ -96,8 +99,8 @@ impl Numbering {
         numbers.len() - first
     }
 
-    /// A number for a row that is like no other.
-    pub fn apart(&mut self, space: SpaceId, leg: LegId) -> u32 {
+    /// A new number that no other row will get.
+    pub fn unshared(&mut self, space: SpaceId, leg: LegId) -> u32 {
         self.legs.push((space, leg));
         self.legs.len() as u32 - 1
     }
@@ -116,7 +119,7 @@ impl Numbering {
             }
             known = self.displaced.get(&(tag(space), leg)).copied();
         }
-        let number = known.unwrap_or_else(|| self.apart(space, leg));
+        let number = known.unwrap_or_else(|| self.unshared(space, leg));
         self.latest[table(space)][leg.0 as usize] = (tag(space), number);
         number
     }

@@ -1,9 +1,9 @@
 //! The tables of exact counts: by block, edge, function, line and calling context.
 
-use super::Source;
-use super::pages::{Columns, Encoded, Lists, Shape};
+use super::source::Source;
 use crate::binary::LineRange;
 use crate::flow::{BinaryId, Code, Place};
+use crate::parquet::{Columns, Encoded, Layout, Lists};
 use crate::schema::Table;
 use crate::synth::{BlockCount, Call, CallingContext, Edge};
 
@@ -14,7 +14,7 @@ pub fn blocks(source: Source<'_>, rows: &[BlockCount]) -> Encoded {
             .map(|first| first.0.wrapping_add(bytes.into()))
     };
     let mut group = source.row_group(Table::Blocks, rows.len());
-    (group.columns(rows, Shape::Each))
+    (group.columns(rows, Layout::Each))
         .put("pid", |row| row.pid)
         .put_place("", source.synth.code(), |row| &row.place)
         .put("end_address", |row| past(row, row.block.bytes))
@@ -28,7 +28,7 @@ pub fn blocks(source: Source<'_>, rows: &[BlockCount]) -> Encoded {
 
 pub fn edges(source: Source<'_>, rows: &[Edge]) -> Encoded {
     let mut group = source.row_group(Table::Edges, rows.len());
-    let mut columns = group.columns(rows, Shape::Each);
+    let mut columns = group.columns(rows, Layout::Each);
     let kinds = columns.classes(|row| row.kind);
     columns
         .put("pid", |row| row.pid)
@@ -50,7 +50,7 @@ pub fn symbols(source: Source<'_>, rows: &[SymbolRow]) -> Encoded {
     let code = source.synth.code();
     let function = |row: &SymbolRow| &code.binary(row.binary).functions()[row.function as usize];
     let mut group = source.row_group(Table::Symbols, rows.len());
-    (group.columns(rows, Shape::Each))
+    (group.columns(rows, Layout::Each))
         .put_binary("", code, |row| Some(row.binary))
         .put("symbol", |row| code.binary(row.binary).symbol(row.function))
         .put("mangled", |row| {
@@ -71,7 +71,7 @@ pub struct LineRow {
 
 pub fn lines(source: Source<'_>, rows: &[LineRow]) -> Encoded {
     let mut group = source.row_group(Table::Lines, rows.len());
-    (group.columns(rows, Shape::Each))
+    (group.columns(rows, Layout::Each))
         .put_place("", source.synth.code(), |row| &row.place)
         .put("end_address", |row| row.range.addresses.end)
         .put("file", |row| row.range.file.as_ref())
@@ -81,7 +81,7 @@ pub fn lines(source: Source<'_>, rows: &[LineRow]) -> Encoded {
     let inlined: Vec<_> = rows.iter().flat_map(|row| &row.range.inlined).collect();
     (group.elements(
         &inlined,
-        Shape::Each,
+        Layout::Each,
         &Lists::of(rows.iter().map(|row| row.range.inlined.len())),
     ))
     .put("inlined.symbol", |call| call.symbol.as_ref())
@@ -93,7 +93,7 @@ pub fn lines(source: Source<'_>, rows: &[LineRow]) -> Encoded {
         .collect();
     let lists = Lists::of(rows.iter().map(|row| row.range.conditional_branches.len()));
     group
-        .elements(&branches, Shape::Each, &lists)
+        .elements(&branches, Layout::Each, &lists)
         .put("conditional_branches.address", |&&address| address);
     group.finish()
 }
@@ -116,7 +116,7 @@ fn put_context<'a, T>(
 
 pub fn stacks(source: Source<'_>, rows: &[CallingContext]) -> Encoded {
     let mut group = source.row_group(Table::Stacks, rows.len());
-    let columns = &mut group.columns(rows, Shape::Each);
+    let columns = &mut group.columns(rows, Layout::Each);
     put_context(columns, source.synth.code(), |row| row);
     columns
         .put("parent_id", |row| row.parent_id)
@@ -129,7 +129,7 @@ pub fn stacks(source: Source<'_>, rows: &[CallingContext]) -> Encoded {
 
 pub fn calls(source: Source<'_>, rows: &[Call]) -> Encoded {
     let mut group = source.row_group(Table::Calls, rows.len());
-    let columns = &mut group.columns(rows, Shape::Each);
+    let columns = &mut group.columns(rows, Layout::Each);
     put_context(columns, source.synth.code(), |row| &row.context);
     columns
         .put("call_id", |row| row.id)

@@ -1,8 +1,8 @@
 //! The tables that say what was recorded: streams, threads, mappings, holes and events.
 
-use super::Source;
-use super::pages::{Columns, Encoded, Shape};
+use super::source::Source;
 use crate::flow::{Event, Gap, Mark};
+use crate::parquet::{Columns, Encoded, Layout};
 use crate::recording::{Mapping, Moment, Space};
 use crate::schema::Table;
 use crate::synth::{Positioned, RunningTotals, Slice, StreamTotals, ThreadTotals};
@@ -19,7 +19,7 @@ fn put_mark<'a, T>(columns: &mut Columns<'_, 'a, Positioned<T>>, mark: impl Fn(&
 
 pub fn gaps(source: Source<'_>, rows: &[Positioned<Gap>]) -> Encoded {
     let mut group = source.row_group(Table::Gaps, rows.len());
-    let columns = &mut group.columns(rows, Shape::Each);
+    let columns = &mut group.columns(rows, Layout::Each);
     put_mark(columns, |gap| &gap.mark);
     columns
         .put("reason", |row| row.item.reason.name())
@@ -33,7 +33,7 @@ pub fn gaps(source: Source<'_>, rows: &[Positioned<Gap>]) -> Encoded {
 
 pub fn events(source: Source<'_>, rows: &[Positioned<Event>]) -> Encoded {
     let mut group = source.row_group(Table::Events, rows.len());
-    let columns = &mut group.columns(rows, Shape::Each);
+    let columns = &mut group.columns(rows, Layout::Each);
     put_mark(columns, |event| &event.mark);
     columns
         .put("kind", |row| row.item.kind.name())
@@ -43,7 +43,7 @@ pub fn events(source: Source<'_>, rows: &[Positioned<Event>]) -> Encoded {
 
 pub fn slices(source: Source<'_>, rows: &[Slice]) -> Encoded {
     let mut group = source.row_group(Table::Slices, rows.len());
-    (group.columns(rows, Shape::Each))
+    (group.columns(rows, Layout::Each))
         .put("stream", |row| row.stream)
         .put("first_seq", |row| row.seqs.start)
         .put("last_seq", |row| row.seqs.end - 1)
@@ -58,7 +58,7 @@ pub fn slices(source: Source<'_>, rows: &[Slice]) -> Encoded {
 
 pub fn threads(source: Source<'_>, rows: &[ThreadTotals]) -> Encoded {
     let mut group = source.row_group(Table::Threads, rows.len());
-    (group.columns(rows, Shape::Each))
+    (group.columns(rows, Layout::Each))
         .put("pid", |row| row.pid)
         .put("tid", |row| row.tid)
         .put("comm", |row| row.comm.as_ref())
@@ -79,7 +79,7 @@ pub fn streams(source: Source<'_>, rows: &[(u32, StreamTotals)]) -> Encoded {
             .find(|unit| totals.first_cpu.is_some() && unit.cpu == totals.first_cpu),
     };
     let mut group = source.row_group(Table::Streams, rows.len());
-    (group.columns(rows, Shape::Each))
+    (group.columns(rows, Layout::Each))
         .put("stream", |(stream, _)| *stream)
         .put("cpu", |row| {
             unit(row).and_then(|unit| unit.cpu).filter(|_| per_cpu)
@@ -133,9 +133,9 @@ pub fn mappings(source: Source<'_>, rows: &[(&Space, &Mapping)]) -> Encoded {
     };
     let mut group = source.row_group(Table::Mappings, rows.len());
     group
-        .columns(&build_ids, Shape::Each)
+        .columns(&build_ids, Layout::Each)
         .put("build_id", Option::as_ref);
-    (group.columns(rows, Shape::Each))
+    (group.columns(rows, Layout::Each))
         .put("pid", |(space, _)| space.pid)
         .put("start_ip", |(_, mapping)| mapping.start)
         .put("end_ip", |(_, mapping)| mapping.end)

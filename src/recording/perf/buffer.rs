@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use crate::recording::Extents;
-use crate::recording::storage::{HUGE_PAGE, Storage};
+use crate::recording::storage::Storage;
 
 /// Counts a buffer's bytes. It is signed because a record may reach back before the first.
 pub type Position = i64;
@@ -231,11 +231,13 @@ impl Buffer {
         let runs = starts
             .zip(ends)
             .flat_map(|(start, end)| self.runs(start..end, |p| p.continues));
+        /// The input is released in steps of this size, to spare system calls.
+        const RELEASE_BYTES: u64 = 2 << 20;
         // Zeros are a part of the buffer that was never written.
         let mut resident = 0..0;
         let mut has_trace = |extent: &Range<u64>| {
-            let around =
-                extent.start / HUGE_PAGE * HUGE_PAGE..extent.end.next_multiple_of(HUGE_PAGE);
+            let around = extent.start / RELEASE_BYTES * RELEASE_BYTES
+                ..extent.end.next_multiple_of(RELEASE_BYTES);
             if around != resident {
                 storage.release(std::mem::replace(&mut resident, around));
             }

@@ -12,10 +12,11 @@ use parquet::file::metadata::KeyValue;
 use parquet::file::properties::{WriterProperties, WriterPropertiesPtr};
 use parquet::file::writer::SerializedFileWriter;
 
-use super::pages::{Encoded, schema_of, stored};
+use super::chunk::schema_of;
+use super::compress::raw_frame;
+use super::row_group::Encoded;
 use crate::error::{Error, Result};
 use crate::schema::{FORMAT_VERSION, FORMAT_VERSION_KEY, Table};
-use crate::synth::StackIds;
 
 /// A file's footer is held in memory until it is closed, so a long table goes on in a new part.
 const ROW_GROUPS_IN_PART: usize = 64;
@@ -33,13 +34,19 @@ type Writer = SerializedFileWriter<BufWriter<File>>;
 /// Gives the path at which to create a table's part. Parts count from 0.
 pub type Destination<'a> = &'a (dyn Fn(Table, usize) -> PathBuf + Sync);
 
+/// Knows the values that [`RowGroup::put_placeholders`](super::RowGroup::put_placeholders) did not.
+pub trait Placeholders {
+    /// Replaces each placeholder with its value. Both are little-endian.
+    fn resolve(&self, values: &mut [[u8; 8]]) -> Result<()>;
+}
+
 pub struct Files<'a> {
     destination: Destination<'a>,
     properties: WriterPropertiesPtr,
     /// In the order of `Table::ALL`: how many parts were begun, and the last if it is open.
     tables: Vec<(usize, Option<Writer>)>,
-    /// The parts of `instructions`, and where in each lie stand-ins for `stack_id`.
-    stand_ins: Vec<(usize, Range<u64>)>,
+    /// The table, part and bytes of each dictionary of placeholders.
+    placeholders: Vec<((Table, usize), Range<u64>)>,
 }
 
 fn write_error(path: &Path, cause: impl Into<ParquetError>) -> Error {
@@ -67,7 +74,7 @@ impl<'a> Files<'a> {
             destination,
             properties: Arc::new(properties.build()),
             tables: Table::ALL.iter().map(|_| (0, None)).collect(),
-            stand_ins: Vec::new(),
+            placeholders: Vec::new(),
         };
         Table::ALL
             .iter()
@@ -77,10 +84,10 @@ impl<'a> Files<'a> {
 
     pub fn append(&mut self, Encoded { table, chunks }: Encoded) -> Result<()> {
         let (part, writer) = self.open(table)?;
-        let stand_ins = chunks
+        let placeholders = chunks
             .iter()
             .enumerate()
-            .find_map(|(column, chunk)| Some((column, chunk.stand_ins.clone()?)));
+            .find_map(|(column, chunk)| Some((column, chunk.placeholders.clone()?)));
         let write = || {
             let mut group = writer.next_row_group()?;
             chunks
@@ -92,10 +99,12 @@ impl<'a> Files<'a> {
         let full = writer.flushed_row_groups().len() == ROW_GROUPS_IN_PART;
         let group =
             written.map_err(|cause| write_error(&(self.destination)(table, part), cause))?;
-        if let Some((column, range)) = stand_ins {
+        if let Some((column, range)) = placeholders {
             let start = group.column(column).byte_range().0;
-            self.stand_ins
-                .push((part, start + range.start as u64..start + range.end as u64));
+            self.placeholders.push((
+                (table, part),
+                start + range.start as u64..start + range.end as u64,
+            ));
         }
         if full { self.close(table) } else { Ok(()) }
     }
@@ -128,14 +137,15 @@ impl<'a> Files<'a> {
     }
 
     /// Completes every file, and gives each table's number of parts, which is never 0.
-    pub fn finish(mut self, ids: Option<&StackIds>) -> Result<Vec<(Table, usize)>> {
+    pub fn finish(mut self, values: Option<&impl Placeholders>) -> Result<Vec<(Table, usize)>> {
         Table::ALL.iter().try_for_each(|&table| self.close(table))?;
-        for (frames, ids) in self
-            .stand_ins
+        for (frames, resolver) in self
+            .placeholders
             .chunk_by(|a, b| a.0 == b.0)
-            .zip(ids.iter().cycle())
+            .zip(values.iter().cycle())
         {
-            let path = (self.destination)(Table::Instructions, frames[0].0);
+            let (table, part) = frames[0].0;
+            let path = (self.destination)(table, part);
             let failed = |cause: io::Error| write_error(&path, cause);
             let file = OpenOptions::new()
                 .read(true)
@@ -147,8 +157,8 @@ impl<'a> Files<'a> {
                 file.read_exact_at(&mut frame, range.start)
                     .map_err(failed)?;
                 let mut values = zstd::bulk::decompress(&frame, frame.len()).map_err(failed)?;
-                ids.resolve(values.as_chunks_mut().0)?;
-                file.write_all_at(&stored(&values), range.start)
+                resolver.resolve(values.as_chunks_mut().0)?;
+                file.write_all_at(&raw_frame(&values), range.start)
                     .map_err(failed)?;
             }
         }

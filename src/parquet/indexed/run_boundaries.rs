@@ -1,44 +1,45 @@
-//! Where a page's run of packed codes ends and the next begins.
+//! Where one bit-packed run of dictionary indices ends and the next begins.
 //!
-//! DuckDB reads rows in batches. It unpacks them many times faster for as long as each batch has had a
-//! round number of values since the run began, so one NULL would slow the rest of a page. A new
-//! run therefore begins after each batch whose number is not round.
+//! DuckDB reads 2,048 rows at a time. It unpacks them much faster while every such batch since the
+//! start of the run has had a multiple of 32 values, so one NULL would slow the rest of a page. A
+//! new run therefore begins after each batch that has not.
 
 use std::ops::Range;
 
 use super::bitmap::Bitmap;
-use super::levels::{GROUP_VALUES, put_packed_header};
+use crate::parquet::rle::{GROUP_VALUES, put_packed_header};
 
 const BATCH_ROWS: u32 = 2048;
 const ROUND_VALUES: u32 = 32;
 
 #[derive(Clone)]
-pub struct Seam {
-    /// They end a batch. Their values do not fill a group, and are written as runs of one.
+pub struct RunBoundary {
+    /// The last rows of a batch, whose values do not fill a group of eight. Each of these leftover
+    /// values is written as an RLE run of one.
     pub rows: Range<u32>,
-    /// In `Seams::headers`: that of the run that follows, which is empty if it has no values.
+    /// Where the next run's header is in `RunBoundaries::headers`. Empty if that run has no values.
     header: Range<usize>,
 }
 
 #[derive(Clone, Copy)]
 struct Batch {
-    /// The first row of the next seam, which may lie in a later batch.
-    seam: u32,
+    /// The first row of the next boundary, which may lie in a later batch.
+    boundary: u32,
     /// The bytes of all headers before its rows.
     headers: u32,
 }
 
-pub struct Seams {
+pub struct RunBoundaries {
     /// The first has no rows and starts the page. The last lies past any row.
-    pub list: Vec<Seam>,
+    pub list: Vec<RunBoundary>,
     batches: Vec<Batch>,
     headers: Vec<u8>,
 }
 
-impl Seams {
+impl RunBoundaries {
     /// With no `bitmap`, all `values` are one run.
     pub fn new(rows: u32, values: u32, bitmap: Option<&Bitmap>) -> Self {
-        // Each seam's rows, and the values before and in them.
+        // Each boundary's rows, and the values before and in them.
         let mut cuts = vec![(0..0, 0, 0)];
         for (bitmap, end) in bitmap.iter().flat_map(|bitmap| {
             (BATCH_ROWS..rows)
@@ -47,35 +48,35 @@ impl Seams {
         }) {
             let count = bitmap.rank(end) - bitmap.rank(end - BATCH_ROWS);
             if !count.is_multiple_of(ROUND_VALUES) {
-                let loose = count % GROUP_VALUES;
+                let leftover = count % GROUP_VALUES;
                 let set = (0..end).rev().filter(|&row| bitmap.is_set(row));
-                let start = set.take(loose as usize).last().unwrap_or(end);
-                cuts.push((start..end, bitmap.rank(start), loose));
+                let start = set.take(leftover as usize).last().unwrap_or(end);
+                cuts.push((start..end, bitmap.rank(start), leftover));
             }
         }
         cuts.push((u32::MAX..u32::MAX, values, 0));
         let (mut list, mut batches) = (Vec::with_capacity(cuts.len()), Vec::new());
-        let (mut headers, mut loose_values) = (Vec::new(), 0);
-        for ((seam, before, loose), (next, until, _)) in cuts.iter().zip(&cuts[1..]) {
+        let (mut headers, mut leftover_values) = (Vec::new(), 0);
+        for ((boundary, before, leftover), (next, until, _)) in cuts.iter().zip(&cuts[1..]) {
             let (start, groups) = (
                 headers.len(),
-                (until - before - loose).div_ceil(GROUP_VALUES),
+                (until - before - leftover).div_ceil(GROUP_VALUES),
             );
             if groups > 0 {
                 put_packed_header(&mut headers, groups as usize);
             }
-            loose_values += loose;
+            leftover_values += leftover;
             let batch = Batch {
-                seam: next.start,
-                headers: loose_values + headers.len() as u32,
+                boundary: next.start,
+                headers: leftover_values + headers.len() as u32,
             };
             batches.resize(next.end.min(rows).div_ceil(BATCH_ROWS) as usize, batch);
-            list.push(Seam {
-                rows: seam.clone(),
+            list.push(RunBoundary {
+                rows: boundary.clone(),
                 header: start..headers.len(),
             });
         }
-        list.push(Seam {
+        list.push(RunBoundary {
             rows: u32::MAX..u32::MAX,
             header: 0..0,
         });
@@ -86,19 +87,19 @@ impl Seams {
         }
     }
 
-    pub fn header(&self, seam: &Seam) -> &[u8] {
-        &self.headers[seam.header.clone()]
+    pub fn header(&self, boundary: &RunBoundary) -> &[u8] {
+        &self.headers[boundary.header.clone()]
     }
 
-    /// The rows from `row` on that lie in one packed run, and the bytes of headers before them.
+    /// How many rows from `row` on lie in its bit-packed run, and the bytes of headers before it.
     #[inline(always)]
     pub fn run_at(&self, row: u32) -> (u32, usize) {
         let batch = self.batches[(row / BATCH_ROWS) as usize];
-        (batch.seam.saturating_sub(row), batch.headers as usize)
+        (batch.boundary.saturating_sub(row), batch.headers as usize)
     }
 
-    /// The rows from `row` on that lie in a seam.
-    pub fn loose_at(&self, row: u32) -> u32 {
+    /// How many rows from `row` on lie in its boundary; 0 if it is in none.
+    pub fn leftover_at(&self, row: u32) -> u32 {
         match self.run_at(row) {
             (0, _) => BATCH_ROWS - row % BATCH_ROWS,
             _ => 0,
@@ -118,9 +119,9 @@ mod tests {
             .chain(5000..5032)
             .chain(7000..7008);
         let bitmap = Bitmap::new(9000, true, nulls, &[]);
-        let seams = Seams::new(9000, 9000 - 43, Some(&bitmap));
-        let found: Vec<_> = (seams.list.iter())
-            .map(|seam| (seam.rows.clone(), seams.header(seam)))
+        let boundaries = RunBoundaries::new(9000, 9000 - 43, Some(&bitmap));
+        let found: Vec<_> = (boundaries.list.iter())
+            .map(|boundary| (boundary.rows.clone(), boundaries.header(boundary)))
             .collect();
         // Runs of 511, 507 and 101 groups, the first followed by five values on their own.
         let expected: [(_, &[u8]); 3] = [

@@ -1,58 +1,14 @@
-//! Parquet's hybrid of run-length encoding and bit-packing, and the levels that it holds: which
-//! values are NULL, and where lists begin.
+//! Definition levels, which say which values are NULL, and repetition levels, which say where lists
+//! begin ("Nested Encoding" in the README of Parquet's specification).
 
 use parquet::schema::types::ColumnDescriptor;
 
-use crate::varint;
+use super::rle::RleWriter;
 
 /// A run of equal bytes in a bitmap pays for its header from this length on.
-const SHORTEST_BYTE_RUN: usize = 8;
+const MIN_BYTE_RUN: usize = 8;
 
-/// Bit-packed values come in groups of this many.
-pub const GROUP_VALUES: u32 = 8;
-/// The header of a value that is not repeated.
-pub const RUN_OF_ONE: u8 = 1 << 1;
-
-/// Announces that many groups of bit-packed values.
-pub fn put_packed_header(out: &mut Vec<u8>, groups: usize) {
-    varint::put(out, (groups as u64) << 1 | 1);
-}
-
-/// Writes runs, joining equal neighbours.
-pub struct Hybrid<'a> {
-    out: &'a mut Vec<u8>,
-    value_bytes: usize,
-    pending: (u32, usize),
-}
-
-impl<'a> Hybrid<'a> {
-    pub fn new(out: &'a mut Vec<u8>, width: u32) -> Self {
-        Self {
-            out,
-            value_bytes: width.div_ceil(8) as usize,
-            pending: (0, 0),
-        }
-    }
-
-    #[inline]
-    pub fn run(&mut self, value: u32, length: usize) {
-        if value != self.pending.0 && length > 0 {
-            self.finish();
-            self.pending.0 = value;
-        }
-        self.pending.1 += length;
-    }
-
-    #[inline]
-    pub fn finish(&mut self) {
-        if self.pending.1 > 0 {
-            varint::put(self.out, (std::mem::take(&mut self.pending.1) as u64) << 1);
-            self.out.extend(self.pending.0.to_le_bytes());
-            self.out.truncate(self.out.len() - (4 - self.value_bytes));
-        }
-    }
-}
-
+/// Packs runs of equal bits, lowest bit first.
 pub fn bitmap(runs: impl Iterator<Item = (bool, usize)>) -> Vec<u8> {
     let (mut bytes, mut bits) = (Vec::new(), 0_usize);
     for (set, length) in runs {
@@ -67,7 +23,7 @@ pub fn bitmap(runs: impl Iterator<Item = (bool, usize)>) -> Vec<u8> {
 }
 
 /// Which of a column's values are not NULL.
-pub enum Presence {
+pub enum DefinitionLevels {
     All(usize),
     Runs(Vec<(bool, usize)>),
     Bits {
@@ -77,7 +33,7 @@ pub enum Presence {
     },
 }
 
-/// How a list column's elements are shared out: each length, `None` for NULL, and its rows.
+/// The lengths of a column's lists, as runs: a length (`None` for NULL), and how many rows have it.
 #[derive(Default)]
 pub struct Lists(Vec<(Option<u32>, usize)>);
 
@@ -89,12 +45,21 @@ impl Lists {
         }
     }
 
+    /// The number of rows, and of elements in all of them.
+    pub fn counts(&self) -> (usize, usize) {
+        self.0
+            .iter()
+            .fold((0, 0), |(all, elements), &(length, rows)| {
+                (all + rows, elements + rows * length.unwrap_or(0) as usize)
+            })
+    }
+
     pub fn of(lengths: impl Iterator<Item = usize>) -> Self {
         Self(lengths.map(|length| (Some(length as u32), 1)).collect())
     }
 }
 
-impl Presence {
+impl DefinitionLevels {
     pub fn of(flags: impl ExactSizeIterator<Item = bool>, present: usize) -> Self {
         let len = flags.len();
         if len == present {
@@ -123,7 +88,7 @@ impl Presence {
         Self::Runs(joined)
     }
 
-    /// All values, and those present.
+    /// The number of values, and how many of them are not NULL.
     pub fn counts(&self) -> (usize, usize) {
         match self {
             Self::All(len) => (*len, *len),
@@ -134,7 +99,7 @@ impl Presence {
         }
     }
 
-    /// Starts a page, and gives its number of levels and how many of them hold no value.
+    /// Writes the levels that start a page. Gives their number, and how many have no value.
     pub fn put_levels(
         &self,
         column: &ColumnDescriptor,
@@ -149,7 +114,7 @@ impl Presence {
             return (len, len - present);
         };
         with_length(page, |page| {
-            let mut repetition = Hybrid::new(page, 1);
+            let mut repetition = RleWriter::new(page, 1);
             for &(length, rows) in lists {
                 match length {
                     None | Some(0 | 1) => repetition.run(0, rows),
@@ -161,12 +126,23 @@ impl Presence {
             }
             repetition.finish();
         });
+        // The definition levels of an element that has a value, and of an empty list.
         let top = column.max_def_level() as u32;
         let empty = top - 1 - u32::from(column.self_type().is_optional());
+        let has_null_list = || {
+            lists
+                .iter()
+                .any(|&(length, rows)| length.is_none() && rows > 0)
+        };
+        assert!(
+            empty > 0 || !has_null_list(),
+            "{} cannot be NULL",
+            column.path()
+        );
         let mut flags = self.flags();
         let mut without_elements = 0;
         with_length(page, |page| {
-            let mut definition = Hybrid::new(page, u32::BITS - top.leading_zeros());
+            let mut definition = RleWriter::new(page, u32::BITS - top.leading_zeros());
             for &(length, rows) in lists {
                 match length.map(|length| length as usize * rows) {
                     None => definition.run(0, rows),
@@ -197,46 +173,40 @@ impl Presence {
         }
     }
 
+    /// The definition levels of a column that is in no list: 1 for a value and 0 for NULL.
     fn put_flat(&self, page: &mut Vec<u8>) {
-        let mut hybrid = Hybrid::new(page, 1);
+        let mut rle = RleWriter::new(page, 1);
         match self {
-            Self::All(len) => hybrid.run(1, *len),
+            Self::All(len) => rle.run(1, *len),
             Self::Runs(runs) => runs
                 .iter()
-                .for_each(|&(set, length)| hybrid.run(set.into(), length)),
+                .for_each(|&(set, length)| rle.run(set.into(), length)),
             Self::Bits { bitmap, len, .. } => {
                 let (whole, mut start, mut packed_from) = (len / 8, 0, 0);
-                while let Some(window) = bitmap[..whole].get(start..start + SHORTEST_BYTE_RUN) {
-                    if window != [0xff; SHORTEST_BYTE_RUN] && window != [0; SHORTEST_BYTE_RUN] {
-                        start += SHORTEST_BYTE_RUN;
+                while let Some(window) = bitmap[..whole].get(start..start + MIN_BYTE_RUN) {
+                    if window != [0xff; MIN_BYTE_RUN] && window != [0; MIN_BYTE_RUN] {
+                        start += MIN_BYTE_RUN;
                         continue;
                     }
-                    put_packed(&mut hybrid, &bitmap[packed_from..start]);
-                    let windows = bitmap[start..whole].as_chunks::<SHORTEST_BYTE_RUN>().0;
-                    let bytes = SHORTEST_BYTE_RUN
+                    rle.bits(&bitmap[packed_from..start]);
+                    let windows = bitmap[start..whole].as_chunks::<MIN_BYTE_RUN>().0;
+                    let bytes = MIN_BYTE_RUN
                         * windows
                             .iter()
                             .take_while(|next| *next == &windows[0])
                             .count();
-                    hybrid.run((window[0] & 1).into(), 8 * bytes);
+                    rle.run((window[0] & 1).into(), 8 * bytes);
                     start += bytes;
                     packed_from = start;
                 }
-                put_packed(&mut hybrid, &bitmap[packed_from..]);
+                rle.bits(&bitmap[packed_from..]);
             }
         }
-        hybrid.finish();
+        rle.finish();
     }
 }
 
-fn put_packed(hybrid: &mut Hybrid<'_>, bitmap: &[u8]) {
-    if !bitmap.is_empty() {
-        hybrid.finish();
-        put_packed_header(hybrid.out, bitmap.len());
-        hybrid.out.extend_from_slice(bitmap);
-    }
-}
-
+/// In a version 1 page, each kind of level comes after its length in bytes.
 fn with_length(page: &mut Vec<u8>, body: impl FnOnce(&mut Vec<u8>)) {
     let start = page.len();
     page.extend([0; 4]);

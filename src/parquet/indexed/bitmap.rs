@@ -1,6 +1,6 @@
-//! Which rows of a column have a value, worked out from the repeats of the rows.
+//! A bit for each row, such as whether it has a value, worked out from the matches of the rows.
 
-use super::repeats::Repeat;
+use crate::parquet::compress::Match;
 
 /// The most bits that one unaligned word holds.
 const WORD_BITS: usize = 56;
@@ -8,14 +8,14 @@ const WORD_BITS: usize = 56;
 pub struct Bitmap {
     /// With a spare word after the last bit.
     bytes: Vec<u8>,
-    /// The bits set before each 64.
+    /// For each 64 rows, how many bits are set before them.
     ranks: Vec<u32>,
 }
 
 /// Rows that share a bit in the coarse map.
 const BLOCK_ROWS: usize = 128;
 
-/// Bits that can be read and added to from any place on. A spare word follows the last.
+/// Bits that are read and appended at any position. A spare word follows the last.
 struct Bits(Vec<u8>);
 
 impl Bits {
@@ -32,6 +32,7 @@ impl Bits {
     /// No bit after `start` may be set yet.
     #[inline(always)]
     fn add(&mut self, start: usize, bits: u64) {
+        debug_assert_eq!(word(&self.0, start), 0);
         let word = bits << (start % 8) | u64::from(self.0[start / 8]);
         self.0[start / 8..][..8].copy_from_slice(&word.to_le_bytes());
     }
@@ -44,15 +45,16 @@ fn word(bytes: &[u8], start: usize) -> u64 {
 }
 
 impl Bitmap {
-    /// Of the rows that are in no repeat, all have the `usual` bit but the `unusual` ones.
+    /// Literal rows have the bit `usual`, except those in `unusual`. Matches copy their bits.
     #[inline(always)]
     pub fn new(
         rows: usize,
         usual: bool,
         unusual: impl Iterator<Item = u32>,
-        repeats: &[Repeat],
+        matches: &[Match],
     ) -> Self {
-        // The unusual rows, and the blocks that have any. Most repeats have none to copy.
+        // `fine` marks the unusual rows, and `coarse` the blocks that have any, so that most
+        // matches are skipped at a glance.
         let (mut fine, mut coarse) = (Bits::new(rows), Bits::new(rows / BLOCK_ROWS + 1));
         let mark = |fine: &mut Bits, coarse: &mut Bits, row: usize, bits: u64| {
             fine.add(row, bits);
@@ -63,25 +65,25 @@ impl Bitmap {
             }
         };
         let mut unusual = unusual.peekable();
-        for repeat in repeats {
-            while let Some(row) = unusual.next_if(|&row| row < repeat.at) {
+        for matched in matches {
+            while let Some(row) = unusual.next_if(|&row| row < matched.at) {
                 mark(&mut fine, &mut coarse, row as usize, 1);
             }
-            let (mut row, mut distance) = (repeat.at as usize, repeat.distance as usize);
-            let first = (row - distance) / BLOCK_ROWS;
-            let blocks = (repeat.end() - distance) / BLOCK_ROWS + 1 - first;
+            let (mut row, mut offset) = (matched.at as usize, matched.offset as usize);
+            let first = (row - offset) / BLOCK_ROWS;
+            let blocks = (matched.end() - offset) / BLOCK_ROWS + 1 - first;
             if blocks <= WORD_BITS && coarse.get(first, blocks) == 0 {
                 continue;
             }
-            while row < repeat.end() {
-                let count = (repeat.end() - row).min(distance).min(WORD_BITS);
-                let bits = fine.get(row - distance, count);
+            while row < matched.end() {
+                let count = (matched.end() - row).min(offset).min(WORD_BITS);
+                let bits = fine.get(row - offset, count);
                 if bits != 0 {
                     mark(&mut fine, &mut coarse, row, bits);
                 }
                 row += count;
-                // A short period that has been copied whole can be copied twice over.
-                distance += if count == distance { distance } else { 0 };
+                // Once a whole period is copied, two periods can be copied at a time.
+                offset += if count == offset { offset } else { 0 };
             }
         }
         unusual.for_each(|row| mark(&mut fine, &mut coarse, row as usize, 1));

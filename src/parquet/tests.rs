@@ -14,33 +14,42 @@ use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use parquet::file::statistics::Statistics;
 
-use super::{Cell, Lists, Numbers, Picks, Ramp, RowGroup, Shape, Values, number_by_first_use};
+use super::dictionary::number_by_first_use;
+use super::values::{Cell, Values};
+use super::{Files, IndexVec, IndexedRows, Layout, Lists, Placeholders, Progression, RowGroup};
 use crate::schema::Table;
-use crate::table::Files;
 
 const NAMES: [&str; 6] = ["", "a", "main", "memcpy@plt", "é\n", "zeta"];
 
-/// Which item each row has, in one of the three shapes.
+enum Never {}
+
+impl Placeholders for Never {
+    fn resolve(&self, _: &mut [[u8; 8]]) -> crate::Result<()> {
+        match *self {}
+    }
+}
+
+/// Which item each row has, in one of the three layouts.
 struct Rows {
     items: usize,
     of_row: Vec<u32>,
     lengths: Option<Vec<u32>>,
-    picks: Option<Picks>,
+    indexed: Option<IndexedRows>,
 }
 
 impl Rows {
     fn new(rows: usize, random: &mut Random) -> Self {
         let mut below = |limit: usize| random.below(limit);
         let (mut of_row, mut lengths, mut items) = (Vec::new(), Vec::new(), 0);
-        let (shape, longest, novelty) = (below(3), [2, 40, 3000][below(3)], [1, 4, 100][below(3)]);
+        let (layout, longest, novelty) = (below(3), [2, 40, 3000][below(3)], [1, 4, 100][below(3)]);
         while of_row.len() < rows {
             let count = (1 + below(longest)).min(rows - of_row.len());
-            match shape {
+            match layout {
                 1 => of_row.resize(of_row.len() + count, items),
                 2 if items > 0 && below(novelty) > 0 => {
                     let reach = [3, 70, of_row.len()][below(3)].min(of_row.len());
-                    let distance = 1 + below(reach);
-                    (0..count).for_each(|_| of_row.push(of_row[of_row.len() - distance]));
+                    let offset = 1 + below(reach);
+                    (0..count).for_each(|_| of_row.push(of_row[of_row.len() - offset]));
                     continue;
                 }
                 _ => of_row.push(items),
@@ -49,23 +58,23 @@ impl Rows {
             items += 1;
         }
         let mut numbers = match below(3) {
-            0 => Numbers::Wide(Vec::new()),
-            _ => Numbers::with_capacity(rows),
+            0 => IndexVec::Wide(Vec::new()),
+            _ => IndexVec::with_capacity(rows),
         };
         of_row.iter().for_each(|&item| numbers.push(item));
-        let picks = (shape == 2).then(|| Picks::new(numbers));
+        let indexed = (layout == 2).then(|| IndexedRows::new(numbers));
         Self {
             items: items as usize,
             of_row,
-            lengths: (shape == 1).then_some(lengths),
-            picks,
+            lengths: (layout == 1).then_some(lengths),
+            indexed,
         }
     }
 
-    fn shape(&self) -> Shape<'_> {
-        (self.picks.as_ref().map(Shape::Picked))
-            .or(self.lengths.as_deref().map(Shape::Runs))
-            .unwrap_or(Shape::Each)
+    fn layout(&self) -> Layout<'_> {
+        (self.indexed.as_ref().map(Layout::Indexed))
+            .or(self.lengths.as_deref().map(Layout::Runs))
+            .unwrap_or(Layout::Each)
     }
 }
 
@@ -103,7 +112,7 @@ fn put_leaf(
     let numbers: Vec<_> = (0..rows.items).map(value).collect();
     let text = |number: Option<i64>| number.map(|number| NAMES[number.rem_euclid(6) as usize]);
     let (distinct, classes) = number_by_first_use(numbers.iter().map(Some));
-    let classed = *field.data_type() != DataType::Boolean && random.percent(30);
+    let classed = random.percent(30);
     let given = if classed {
         distinct
     } else {
@@ -113,13 +122,15 @@ fn put_leaf(
     .copied();
     let values: Values<'_> = match field.data_type() {
         DataType::Utf8 => Cell::values(given.map(text)),
-        _ => Cell::values(given.map(|number| number.map(|number| number as u64))),
+        DataType::Boolean => Cell::values(given.map(|number| number.map(|number| number == 1))),
+        DataType::Int64 => Cell::values(given),
+        _ => Cell::values(given.map(|number| number.map(|number| number as i32))),
     };
     group.put(
         name,
         values,
         classed.then_some(&classes),
-        rows.shape(),
+        rows.layout(),
         lists,
     );
     let ints = rows.of_row.iter().map(|&item| numbers[item as usize]);
@@ -179,15 +190,15 @@ fn put_list(
 }
 
 fn put_seq(group: &mut RowGroup, rows: usize, random: &mut Random) -> ArrayRef {
-    let (mut ramps, mut values, longest) = (Vec::new(), Vec::new(), random.pick(&[3, 2000]));
+    let (mut progressions, mut values, longest) = (Vec::new(), Vec::new(), random.pick(&[3, 2000]));
     while values.len() < rows {
         let len = (1 + random.below(longest)).min(rows - values.len());
         let reach = random.pick(&[2, 1 << 10, 1 << 40]);
         let (first, step) = (random.below(reach) as i64, random.below(2) as i64);
         values.extend((0..len as i64).map(|index| first + step * index));
-        ramps.push(Ramp { first, step, len });
+        progressions.push(Progression { first, step, len });
     }
-    group.put_ramps("seq", &ramps);
+    group.put_progressions("seq", &progressions);
     Arc::new(Int64Array::from(values))
 }
 
@@ -206,14 +217,14 @@ fn put_time(group: &mut RowGroup, rows: usize, random: &mut Random) -> ArrayRef 
         times.push(time);
         lengths.push(len as u32);
     }
-    group.put_steps("time", times.into_iter(), &lengths);
+    group.put_delta_runs("time", times.into_iter(), &lengths);
     Arc::new(Int64Array::from(values))
 }
 
 /// The rows, and each column's least value, greatest value and count of NULLs.
 fn read(file: File, rows: usize) -> (Vec<ArrayRef>, Vec<String>) {
     let builder = ParquetRecordBatchReaderBuilder::try_new(file).unwrap();
-    let extremes = |statistics: &Statistics| {
+    let min_max = |statistics: &Statistics| {
         format!(
             "{:?}",
             (
@@ -228,7 +239,7 @@ fn read(file: File, rows: usize) -> (Vec<ArrayRef>, Vec<String>) {
         .row_group(0)
         .columns()
         .iter()
-        .map(|column| extremes(column.statistics().unwrap()))
+        .map(|column| min_max(column.statistics().unwrap()))
         .collect();
     (
         builder
@@ -247,7 +258,7 @@ fn read(file: File, rows: usize) -> (Vec<ArrayRef>, Vec<String>) {
 fn check(table: Table, rows: usize, seed: u64) {
     let random = &mut Random(seed);
     let (schema, mut group) = (table.schema(), RowGroup::new(table, rows));
-    let shapes = [(); 4].map(|()| Rows::new(rows, random));
+    let layouts = [(); 4].map(|()| Rows::new(rows, random));
     let column = |field: &Arc<Field>| match field.data_type() {
         DataType::List(element) => put_list(&mut group, field, element, rows, random),
         _ if field.name() == "seq" => put_seq(&mut group, rows, random),
@@ -256,7 +267,7 @@ fn check(table: Table, rows: usize, seed: u64) {
             &mut group,
             field.name(),
             field,
-            &shapes[random.below(4)],
+            &layouts[random.below(4)],
             None,
             random,
         ),
@@ -268,7 +279,7 @@ fn check(table: Table, rows: usize, seed: u64) {
     let destination = |table: Table, _| folder.path().join(table.name());
     let mut files = Files::new(&destination).unwrap();
     files.append(group.finish()).unwrap();
-    files.finish(None).unwrap();
+    files.finish(None::<&Never>).unwrap();
     let mut twin =
         ArrowWriter::try_new(tempfile::tempfile().unwrap(), schema.clone(), None).unwrap();
     twin.write(&batch).unwrap();
@@ -297,6 +308,7 @@ fn pages_hold_the_values_and_statistics_that_the_arrow_writer_gives() {
         Table::Instructions,
         Table::Lines,
         Table::Binaries,
+        Table::Calls,
     ];
     for (seed, rows) in (1..).zip([1, 2, 7, 63, 64, 65, 511, 513, 1000, 5000].repeat(3)) {
         tables
@@ -306,6 +318,31 @@ fn pages_hold_the_values_and_statistics_that_the_arrow_writer_gives() {
 }
 
 #[test]
-fn so_do_pages_of_many_zstd_blocks_and_wide_codes() {
+fn so_do_pages_of_many_zstd_blocks_and_wide_indices() {
     (1..=2).for_each(|seed| check(Table::Branches, 90_000, seed));
+}
+
+#[test]
+#[should_panic(expected = "threads.instructions is given the wrong type")]
+fn a_column_refuses_another_type() {
+    RowGroup::new(Table::Threads, 1).put_constant("instructions", 1_u32);
+}
+
+#[test]
+#[should_panic(expected = "threads.pid is given the wrong length")]
+fn a_column_refuses_another_number_of_rows() {
+    (RowGroup::new(Table::Threads, 3).columns(&[1, 2], Layout::Each)).put("pid", |pid| *pid);
+}
+
+#[test]
+#[should_panic(expected = "inlined.line is given the wrong length")]
+fn a_list_refuses_another_number_of_elements() {
+    let (mut group, lists) = (RowGroup::new(Table::Lines, 1), Lists::of([3].into_iter()));
+    (group.elements(&[1, 2], Layout::Each, &lists)).put("inlined.line", |line| *line);
+}
+
+#[test]
+#[should_panic(expected = "threads.recording cannot be NULL")]
+fn a_required_column_refuses_null() {
+    RowGroup::new(Table::Threads, 1).put_constant("recording", None::<&str>);
 }

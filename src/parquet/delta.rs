@@ -1,6 +1,14 @@
-//! Parquet's DELTA_BINARY_PACKED encoding, at whole bytes so that zstd finds what repeats.
+//! Parquet's "Delta Encoding" (DELTA_BINARY_PACKED).
+//!
+//! ```text
+//! page  := block-size miniblocks-in-block value-count first-value block*
+//! block := least-delta  a bit width for each miniblock  miniblock*
+//! ```
+//!
+//! A miniblock holds its deltas less the least. Widths are whole bytes here, so that zstd finds
+//! what repeats.
 
-use super::sketch::Sketch;
+use super::compress::Sequences;
 use crate::cpu::vectorised;
 use crate::varint;
 
@@ -9,18 +17,20 @@ const MINIBLOCKS: usize = 4;
 
 /// `len` values from `first`, `step` apart.
 #[derive(Clone, Copy, Debug)]
-pub struct Ramp {
+pub struct Progression {
     pub first: i64,
     pub step: i64,
     pub len: usize,
 }
 
-impl Ramp {
+impl Progression {
+    /// The first value and the last.
     pub fn ends(&self) -> [i64; 2] {
         [self.first, self.first + self.step * (self.len as i64 - 1)]
     }
 }
 
+/// Zigzag-encoded.
 fn put_signed(out: &mut Vec<u8>, number: i64) {
     varint::put(out, (number << 1 ^ number >> 63) as u64);
 }
@@ -95,27 +105,36 @@ pub fn encode(values: &[i64], narrow: bool, out: &mut Vec<u8>) {
     );
 }
 
-pub fn encode_ramps(ramps: &[Ramp], len: usize, out: &mut Vec<u8>) {
+pub fn encode_progressions(progressions: &[Progression], len: usize, out: &mut Vec<u8>) {
     vectorised(
         #[inline(always)]
-        || put_ramps(ramps, len, out),
+        || put_progressions(progressions, len, out),
     );
 }
 
 #[inline(always)]
-fn put_ramps(ramps: &[Ramp], len: usize, out: &mut Vec<u8>) {
-    put_header(out, len, ramps.first().map_or(0, |ramp| ramp.first));
+fn put_progressions(progressions: &[Progression], len: usize, out: &mut Vec<u8>) {
+    put_header(
+        out,
+        len,
+        progressions
+            .first()
+            .map_or(0, |progression| progression.first),
+    );
     let (mut block, mut filled, mut last) = ([0; BLOCK], 0, None);
-    for ramp in ramps {
+    for progression in progressions {
         let jump = last
-            .replace(ramp.ends()[1])
-            .map(|last: i64| (ramp.first - last, 1));
-        for (delta, mut count) in jump.into_iter().chain([(ramp.step, ramp.len - 1)]) {
+            .replace(progression.ends()[1])
+            .map(|last: i64| (progression.first - last, 1));
+        for (delta, mut count) in jump
+            .into_iter()
+            .chain([(progression.step, progression.len - 1)])
+        {
             while count > 0 {
                 let taken = count.min(BLOCK - filled);
                 count -= taken;
                 if taken == BLOCK {
-                    // A block of one delta has no body, so its first value stands for it.
+                    // Equal deltas make miniblocks of width 0, so one is enough.
                     put_block(out, &[delta]);
                     continue;
                 }
@@ -132,13 +151,18 @@ fn put_ramps(ramps: &[Ramp], len: usize, out: &mut Vec<u8>) {
     }
 }
 
-/// Each value fills that many rows. Nearly every delta is zero, so only the others are looked at.
-pub fn sketch_runs(runs: impl Iterator<Item = (i64, usize)>, len: usize, sketch: &mut Sketch) {
+/// Encodes `len` values, given as runs of a value and its number of rows. The deltas inside a run
+/// are zero, and become zstd matches without being looked at.
+pub fn runs_as_sequences(
+    runs: impl Iterator<Item = (i64, usize)>,
+    len: usize,
+    sequences: &mut Sequences,
+) {
     let mut runs = runs.peekable();
     let (mut bytes, mut last) = (Vec::new(), runs.peek().map_or(0, |(first, _)| *first));
     put_header(&mut bytes, len, last);
-    sketch.literal(&bytes);
-    // The first value has no delta, so that of the row `n` is the delta `n - 1`.
+    sequences.literal(&bytes);
+    // The first row has no delta, so row `n` has delta number `n - 1`.
     let mut row = 0_usize;
     let mut steps = (runs.filter_map(|(value, rows)| {
         let step = (
@@ -158,19 +182,20 @@ pub fn sketch_runs(runs: impl Iterator<Item = (i64, usize)>, len: usize, sketch:
         if block.is_empty() {
             zeros += 1 + MINIBLOCKS;
         } else {
-            sketch.zeros(zeros);
-            zeros = sketch_block(&block, BLOCK.min(len - 1 - start), &mut bytes, sketch);
+            sequences.zeros(zeros);
+            zeros = block_as_sequences(&block, BLOCK.min(len - 1 - start), &mut bytes, sequences);
         }
     }
-    sketch.zeros(zeros);
+    sequences.zeros(zeros);
 }
 
-/// A block of `len` deltas, of which `steps` are not zero. Gives the zeros that it has yet to end with.
-fn sketch_block(
+/// A block of `len` deltas. `steps` has the position and value of each that is not zero.
+/// Gives the number of zero bytes that end the block, which the caller is to add.
+fn block_as_sequences(
     steps: &[(usize, i64)],
     len: usize,
     bytes: &mut Vec<u8>,
-    sketch: &mut Sketch,
+    sequences: &mut Sequences,
 ) -> usize {
     const MINIBLOCK: usize = BLOCK / MINIBLOCKS;
     if steps.iter().any(|(_, delta)| *delta < 0) {
@@ -180,17 +205,17 @@ fn sketch_block(
             .for_each(|&(index, delta)| deltas[index] = delta);
         bytes.clear();
         put_block(bytes, &deltas[..len]);
-        sketch.literal(bytes);
+        sequences.literal(bytes);
         return 0;
     }
     let bits = steps.iter().fold(0, |all, (_, delta)| all | delta);
     let width = (bits.ilog2() as usize / 8 + 1).next_power_of_two();
-    sketch.literal(&[0]);
-    sketch.literal(&[8 * width as u8; MINIBLOCKS]);
+    sequences.literal(&[0]);
+    sequences.literal(&[8 * width as u8; MINIBLOCKS]);
     let mut written = 0;
     for &(index, delta) in steps {
-        sketch.zeros(width * index - written);
-        written = width * index + sketch.literal_number(delta as u64);
+        sequences.zeros(width * index - written);
+        written = width * index + sequences.literal_number(delta as u64);
     }
     width * len.next_multiple_of(MINIBLOCK) - written
 }

@@ -1,0 +1,40 @@
+//! Encodes columns as Parquet pages, and appends them to files. It knows nothing of traces.
+//!
+//! The `parquet` crate's Arrow writer looks at every value of every column, which would take
+//! several times as long as decoding. Here a column is given as a short list of *items* and a
+//! [`Layout`] that says which item each row has, so a value is looked at once for each run or
+//! dictionary entry. Each column chunk is one version 1 data page, after a dictionary page if it
+//! needs one, compressed with zstd. The `parquet` crate writes the page headers and the footer.
+//!
+//! ```text
+//! columns ─► row_group ─► values, dictionary ─► page ─────────► chunk ─► files
+//!                         indexed, delta, rle   levels, compress
+//! ```
+//!
+//! The formats are those of [Encodings.md] in Parquet's specification, and of [RFC 8878] for zstd.
+//!
+//! [Encodings.md]: https://github.com/apache/parquet-format/blob/master/Encodings.md
+//! [RFC 8878]: https://www.rfc-editor.org/rfc/rfc8878
+
+mod chunk;
+mod columns;
+mod compress;
+mod delta;
+mod dictionary;
+mod files;
+mod indexed;
+mod levels;
+mod page;
+mod rle;
+mod row_group;
+mod statistics;
+#[cfg(test)]
+mod tests;
+mod values;
+
+pub use columns::{Classes, Columns};
+pub use delta::Progression;
+pub use files::{Destination, Files, Placeholders};
+pub use indexed::{IndexVec, IndexedRows};
+pub use levels::Lists;
+pub use row_group::{Encoded, Layout, RowGroup};
