@@ -5,56 +5,21 @@ use std::sync::{Arc, Mutex};
 
 use super::encoders::{Encoders, GROUP_ROWS, send_rows};
 use super::engine::Spares;
-use super::threads::{Pool, Receiver, Sender, started_ahead};
+use super::threads::{Pool, Receiver, started_ahead};
 use super::timings::Stage;
 use crate::error::Result;
 use crate::flow::BinaryId;
 use crate::synth::{
-    Call, CallingContext, Coverage, PartSummary, Profile, Profiler, RunningTotals, Slice, StackIds,
-    Stitcher, SynthContext, order_slice_parts,
+    Coverage, PartSummary, Profile, Profiler, RunningTotals, Slice, StackIds, StackRows, StackTask,
+    SynthContext, order_slice_parts, profile_tasks, stack_tasks,
 };
 use crate::table;
-
-/// Small processes share a task, and row groups, until their summaries take this much.
-const TASK_BYTES: u64 = 128 << 10;
-
-/// Cuts the slice parts into tasks, wherever `together` allows it.
-fn tasks(
-    slice_parts: &[PartSummary],
-    together: fn(&PartSummary, &PartSummary) -> bool,
-    part: fn(&PartSummary) -> &Range<u64>,
-) -> Vec<Range<usize>> {
-    let (mut tasks, mut start, mut end, mut bytes) = (Vec::new(), 0, 0, 0);
-    for group in slice_parts.chunk_by(together) {
-        end += group.len();
-        bytes += group
-            .iter()
-            .map(|slice_part| part(slice_part).end - part(slice_part).start)
-            .sum::<u64>();
-        if bytes >= TASK_BYTES || end == slice_parts.len() {
-            tasks.push(start..end);
-            (start, bytes) = (end, 0);
-        }
-    }
-    tasks
-}
-
-fn same_process(a: &PartSummary, b: &PartSummary) -> bool {
-    a.pid == b.pid
-}
-
-fn same_thread(a: &PartSummary, b: &PartSummary) -> bool {
-    (a.pid, a.tid) == (b.pid, b.tid)
-}
 
 /// What a process or a thread comes to. Working it out takes one core; encoding it need not.
 enum Summary {
     Profile(Profile),
-    Calls(Vec<Call>),
-    Contexts(Vec<CallingContext>),
+    Stacks(StackRows),
 }
-
-type Summaries = Sender<Result<Summary>>;
 
 impl<'scope, 'env> Encoders<'scope, 'env> {
     /// `last_rows` starts its tasks after the longest ones, so that all end together. Gives the
@@ -92,19 +57,18 @@ impl<'scope, 'env> Encoders<'scope, 'env> {
                 );
             })
         };
-        let stitch = |range: Range<usize>| {
+        let stitch = |task: StackTask| {
             let slice_parts = slice_parts.clone();
             pool.start(move |summaries| {
-                let stitched = timings.measure(Stage::Stitch, || {
-                    stitch(&slice_parts[range], synth, ids, summaries)
-                });
-                _ = summaries.send(stitched.map(Summary::Contexts));
+                let emit = |rows| summaries.send(Ok(Summary::Stacks(rows)));
+                let run = || task.run(&slice_parts, synth, ids, GROUP_ROWS, emit);
+                if let Err(error) = timings.measure(Stage::Stitch, run) {
+                    _ = summaries.send(Err(error));
+                }
             })
         };
-        let profiles = tasks(&slice_parts, same_process, |slice_part| &slice_part.counts);
-        let stacks = tasks(&slice_parts, same_thread, |slice_part| {
-            &slice_part.stack_summary
-        });
+        let profiles = profile_tasks(&slice_parts);
+        let stacks = stack_tasks(&slice_parts, synth);
         let profile_count = profiles.len();
         let tasks = profiles
             .into_iter()
@@ -128,8 +92,10 @@ impl<'scope, 'env> Encoders<'scope, 'env> {
                 self.encode(edges, table::edges)?;
                 self.encode(blocks, table::blocks)
             }
-            Ok(Summary::Calls(calls)) => self.encode(calls, table::calls),
-            Ok(Summary::Contexts(contexts)) => self.encode(contexts, table::stacks),
+            Ok(Summary::Stacks(StackRows::Calls(calls))) => self.encode(calls, table::calls),
+            Ok(Summary::Stacks(StackRows::Contexts(contexts))) => {
+                self.encode(contexts, table::stacks)
+            }
             Err(error) => self.fail(error),
         })
     }
@@ -173,7 +139,7 @@ fn profile(
     coverage: &Mutex<Coverage>,
 ) -> Result<Profile> {
     let mut profile = Profile::default();
-    for process in slice_parts.chunk_by(same_process) {
+    for process in slice_parts.chunk_by(|a, b| a.pid == b.pid) {
         profiler.add_process(process, synth, &mut profile)?;
     }
     coverage
@@ -181,29 +147,4 @@ fn profile(
         .expect("no thread panics with the lock")
         .add(&profile.blocks);
     Ok(profile)
-}
-
-fn stitch(
-    slice_parts: &[PartSummary],
-    synth: &SynthContext<'_>,
-    ids: Option<&StackIds>,
-    summaries: &Summaries,
-) -> Result<Vec<CallingContext>> {
-    let (mut stitcher, mut contexts) = (Stitcher::new(synth, ids), Vec::new());
-    for thread in slice_parts.chunk_by(same_thread) {
-        for slice_part in thread {
-            stitcher.slice_part(slice_part)?;
-            let calls = &mut stitcher.finished_calls;
-            if calls.len() >= GROUP_ROWS
-                && summaries
-                    .send(Ok(Summary::Calls(std::mem::take(calls))))
-                    .is_break()
-            {
-                return Ok(contexts);
-            }
-        }
-        stitcher.finish_thread(&mut contexts);
-    }
-    _ = summaries.send(Ok(Summary::Calls(stitcher.finished_calls)));
-    Ok(contexts)
 }

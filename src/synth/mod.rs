@@ -8,6 +8,7 @@ mod samples;
 mod slices;
 mod spool;
 mod stacks;
+mod tasks;
 mod totals;
 
 pub use context::SynthContext;
@@ -16,5 +17,6 @@ pub use counts::{BinaryCoverage, BlockCount, Coverage, Edge, Profile, Profiler};
 pub use rows::RowBatch;
 pub use samples::{Hit, SampleIndex, Samples, Stretch};
 pub use slices::{PartSummary, Slice, order_slice_parts};
-pub use stacks::{Call, CallingContext, StackIds, Stitcher};
+pub use stacks::{Call, CallingContext, StackIds};
+pub use tasks::{StackRows, StackTask, profile_tasks, stack_tasks};
 pub use totals::{Positioned, RunningTotals, StreamTotals, ThreadTotals};
