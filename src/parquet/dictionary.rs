@@ -4,7 +4,7 @@ use std::hash::Hash;
 
 use parquet::basic::Type;
 use parquet::schema::types::ColumnDescriptor;
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::FxHashMap;
 
 use super::statistics::MinMax;
 use super::values::{Values, only_present};
@@ -16,11 +16,7 @@ pub const NULL: u32 = u32::MAX;
 pub fn number_by_first_use<K: Copy + Eq + Hash>(
     keys: impl Iterator<Item = Option<K>>,
 ) -> (Vec<K>, Vec<u32>) {
-    /// Spares most lists any growth, and costs little to clear.
-    const USUAL_KEYS: usize = 1 << 10;
-    let room = keys.size_hint().0.min(USUAL_KEYS);
-    let mut numbers = FxHashMap::with_capacity_and_hasher(room, FxBuildHasher);
-    let (mut distinct, mut last) = (Vec::with_capacity(room), None);
+    let (mut numbers, mut distinct, mut last) = (FxHashMap::default(), Vec::new(), None);
     let number = |key: Option<K>| match (key, last) {
         (None, _) => NULL,
         (Some(key), Some((last, number))) if key == last => number,

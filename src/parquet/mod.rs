@@ -11,6 +11,10 @@
 //!                         indexed, delta, rle   levels, compress
 //! ```
 //!
+//! A percentage beside a trick is the processor time that a conversion takes more without it, on
+//! the recording where it gains most. Running the inner loops `vectorised` gains 3% to 6%;
+//! what they call is `inline(always)` because only inlined code is compiled that way.
+//!
 //! The formats are those of [Encodings.md] in Parquet's specification, and of [RFC 8878] for zstd.
 //!
 //! [Encodings.md]: https://github.com/apache/parquet-format/blob/master/Encodings.md
@@ -35,6 +39,6 @@ mod values;
 pub use columns::{Classes, Columns};
 pub use delta::Progression;
 pub use files::{Destination, Files, Placeholders};
-pub use indexed::{IndexVec, IndexedRows};
+pub use indexed::IndexedRows;
 pub use levels::Lists;
 pub use row_group::{Encoded, Layout, RowGroup};

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use parquet::basic::Encoding;
 use parquet::schema::types::ColumnDescriptor;
 
-use super::compress::{Frame, Sequences, compressed, find_matches, prefixed};
+use super::compress::{Frame, Sequences, compressed, find_matches};
 use super::dictionary::NULL;
 use super::levels::{DefinitionLevels, Lists};
 use super::rle::RleWriter;
@@ -49,11 +49,6 @@ impl PageBuilder<'_> {
                 describe_values(sequences);
             })
         })
-    }
-
-    /// A page whose values are compressed already. The levels go before them, uncompressed.
-    pub fn page_of_frame(self, encoding: Encoding, values: &Frame) -> DataPage {
-        self.with_levels(encoding, |levels| prefixed(levels, values))
     }
 
     /// A page of runs of indices, for a dictionary of that many `entries`.

@@ -16,7 +16,7 @@ use parquet::file::statistics::Statistics;
 
 use super::dictionary::number_by_first_use;
 use super::values::{Cell, Values};
-use super::{Files, IndexVec, IndexedRows, Layout, Lists, Placeholders, Progression, RowGroup};
+use super::{Files, IndexedRows, Layout, Lists, Placeholders, Progression, RowGroup};
 use crate::schema::Table;
 
 const NAMES: [&str; 6] = ["", "a", "main", "memcpy@plt", "é\n", "zeta"];
@@ -57,12 +57,7 @@ impl Rows {
             lengths.push(count as u32);
             items += 1;
         }
-        let mut numbers = match below(3) {
-            0 => IndexVec::Wide(Vec::new()),
-            _ => IndexVec::with_capacity(rows),
-        };
-        of_row.iter().for_each(|&item| numbers.push(item));
-        let indexed = (layout == 2).then(|| IndexedRows::new(numbers));
+        let indexed = (layout == 2).then(|| IndexedRows::new(of_row.clone()));
         Self {
             items: items as usize,
             of_row,

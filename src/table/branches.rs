@@ -6,9 +6,9 @@ use super::columns::{ContextColumns, Runs};
 use super::numbering::Numbering;
 use super::source::Source;
 use crate::coresight::Exception;
-use crate::flow::{Code, Kind, LEGS_AHEAD, LegFacts, LegId, LoadMap, Place, SpaceId};
+use crate::flow::{Code, Kind, LegFacts, LegId, LoadMap, Place, SpaceId};
 use crate::isa::Isa;
-use crate::parquet::{Encoded, IndexVec, IndexedRows, Layout, Progression, RowGroup};
+use crate::parquet::{Encoded, IndexedRows, Layout, Progression, RowGroup};
 use crate::schema::Table;
 use crate::synth::RowBatch;
 
@@ -31,10 +31,7 @@ struct Details {
 impl Entries {
     fn new(legs: &[(SpaceId, LegId)], load_map: &LoadMap<'_>) -> Self {
         let mut addresses = load_map.addresses();
-        let entry = |(index, &(space, leg)): (usize, &_)| {
-            if let Some(&(_, later)) = legs.get(index + LEGS_AHEAD) {
-                load_map.code.prefetch_leg(later);
-            }
+        let entry = |&(space, leg): &_| {
             let LegFacts { leg, from, to } = load_map.code.facts(leg);
             let source = Some(leg.source()).filter(|_| leg.kind != Kind::TraceBegin);
             let ips = [source, leg.to]
@@ -46,7 +43,7 @@ impl Entries {
             };
             ((leg.isa, leg.kind, leg.exception), ips, *from, *to, details)
         };
-        let (kinds, ips, from, to, details) = legs.iter().enumerate().map(entry).collect();
+        let (kinds, ips, from, to, details) = legs.iter().map(entry).collect();
         Self {
             kinds,
             ips,
@@ -84,7 +81,7 @@ impl Entries {
 pub fn branches(source: Source<'_>, batches: &[Arc<RowBatch>]) -> Encoded {
     let (load_map, code) = (source.synth.load_map(), source.synth.code());
     let rows = batches.iter().map(|batch| batch.selected_rows()).sum();
-    let (mut numbering, mut numbers) = (Numbering::new(code), IndexVec::with_capacity(rows));
+    let (mut numbering, mut numbers) = (Numbering::new(code), Vec::with_capacity(rows));
     let timestamps = batches
         .iter()
         .map(|batch| batch.decoded.timestamps.len())

@@ -6,9 +6,7 @@ use super::source::Source;
 use crate::error::Result;
 use crate::flow::Place;
 use crate::isa::{Instruction, Isa};
-use crate::parquet::{
-    Encoded, IndexVec, IndexedRows, Layout, Lists, Placeholders, Progression, RowGroup,
-};
+use crate::parquet::{Encoded, IndexedRows, Layout, Lists, Placeholders, Progression, RowGroup};
 use crate::schema::Table;
 use crate::synth::{Samples, StackIds};
 
@@ -32,7 +30,7 @@ impl Placeholders for StackIds {
 pub fn instructions(source: Source<'_>, samples: &Samples) -> Encoded {
     let (mut addresses, code) = (source.synth.load_map().addresses(), source.synth.code());
     let (mut numbering, mut contexts) = (Numbering::new(code), ContextColumns::default());
-    let (mut entries, mut numbers) = (Vec::new(), IndexVec::with_capacity(samples.count));
+    let (mut entries, mut numbers) = (Vec::new(), Vec::with_capacity(samples.count));
     // Each numbered leg has a slot for each of its instructions, which holds that one's entry.
     let mut slots = Vec::new();
     // By a leg's number: its first slot, and how many of its slots are `UNSEEN`.
@@ -50,9 +48,8 @@ pub fn instructions(source: Source<'_>, samples: &Samples) -> Encoded {
             }
             let (first_slot, unseen) = &mut legs[number];
             if *unseen == 0 && hit.period == 1 {
-                numbers.extend_from_padded(
-                    &slots[*first_slot + hit.offset as usize..],
-                    hit.count as usize,
+                numbers.extend_from_slice(
+                    &slots[*first_slot + hit.offset as usize..][..hit.count as usize],
                 );
                 continue;
             }
@@ -119,7 +116,7 @@ fn put_last_branches(source: Source<'_>, samples: &Samples, group: &mut RowGroup
     }
     let (mut numbering, mut numbers) = (
         Numbering::new(code),
-        IndexVec::with_capacity(samples.rings.len()),
+        Vec::with_capacity(samples.rings.len()),
     );
     for &(space, count) in &samples.ring_spaces {
         numbering.extend(

@@ -109,50 +109,24 @@ pub fn compressed_sequences(
 /// A zstd frame, and the length of what it holds.
 pub type Frame = (Bytes, usize);
 
-/// A zstd frame that holds `bytes` as they are, so that its length depends on theirs alone.
-pub fn raw_frame(bytes: &[u8]) -> Vec<u8> {
-    let mut frame = frame_header(bytes.len());
-    put_raw_blocks(bytes, true, &mut frame);
-    frame
-}
-
-/// A frame of `prefix` and then the content of `frame`. Raw blocks change no state of the decoder,
-/// and offsets count backwards, so the blocks of `frame` are copied as they are.
-pub fn prefixed(prefix: &[u8], (frame, len): &Frame) -> Frame {
-    if prefix.is_empty() {
-        return (frame.clone(), *len);
-    }
-    // SAFETY: the pointer comes with its buffer's length.
-    let header = unsafe { sys::ZSTD_frameHeaderSize(frame.as_ptr().cast(), frame.len()) };
-    let mut whole = frame_header(prefix.len() + len);
-    put_raw_blocks(prefix, false, &mut whole);
-    whole.extend_from_slice(&frame[header..]);
-    (whole.into(), prefix.len() + len)
-}
-
-/// RFC 8878, "Frame Header".
-fn frame_header(len: usize) -> Vec<u8> {
+/// A zstd frame that holds `bytes` as they are, so that its length depends on theirs alone. See
+/// "Frame Header" and "Blocks" in RFC 8878.
+pub fn raw_frame(mut bytes: &[u8]) -> Vec<u8> {
     const MAGIC: u32 = 0xfd2f_b528;
     const ONE_SEGMENT_WITH_32_BIT_SIZE: u8 = 0xa0;
-    [
-        &MAGIC.to_le_bytes()[..],
-        &[ONE_SEGMENT_WITH_32_BIT_SIZE],
-        &(len as u32).to_le_bytes(),
-    ]
-    .concat()
-}
-
-/// RFC 8878, "Blocks": a header has the last-block flag, the type (0 is raw) and the size.
-fn put_raw_blocks(mut bytes: &[u8], end_frame: bool, frame: &mut Vec<u8>) {
     const MAX_BLOCK_BYTES: usize = 128 << 10;
+    let mut frame = MAGIC.to_le_bytes().to_vec();
+    frame.push(ONE_SEGMENT_WITH_32_BIT_SIZE);
+    frame.extend((bytes.len() as u32).to_le_bytes());
     loop {
         let block;
         (block, bytes) = bytes.split_at(bytes.len().min(MAX_BLOCK_BYTES));
-        let header = (block.len() as u32) << 3 | u32::from(end_frame && bytes.is_empty());
+        // The size, the type (0 is raw) and whether it is the last.
+        let header = (block.len() as u32) << 3 | u32::from(bytes.is_empty());
         frame.extend_from_slice(&header.to_le_bytes()[..3]);
         frame.extend_from_slice(block);
         if bytes.is_empty() {
-            return;
+            return frame;
         }
     }
 }

@@ -11,6 +11,7 @@ use crate::matching::{common_len, slot};
 
 const TABLE_BITS: u32 = 13;
 /// The items hashed to find a match: a longer key finds a better one, a shorter key more.
+/// The shortest alone would cost 8% in time and 15% in size.
 const KEYS: [usize; 3] = [4, 16, 48];
 
 /// A byte tells less than an index does, so keys of bytes are four times as long.
@@ -84,7 +85,7 @@ struct Finder<'a, T> {
 impl<T: Pod> Finder<'_, T> {
     /// Enters the key at `at` in its table. Gives the position where it was probably seen last, or
     /// one past the end of the items.
-    #[inline(always)]
+    #[inline]
     fn swap<const KEY: usize>(&mut self, at: usize) -> usize {
         let key = &self.items[at..][..const { key_len::<T>(KEY) }];
         let hash = slot(key, 0, u32::BITS);
@@ -95,7 +96,7 @@ impl<T: Pod> Finder<'_, T> {
 }
 
 /// Adds a match, extended backwards as far as it holds. It replaces earlier matches that it covers.
-#[inline(always)]
+#[inline]
 fn push_extended<T: Eq>(items: &[T], matches: &mut Vec<Match>, found: Range<usize>, offset: usize) {
     let mut at = found.start;
     loop {

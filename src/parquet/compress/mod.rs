@@ -8,6 +8,6 @@ mod frame;
 mod matches;
 mod sequences;
 
-pub use frame::{Frame, compressed, prefixed, raw_frame};
+pub use frame::{Frame, compressed, raw_frame};
 pub use matches::{Match, find as find_matches};
 pub use sequences::Sequences;

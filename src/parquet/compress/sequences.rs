@@ -62,7 +62,7 @@ impl Sequences {
         self.literal(&bytes[at..]);
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn literal(&mut self, bytes: &[u8]) {
         self.count_literals(bytes.len());
         self.copy_literals(bytes);
@@ -79,7 +79,7 @@ impl Sequences {
     }
 
     /// Adds a number's bytes up to the last that is not zero, lowest first, and says how many.
-    #[inline(always)]
+    #[inline]
     pub fn literal_number(&mut self, number: u64) -> usize {
         let (start, len) = (self.literals.len(), 8 - number.leading_zeros() as usize / 8);
         self.literals.extend_from_slice(&number.to_le_bytes());
@@ -90,23 +90,23 @@ impl Sequences {
 
     /// Adds that many literals without their bytes, so that the bytes of many sequences can be
     /// copied at once. `copy_literals` must follow before any other literal is added.
-    #[inline(always)]
+    #[inline]
     pub fn count_literals(&mut self, literals: usize) {
         self.pending_literals += literals;
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn copy_literals(&mut self, bytes: &[u8]) {
         self.literals.extend_from_slice(bytes);
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn can_match(offset: usize, len: usize) -> bool {
         len >= MIN_MATCH as usize && offset >> WINDOW_BITS == 0
     }
 
     /// Adds `len` bytes that equal those `offset` before them, which must lie in the page.
-    #[inline(always)]
+    #[inline]
     pub fn add_match(&mut self, offset: usize, mut len: usize) {
         debug_assert!(Self::can_match(offset, len));
         debug_assert!((1..=self.len + self.block_len + self.pending_literals).contains(&offset));
@@ -142,7 +142,7 @@ impl Sequences {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn push(&mut self, literals: usize, offset: usize, len: usize) {
         self.list.push(ZSTD_Sequence {
             offset: offset as u32,
