@@ -11,3 +11,10 @@ pub struct BinaryAddress(pub u64);
 /// A byte's position in a file.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct FileOffset(pub u64);
+
+impl RuntimeAddress {
+    /// Wraps as the program counter does.
+    pub fn plus(self, bytes: u64) -> Self {
+        Self(self.0.wrapping_add(bytes))
+    }
+}

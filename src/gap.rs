@@ -44,3 +44,12 @@ pub struct Loss {
     pub bytes: Option<u64>,
     pub detail: &'static str,
 }
+
+impl Loss {
+    /// What a barrier in a buffer's frames stands for.
+    pub const BARRIER: Self = Self {
+        reason: GapReason::Overflow,
+        bytes: None,
+        detail: "the trace buffer overflowed",
+    };
+}

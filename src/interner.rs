@@ -4,7 +4,6 @@ use std::hash::Hash;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use crate::cpu::prefetch;
 use crate::lookup::Lookup;
 
 const SHARD_BITS: u32 = 5;
@@ -27,6 +26,8 @@ impl<V> Default for Interner<V> {
 }
 
 impl<V> Interner<V> {
+    /// `value` runs with no lock held, since it may parse a whole symbol table. Two threads may
+    /// then both make one, and the second is dropped.
     pub fn number<K: Hash + Eq>(
         &self,
         key: K,
@@ -34,23 +35,19 @@ impl<V> Interner<V> {
         value: impl FnOnce() -> V,
     ) -> u32 {
         let hash = Lookup::hash(&key);
-        // A table has no use for these bits until it holds a hundred million keys.
+        // A shard's own table uses the hash's low bits.
         let shard = &self.shards[(hash >> (u32::BITS - SHARD_BITS)) as usize];
-        let add = || {
-            let number = self.values.push(value()) as u32;
+        let lock = || shard.lock().expect("no thread panics with the lock");
+        let is_it = |number: u32| key_of(&self.values[number as usize]) == key;
+        if let Some(number) = lock().find(hash, is_it) {
+            return number;
+        }
+        let value = value();
+        lock().find_or_add(hash, is_it, || {
+            let number = self.values.push(value) as u32;
             self.limit.fetch_max(number + 1, Ordering::Relaxed);
-            // Or else an atomic operation would wait for each value's memory.
-            let later = std::ptr::from_ref(&self.values[number as usize]).wrapping_add(4);
-            prefetch(later);
-            prefetch(later.wrapping_byte_add(size_of::<V>() / 2));
             number
-        };
-        let mut numbers = shard.lock().expect("no thread panics while numbering");
-        numbers.find_or_add(
-            hash,
-            |number| key_of(&self.values[number as usize]) == key,
-            add,
-        )
+        })
     }
 
     /// Above every number given so far.

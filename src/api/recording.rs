@@ -36,7 +36,7 @@ impl Recording {
     pub fn open(path: impl AsRef<Path>, options: &Options) -> Result<Self> {
         let engine = options.engine();
         let staged = stage(&engine, path.as_ref())?;
-        let id = engine.fingerprint(&staged.recording);
+        let id = engine.fingerprint(&staged.recording)?;
         Ok(Self {
             engine,
             staged,

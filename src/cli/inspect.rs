@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 use crate::info::Info;
 use crate::input::{self, Staged};
 use crate::pipeline::Engine;
-use crate::text::{Fields, RangeLines, dump_packets, printable};
+use crate::text::{Fields, RANGES_HEADER, dump_packets, dump_ranges, printable};
 
 /// Show a recording's trace units, options and sizes, and the binaries that it needs
 #[derive(clap::Args)]
@@ -87,7 +87,7 @@ impl InfoArguments {
     pub(super) fn run(self) -> Result<Status> {
         let engine = Engine::new(self.code.settings(), None);
         let recording = &stage(&engine, &self.input)?.recording;
-        let info = Info::new(recording, engine.fingerprint(recording), &engine.binaries);
+        let info = Info::new(recording, engine.fingerprint(recording)?, &engine.binaries);
         let out = &mut io::stdout().lock();
         printed(match self.json {
             true => serde_json::to_writer_pretty(&mut *out, &info)
@@ -207,20 +207,18 @@ impl DumpArguments {
         let recording = &stage(&engine, &self.input)?.recording;
         let (out, mut gaps) = (&mut BufWriter::new(io::stdout().lock()), 0);
         let mut outcome = if self.ranges {
-            writeln!(out, "{}", RangeLines::HEADER)
+            writeln!(out, "{RANGES_HEADER}")
         } else {
             dump_packets(recording, out)
         };
         if self.ranges {
-            engine.walk(
-                recording,
-                RangeLines {
-                    recording,
-                    out,
-                    outcome: &mut outcome,
-                    gaps: &mut gaps,
-                },
-            );
+            engine.ranges(recording, |decoded| {
+                gaps += (decoded.batches.iter().map(|batch| batch.gaps.len() as u64)).sum::<u64>();
+                if outcome.is_ok() {
+                    outcome = dump_ranges(recording, &decoded, out);
+                }
+                outcome.is_ok()
+            });
         }
         let outcome = outcome.and_then(|()| out.flush());
         warn_of_gaps(&self.input, if outcome.is_ok() { gaps } else { 0 });

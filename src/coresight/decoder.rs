@@ -1,7 +1,9 @@
 //! The decoder of whichever protocol a trace unit speaks.
 
-use super::{Config, Consumer, PacketLine, Protocol, etm3, etm4, ptm};
+use super::{Config, Consumer, PacketLine, Protocol, aarch32, etm3, etm4, ptm};
 
+/// Two that are equal make the same of whatever bytes follow.
+#[derive(Clone, PartialEq)]
 pub enum Decoder {
     Etm3(etm3::Decoder),
     Ptm(ptm::Decoder),
@@ -17,6 +19,15 @@ impl Decoder {
             Config::Ete(registers) => Self::Etm4(etm4::Decoder::new(registers, true)),
         }
     }
+}
+
+/// The offset of the first A-sync packet in `bytes`, where a new decoder can start.
+pub fn find_sync(config: &Config, bytes: &[u8]) -> Option<usize> {
+    let packet: &[u8] = match config {
+        Config::Etm3(_) | Config::Ptm(_) => &aarch32::A_SYNC,
+        Config::Etm4(_) | Config::Ete(_) => &etm4::A_SYNC,
+    };
+    memchr::memmem::find(bytes, packet)
 }
 
 macro_rules! forward {
@@ -36,6 +47,10 @@ impl Protocol for Decoder {
 
     fn finish(&mut self, unused: usize, at: u64, consumer: &mut impl Consumer) {
         forward!(self.finish(unused, at, consumer))
+    }
+
+    fn unreported_since(&self) -> Option<u64> {
+        forward!(self.unreported_since())
     }
 
     fn describe(&mut self, bytes: &[u8], at: u64, line: &mut dyn FnMut(PacketLine)) -> usize {

@@ -28,11 +28,11 @@ pub trait Consumer {
     }
 
     /// Lends its memory of packet runs, in code whose instruction set 0 is `isa`.
-    fn known_packet_runs(&mut self, _isa: Isa) -> impl KnownRuns {}
+    fn known_runs(&mut self, _isa: Isa) -> impl KnownRuns {}
 
     /// Takes atoms and an address as the calls that `play` makes. It may remember them as `packet_run`,
     /// and then gives `note` back whenever it takes that again.
-    fn learn_packet_run(
+    fn learn_run(
         &mut self,
         _packet_run: Option<PacketRun>,
         _note: u64,
@@ -72,6 +72,9 @@ pub trait Protocol {
 
     /// Ends the fragment, with `unused` bytes left at position `at`.
     fn finish(&mut self, unused: usize, at: u64, consumer: &mut impl Consumer);
+
+    /// The position of the oldest bytes that `feed` has used and not yet told the consumer of.
+    fn unreported_since(&self) -> Option<u64>;
 
     /// Like `feed`, but describes the packets, unreadable stretches included.
     fn describe(&mut self, bytes: &[u8], at: u64, line: &mut dyn FnMut(PacketLine)) -> usize;

@@ -11,7 +11,7 @@ mod frames;
 mod ptm;
 
 pub use config::{Config, Etm3Registers, Etm4Registers, Waypoints};
-pub use decoder::Decoder;
+pub use decoder::{Decoder, find_sync};
 pub use element::{
     Consumer, Context, Element, EventKind, Exception, KnownRuns, PacketLine, PacketRun, Protocol,
 };

@@ -1,9 +1,9 @@
 //! What all the decoders of a recording share, and which clock its rows get.
 
 use super::image::LoadMap;
-use super::look_ahead::LookAhead;
-use crate::coresight::{Config, Deformatter};
-use crate::recording::{Fragment, Recording};
+use super::segment::{Reader, Source, TimestampScan, unit_of};
+use crate::coresight::Deformatter;
+use crate::recording::Recording;
 
 /// What the user says of the trace's timestamps.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -39,24 +39,10 @@ impl TimeSource {
             TimestampUse::Ignored => false,
             TimestampUse::Trusted => true,
         };
-        let ticks_in = |fragment: &Fragment| {
-            let mut deformatter = Deformatter::default();
-            let mut reader = super::Reader::new(recording, fragment, &mut deformatter);
-            while reader.step(&mut deformatter).is_some()
-                && deformatter.lanes().iter().all(|l| l.end() < 4096)
-            {}
-            deformatter.lanes().iter().any(|lane| {
-                let config = super::decode::unit_of(recording, fragment, lane.id)
-                    .and_then(|u| recording.units.get(u as usize));
-                let config = config.map(|unit| unit.config).filter(Config::timestamps);
-                config.is_some_and(|c| {
-                    LookAhead::new(recording, fragment, lane.id, c)
-                        .ticks_from(0)
-                        .is_some()
-                })
-            })
-        };
-        let with_trace = recording.fragments.iter().filter(|f| !f.extents.is_empty());
+        let with_trace = (0..)
+            .zip(&recording.fragments)
+            .filter(|(_, it)| !it.extents.is_empty());
+        let ticks_in = |(index, _)| has_timestamps(recording, index);
         let enabled = recording.units.iter().any(|unit| unit.config.timestamps());
         if usable && enabled && with_trace.take(FRAGMENTS_TRIED).any(ticks_in) {
             Self::Trace
@@ -72,11 +58,37 @@ impl TimeSource {
     }
 }
 
+/// Whether any source that begins in the fragment's first bytes has a timestamp.
+fn has_timestamps(recording: &Recording, index: u32) -> bool {
+    const FIRST_BYTES: u64 = 4096;
+    let fragment = &recording.fragments[index as usize];
+    let mut deformatter = Deformatter::default();
+    let mut reader = Reader::new(recording, fragment, &mut deformatter);
+    while reader.step(&mut deformatter).is_some()
+        && deformatter
+            .lanes()
+            .iter()
+            .all(|lane| lane.end() < FIRST_BYTES)
+    {}
+    let mut sources = deformatter.lanes().iter().filter_map(|lane| {
+        let unit = unit_of(recording, fragment, lane.id)?;
+        let source = Source {
+            fragment: index,
+            unit,
+            trace_id: lane.id,
+        };
+        (recording.units.get(unit as usize)?.config.timestamps()).then_some(source)
+    });
+    sources.any(|source| TimestampScan::new(recording, source).next().is_some())
+}
+
 pub struct DecodeContext<'a> {
     pub load_map: LoadMap<'a>,
     pub time_source: TimeSource,
     pub ignore_timestamps: bool,
     pub trust_code: bool,
+    /// Fill `Decoded::ranges`, which is slow.
+    pub logs_ranges: bool,
 }
 
 impl<'a> DecodeContext<'a> {
@@ -86,6 +98,7 @@ impl<'a> DecodeContext<'a> {
             ignore_timestamps: timestamps == TimestampUse::Ignored,
             load_map,
             trust_code,
+            logs_ranges: false,
         }
     }
 }

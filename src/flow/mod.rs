@@ -1,4 +1,6 @@
 //! Follows the trace through the code, and gives what ran as a sequence of [`Leg`]s.
+//!
+//! [`Segments`] cuts a recording's trace up, and [`decode`] turns one segment into [`LegBatch`]es.
 
 mod batch;
 mod cache;
@@ -6,18 +8,17 @@ mod context;
 mod decode;
 mod follow;
 mod image;
-mod look_ahead;
-mod reader;
+mod pe_context;
+mod segment;
 mod state;
 
-pub use batch::{Comm, Event, Gap, LegBatch, Mark, SlicePart};
-pub use cache::BlockCache;
+pub use batch::{Event, Gap, LegBatch, Mark, SlicePart};
+pub use cache::Caches;
 pub use context::{DecodeContext, TimeSource, TimestampUse};
-pub use decode::{Decoding, Output, unit_of};
-pub use follow::ExecutedRange;
+pub use decode::{Checkpoint, Decoded, Guess, Hint, decode, decode_in_order};
 pub use image::{
-    BinaryId, Block, Code, Kind, LEGS_AHEAD, Leg, LegFacts, LegId, ModuleOffset, Place, flags,
+    BinaryId, Block, Code, Kind, LEGS_AHEAD, Leg, LegFacts, LegId, LoadMap, ModuleOffset, Place,
+    SpaceId, flags,
 };
-pub use image::{LoadMap, SpaceId};
-pub use reader::Reader;
-pub use state::PeContext;
+pub use pe_context::{Comm, PeContext};
+pub use segment::{Reader, Segment, Segments, Sizes, unit_of};

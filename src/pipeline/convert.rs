@@ -1,44 +1,26 @@
 //! Joins the stages that turn one recording into its Parquet files.
 
-use std::sync::atomic::Ordering;
-
-use super::encoders::Encoders;
-use super::engine::{Engine, Watcher};
-use super::headroom;
-use super::sequencer::Sequencer;
-use super::threads::{Pool, Receiver, bounded};
+use super::converted::Converted;
+use super::encode::Encoders;
+use super::engine::Engine;
+use super::jobs::Job;
+use super::row_groups::RowGroups;
+use super::sequence::Watcher;
+use super::start::{Started, start};
+use super::stop::{Flow, Stop};
+use super::summarise::summarise;
+use super::synthesize::Synthesizer;
+use super::tables::Tables;
+use super::threads::{Threads, join};
 use super::timings::Stage;
-use crate::error::{Error, Result};
+use super::write::{FromSequencer, write, writer_channel};
+use crate::error::Result;
 use crate::recording::Recording;
-use crate::schema::Table;
 use crate::synth::StackIds;
-use crate::table::{BinaryRow, Destination, Encoded, Files, Source};
+use crate::table::{BinaryRow, Destination, Source};
 
-/// What became of a recording.
-#[derive(Clone, Debug, Default)]
-pub struct Converted {
-    pub instructions: u64,
-    /// Branch rows that pass the filters, written or not.
-    pub branches: u64,
-    pub samples: u64,
-    pub gaps: u64,
-    pub decoded_bytes: u64,
-    pub undecoded_bytes: u64,
-    /// Most undecoded trace first.
-    pub missing_binaries: Vec<MissingBinary>,
-    pub binaries: Vec<BinaryRow>,
-    /// Each table, in the order of `Table::ALL`, and its number of files.
-    pub parts: Vec<(Table, usize)>,
-}
-
-/// A binary that would mend some gaps, had the right file been found.
-#[derive(Clone, Debug)]
-pub struct MissingBinary {
-    pub dso: String,
-    pub build_id: Option<String>,
-    pub gaps: u64,
-    pub bytes: u64,
-}
+/// The summary tables make many small tasks, which should not wait behind a long one.
+const SMALL_TASKS_AHEAD: usize = 12;
 
 impl Engine {
     /// Writes every table of `recording`, whose fingerprint is `id`. After an error the files
@@ -50,70 +32,71 @@ impl Engine {
         destination: Destination<'_>,
         watcher: Watcher<'_>,
     ) -> Result<Converted> {
-        let ids = self
-            .settings
-            .period()
-            .map(|_| StackIds::new())
-            .transpose()?;
-        let ids = ids.as_ref();
-        self.with_recording(recording, |synth, memory| {
-            let mut files = None;
-            let converted = self.permits.scope(|scope| {
-                let (to_writer, tasks) = bounded(self.jobs + 4, &self.permits);
-                let files = &mut files;
-                scope.spawn(move || {
-                    let _permit = self.permits.acquire();
-                    *files = Some(
-                        self.timings
-                            .measure(Stage::Write, || self.write(tasks, destination)),
-                    );
-                });
-                let encoders = Encoders {
-                    engine: self,
-                    source: Source { id, synth },
-                    pool: Pool::new(scope, &self.permits, self.jobs).without_queue(),
-                    to_writer,
+        let stack_ids = self.settings.period().map(|_| StackIds::new());
+        let (stack_ids, jobs) = (stack_ids.transpose()?, self.job_starter());
+        self.with_recording(recording, |synth, known_code, chain| {
+            let source = Source { id, synth };
+            let synthesizer = Synthesizer {
+                source,
+                summarises: true,
+                stack_ids: stack_ids.as_ref(),
+                jobs,
+            };
+            let (converted, (files, chain)) = std::thread::scope(|scope| {
+                let input = &recording.name;
+                let threads = Threads { scope, input };
+                let (started, synthesizers) = start(self, threads, known_code, synthesizer, chain)?;
+                let (to_writer, tasks) = writer_channel(self.jobs + SMALL_TASKS_AHEAD);
+                let writer = threads.spawn("writer", move || {
+                    let tasks = FromSequencer::new(tasks);
+                    let mut job = jobs.start(Stage::Write, chain);
+                    (write(&tasks, destination, &mut job), job.finish())
+                })?;
+                let tables = Tables {
+                    source,
+                    jobs: self.jobs,
+                    synthesizers,
+                    encoders: Encoders::new(threads, self.jobs, jobs),
+                    writer: to_writer,
                 };
-                let mut sequencer = Sequencer::new(&encoders);
-                self.timings.measure(Stage::Sequence, || {
-                    let decoded = self.decode(scope, synth, memory, true, watcher, |counted| {
-                        sequencer.take(counted)
-                    })?;
-                    let flushed = decoded.is_continue() && sequencer.flush().is_continue();
-                    let mut totals = sequencer.totals();
-                    // Only the writer's failure breaks anything off, and that is reported below.
-                    let running_totals = std::mem::take(&mut sequencer.running_totals);
-                    if flushed {
-                        let pool = Pool::new(scope, &self.permits, self.jobs);
-                        let binaries = encoders
-                            .summarise(&pool, running_totals, ids, || sequencer.flush_branches());
-                        totals.binaries = (binaries.continue_value().into_iter().flatten())
-                            .map(|id| BinaryRow::of(synth.code().binary(id)))
-                            .collect();
-                    }
-                    Ok::<_, Error>(totals)
-                })
+                let converted =
+                    sequence_tables(started, tables, watcher, jobs.start(Stage::Sequence, chain));
+                Result::Ok((converted, join(writer)))
             })?;
-            let files = files.expect("the scope passes a writer's panic on")?;
-            let parts = self.timings.measure(Stage::Write, || files.finish(ids))?;
+            let (files, converted) = match (files?, converted) {
+                (files, Ok(converted)) => (files, converted),
+                (_, Err(Stop::Failed(error))) => return Err(error),
+                (_, Err(Stop::Disconnected)) => {
+                    unreachable!("only a panic or the writer disconnects")
+                }
+            };
+            let _job = jobs.start(Stage::Write, chain);
+            let parts = files.finish(stack_ids.as_ref())?;
             Ok(Converted { parts, ..converted })
         })
     }
+}
 
-    fn write<'a>(
-        &self,
-        tasks: Receiver<Receiver<Result<Encoded>>>,
-        destination: Destination<'a>,
-    ) -> Result<Files<'a>> {
-        let mut files = Files::new(destination)?;
-        if self.prepares_memory.swap(false, Ordering::Relaxed) {
-            let is_idle = || {
-                self.permits.give_way();
-                tasks.is_empty()
-            };
-            (self.timings).measure(Stage::Prepare, || headroom::prepare(is_idle));
-        }
-        tasks.flatten().try_for_each(|group| files.append(group?))?;
-        Ok(files)
-    }
+/// Dropping `tables` at the end is what lets the other stages end.
+fn sequence_tables(
+    started: Started<'_>,
+    tables: Tables<'_, '_>,
+    watcher: Watcher<'_>,
+    mut job: Job<'_>,
+) -> Flow<Converted> {
+    let (code, mut groups) = (tables.source.synth.code(), RowGroups::new(&tables));
+    let mut totals = started.sequence(watcher, &mut job, |batch, totals, job| {
+        groups.add(batch, totals, job)
+    })?;
+    groups.finish(&mut totals, &mut job)?;
+    let converted = Converted::new(&totals, code);
+    let binaries = summarise(&tables, totals, &mut job)?;
+    Ok(Converted {
+        samples: groups.samples_written,
+        binaries: (binaries
+            .into_iter()
+            .map(|id| BinaryRow::of(code.binary(id))))
+        .collect(),
+        ..converted
+    })
 }

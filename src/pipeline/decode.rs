@@ -1,136 +1,134 @@
-//! The decoders: from a recording to its batches, in order.
+//! The decoders: turn segments into batches of legs.
 
-use std::ops::{ControlFlow, Range};
-use std::sync::Arc;
-use std::thread::Scope;
+use std::sync::{Arc, Mutex, MutexGuard};
 
-use super::engine::{Engine, Memory, Spares, Watcher};
-use super::threads::{Pool, Receiver, Sender, started_ahead};
-use super::timings::Stage;
-use crate::error::{Error, Result};
-use crate::flow::{BlockCache, Decoding, LegBatch, Output};
-use crate::recording::{Fragment, Recording};
-use crate::synth::{CountedBatch, Counter, SynthContext};
+use crossbeam_channel::{Receiver, Sender, bounded};
 
-/// Trace for one job: enough to outweigh what each batch costs, and little enough to share out.
-const JOB_BYTES: u64 = 256 << 10;
-/// Jobs that are started beyond one for each core, so that a slow one holds no core up.
-const JOBS_AHEAD: usize = 1;
-/// What starting a fragment costs, as bytes of trace.
-const FRAGMENT_BYTES: u64 = 64;
+use super::jobs::{Job, Jobs, Timed};
+use super::pool::Pool;
+use super::stop::{Flow, Stop};
+use super::synthesize;
+use super::threads::Workers;
+use super::timings::{Chain, Stage};
+use crate::error::Result;
+use crate::flow::{self, Caches, Checkpoint, DecodeContext, Decoded, Guess, Hint, Segment};
+use crate::synth::CountedBatch;
 
-/// The batches of some trace, or where they will arrive.
-enum Pieces {
-    Ready(Result<Vec<CountedBatch>>),
-    Coming(Receiver<Result<Vec<CountedBatch>>>),
+/// After this many wrong guesses in a row, a source's decoders wait for the truth, until a guess
+/// would have been right again.
+const MAX_WRONG_GUESSES: u32 = 3;
+
+pub(super) struct Task<'a> {
+    pub segment: Segment<'a>,
+    /// To the segments before and after it, where it is cut within a source.
+    pub previous: Option<Link>,
+    pub next: Option<Sender<Timed<Checkpoint>>>,
+    pub reply: Sender<Timed<Result<Vec<CountedBatch>>>>,
+    pub chain: Chain,
 }
 
-impl Pieces {
-    fn wait(self) -> Result<Vec<CountedBatch>> {
-        match self {
-            Self::Ready(batches) => batches,
-            // A task that panicked sends nothing, and its pool passes the panic on.
-            Self::Coming(mut batches) => batches.next().unwrap_or(Ok(Vec::new())),
-        }
-    }
+/// Brings a segment the checkpoint of the one before.
+pub(super) struct Link {
+    checkpoint: Receiver<Timed<Checkpoint>>,
+    /// Shared by all the links of a source. It affects speed, never the result.
+    guessing: Arc<Mutex<Guessing>>,
 }
 
-struct Analysing<'a, 'scope, 'env> {
-    count: Arc<dyn Fn(Vec<LegBatch>) -> Result<Vec<CountedBatch>> + Send + Sync + 'scope>,
-    /// Takes the analysis off a decoder that has a long fragment to get through.
-    relief: Option<&'a Pool<'scope, 'env>>,
-    /// Gets the batches with the bytes of their trace.
-    outlet: &'a Sender<(Pieces, u64)>,
+#[derive(Default)]
+struct Guessing {
+    hint: Option<Hint>,
+    wrong_in_a_row: u32,
 }
 
-impl Output for Analysing<'_, '_, '_> {
-    fn batches(&mut self, batches: Vec<LegBatch>, bytes: u64) -> ControlFlow<()> {
-        let count = self.count.clone();
-        let batches = match self.relief {
-            Some(pool) => Pieces::Coming(pool.start(move |outlet| _ = outlet.send(count(batches)))),
-            None => Pieces::Ready(count(batches)),
+impl Link {
+    pub fn new(in_same_source: Option<&Self>) -> (Sender<Timed<Checkpoint>>, Self) {
+        let (sender, checkpoint) = bounded(1);
+        let guessing = in_same_source.map_or_else(Arc::default, |link| link.guessing.clone());
+        let link = Self {
+            checkpoint,
+            guessing,
         };
-        self.outlet.send((batches, bytes))
+        (sender, link)
+    }
+
+    fn guessing(&self) -> MutexGuard<'_, Guessing> {
+        self.guessing
+            .lock()
+            .expect("no thread panics with the lock")
     }
 }
 
-fn jobs(fragments: &[Fragment]) -> impl Iterator<Item = Range<usize>> {
-    let mut next = 0;
-    std::iter::from_fn(move || {
-        let (start, mut bytes) = (next, 0);
-        while let Some(fragment) = fragments.get(next).filter(|_| bytes < JOB_BYTES) {
-            bytes += FRAGMENT_BYTES + fragment.bytes();
-            next += 1;
-        }
-        (start < next).then_some(start..next)
-    })
+pub(super) struct Decoder<'a> {
+    pub context: &'a DecodeContext<'a>,
+    /// Only a busy thread holds one, so there are at most `--jobs`, and they stay warm.
+    pub caches: &'a Pool<Caches>,
+    pub new_caches: fn() -> Caches,
+    pub jobs: Jobs<'a>,
 }
 
-impl Engine {
-    /// Decodes the whole recording on this thread.
-    pub fn walk(&self, recording: &Recording, output: impl Output) {
-        self.with_recording(recording, |synth, memory| {
-            let fragments = 0..recording.fragments.len();
-            _ = memory.caches.lend(BlockCache::new, |cache| {
-                Decoding::run(&synth.decode, cache, fragments, output)
-            });
-        });
-    }
-
-    /// Hands `sequencer` every batch on this thread, until it breaks. With `summarise`, what the
-    /// summary tables need is kept.
-    pub(super) fn decode<'scope>(
-        &'scope self,
-        scope: &'scope Scope<'scope, '_>,
-        synth: &'scope SynthContext<'_>,
-        memory: &'scope Memory,
-        summarise: bool,
-        watcher: Watcher<'_>,
-        mut sequencer: impl FnMut(CountedBatch) -> ControlFlow<()>,
-    ) -> Result<ControlFlow<()>> {
-        let recording = synth.recording();
-        let counters = Spares::default();
-        let count = Arc::new(move |batches: Vec<LegBatch>| {
-            counters.lend(Counter::default, |counter| {
-                let count = |decoded| counter.count(decoded, synth, summarise);
-                self.timings
-                    .measure(Stage::Count, || batches.into_iter().map(count).collect())
-            })
-        });
-        let decoders = Pool::new(scope, &self.permits, self.jobs);
-        // The decoder that is relieved keeps one core.
-        let relief = Arc::new(Pool::new(scope, &self.permits, self.jobs - 1));
-        let start = |fragments: Range<usize>| {
-            let is_long = recording.fragments[fragments.end - 1].bytes() > 2 * JOB_BYTES;
-            let (count, relief) = (
-                count.clone(),
-                (is_long && self.jobs > 1).then(|| relief.clone()),
-            );
-            decoders.start(move |outlet| {
-                let output = Analysing {
-                    count,
-                    relief: relief.as_deref(),
-                    outlet,
-                };
-                _ = memory.caches.lend(BlockCache::new, |cache| {
-                    self.timings.measure(Stage::Decode, || {
-                        Decoding::run(&synth.decode, cache, fragments, output)
-                    })
-                });
-            })
+pub(super) fn decode<'a>(
+    tasks: &Receiver<Task<'a>>,
+    decoder: &Decoder<'_>,
+    synthesizers: &Workers<'a, '_, synthesize::Task>,
+) {
+    for task in tasks {
+        let mut job = decoder.jobs.start(Stage::Decode, task.chain);
+        // The previous segment's decoder has panicked, which ends the conversion.
+        let Ok(decoded) = decoder.decode(&task.segment, task.previous, &mut job) else {
+            continue;
         };
-        // Dropping what is started is what tells the decoders to stop.
-        let jobs = jobs(&recording.fragments).map(start);
-        let in_order = started_ahead(jobs, self.jobs + JOBS_AHEAD);
-        for (batches, bytes) in in_order.flatten() {
-            let counted = batches.wait()?;
-            if !watcher(bytes) {
-                return Err(Error::output(&recording.name, "interrupted"));
-            }
-            if counted.into_iter().try_for_each(&mut sequencer).is_break() {
-                return Ok(ControlFlow::Break(()));
-            }
+        let chain = job.finish();
+        if let Some((next, checkpoint)) = task.next.zip(decoded.checkpoint) {
+            _ = next.send((checkpoint, chain));
         }
-        Ok(ControlFlow::Continue(()))
+        let count = synthesize::Work::Count {
+            batches: decoded.batches,
+            reply: task.reply.clone(),
+        };
+        if let Err(Stop::Failed(error)) = synthesizers.send((count, chain)) {
+            _ = task.reply.send((Err(error), chain));
+        }
+    }
+}
+
+impl Decoder<'_> {
+    fn with_caches<T>(&self, work: impl FnOnce(&mut Caches) -> T) -> T {
+        self.caches.lend(self.new_caches, work)
+    }
+
+    fn decode(
+        &self,
+        segment: &Segment<'_>,
+        link: Option<Link>,
+        job: &mut Job<'_>,
+    ) -> Flow<Decoded> {
+        let context = self.context;
+        let decode_from = |start| self.with_caches(|it| flow::decode(context, it, segment, start));
+        let Some(link) = link else {
+            return Ok(decode_from(None));
+        };
+        let hint = link.guessing().hint.clone();
+        let mut guess = self.with_caches(|caches| Guess::new(context, caches, segment, hint));
+        let is_worth_trying =
+            link.checkpoint.is_empty() && link.guessing().wrong_in_a_row < MAX_WRONG_GUESSES;
+        if let Some(guess) = guess.as_mut().filter(|_| is_worth_trying) {
+            self.with_caches(|caches| guess.decode(context, caches, segment));
+        }
+
+        let (truth, previous_chain) = job.receive(&link.checkpoint)?;
+        let guess = guess.filter(|guess| guess.is_right(&truth));
+        {
+            let mut guessing = link.guessing();
+            guessing.hint = Some(truth.hint());
+            guessing.wrong_in_a_row = guess.as_ref().map_or(guessing.wrong_in_a_row + 1, |_| 0);
+        }
+        // After a right guess, only the handing on depends on the previous segment.
+        if guess.is_none() {
+            job.follow(previous_chain);
+        }
+        let decoded = guess.and_then(|guess| guess.into_decoded(context, &truth));
+        let decoded = decoded.unwrap_or_else(|| decode_from(Some(truth)));
+        job.follow(previous_chain);
+        Ok(decoded)
     }
 }

@@ -2,14 +2,14 @@
 
 use std::num::NonZeroUsize;
 use std::path::Path;
-use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 
-use super::threads::Permits;
-use super::timings::{Stage, Timings};
+use super::jobs::{Jobs, Limit};
+use super::pool::Pool;
+use super::timings::{Chain, Stage, Timings};
 use crate::binary::Binaries;
 use crate::error::Result;
-use crate::flow::{BlockCache, Code, DecodeContext, LoadMap};
+use crate::flow::{Caches, Code, DecodeContext, Decoded, LoadMap, Sizes, decode_in_order};
 use crate::recording::Recording;
 use crate::settings::Settings;
 use crate::synth::SynthContext;
@@ -18,9 +18,8 @@ use crate::synth::SynthContext;
 /// recording pays for tables as long as the legs, and every binary holds a memory map.
 const MAX_SHARED_LEGS: usize = 1 << 18;
 const MAX_SHARED_BINARIES: usize = 1 << 11;
-
-/// Is told the bytes of trace read since its last call, and says whether to go on.
-pub type Watcher<'a> = &'a (dyn Fn(u64) -> bool + Sync);
+/// More threads than any machine has cores only cost memory.
+const MAX_JOBS: usize = 1024;
 
 /// Any number of threads may convert with one engine at once; together they keep to its `jobs`.
 pub struct Engine {
@@ -28,105 +27,110 @@ pub struct Engine {
     pub binaries: Binaries,
     pub timings: Timings,
     pub jobs: usize,
-    pub(super) permits: Permits,
-    /// Until its first conversion, if it has a core to spare for `headroom`.
-    pub(super) prepares_memory: AtomicBool,
-    memory: Mutex<Arc<Memory>>,
+    pub sizes: Sizes,
+    busy: Limit,
+    /// Between the readers and the sequencers of all recordings, which bounds their memory.
+    pub(super) segments_in_flight: Limit,
+    pub(super) new_caches: fn() -> Caches,
+    known_code: Mutex<Arc<KnownCode>>,
 }
 
-/// The code that has been walked, and the decoders' caches of it that are not in use.
+/// The code that has been walked, and the caches of it that no decoder is using.
 #[derive(Default)]
-pub(super) struct Memory {
+pub(super) struct KnownCode {
     code: Code,
-    pub caches: Spares<BlockCache>,
-}
-
-/// Costly things that tasks borrow in turn.
-pub(super) struct Spares<T>(Mutex<Vec<T>>);
-
-impl<T> Default for Spares<T> {
-    fn default() -> Self {
-        Self(Mutex::default())
-    }
-}
-
-impl<T> Spares<T> {
-    pub fn take(&self) -> Option<T> {
-        self.0.lock().expect("no thread panics with the lock").pop()
-    }
-
-    pub fn give(&self, thing: T) {
-        self.0
-            .lock()
-            .expect("no thread panics with the lock")
-            .push(thing);
-    }
-
-    pub fn lend<R>(&self, new: impl FnOnce() -> T, borrower: impl FnOnce(&mut T) -> R) -> R {
-        let mut thing = self.take().unwrap_or_else(new);
-        let result = borrower(&mut thing);
-        self.give(thing);
-        result
-    }
+    pub caches: Pool<Caches>,
 }
 
 impl Engine {
     /// `jobs` is all cores if it is `None`.
     pub fn new(settings: Settings, jobs: Option<NonZeroUsize>) -> Self {
-        /// More threads than any machine has cores only cost memory.
-        const MAX_JOBS: usize = 1024;
-        let jobs = jobs
-            .or_else(|| std::thread::available_parallelism().ok())
-            .map_or(1, NonZeroUsize::get)
-            .min(MAX_JOBS);
+        let jobs = jobs.or_else(|| std::thread::available_parallelism().ok());
+        let jobs = jobs.map_or(1, NonZeroUsize::get).min(MAX_JOBS);
         Self {
             binaries: Binaries::new(settings.search.clone()),
             settings,
             timings: Timings::default(),
             jobs,
-            permits: Permits::new(jobs),
-            prepares_memory: AtomicBool::new(jobs > 1),
-            memory: Mutex::default(),
+            sizes: Sizes::default(),
+            busy: Limit::new(jobs),
+            segments_in_flight: Limit::new(Self::window(jobs)),
+            new_caches: Caches::default,
+            known_code: Mutex::default(),
+        }
+    }
+
+    /// How many tasks a stage that needs order lets run ahead, so that a slow one idles no core.
+    pub(super) fn window(jobs: usize) -> usize {
+        2 * jobs + 2
+    }
+
+    pub(super) fn job_starter(&self) -> Jobs<'_> {
+        Jobs {
+            busy: &self.busy,
+            timings: &self.timings,
         }
     }
 
     /// Indexes the input at `path`, which the user knows as `name`.
     pub fn open(&self, path: &Path, name: &Path) -> Result<Recording> {
-        let _permit = self.permits.acquire();
-        self.timings
-            .measure(Stage::Index, || Recording::open(path, name))
+        let _job = self.job_starter().start(Stage::Index, Chain::default());
+        Recording::open(path, name)
     }
 
     /// Runs work from outside the pipeline as one of the `jobs`. It must not use the engine.
     pub fn as_job<T>(&self, work: impl FnOnce() -> T) -> T {
-        let _permit = self.permits.acquire();
+        let _busy = self.busy.take();
         work()
     }
 
+    /// Decodes on this thread, with `Decoded::ranges`, for as long as `take` says to go on.
+    pub fn ranges(&self, recording: &Recording, take: impl FnMut(Decoded) -> bool) {
+        // A byte of trace can stand for a kilobyte of ranges.
+        let sizes = Sizes {
+            segment: self.sizes.overhang,
+            ..self.sizes
+        };
+        let code = Code::default();
+        let context = DecodeContext {
+            logs_ranges: true,
+            ..self.decode_context(recording, &code)
+        };
+        decode_in_order(&context, &mut Caches::default(), sizes).all(take);
+    }
+
+    fn decode_context<'a>(&'a self, recording: &'a Recording, code: &'a Code) -> DecodeContext<'a> {
+        let load_map = LoadMap::new(recording, code, &self.binaries);
+        DecodeContext::new(
+            load_map,
+            self.settings.itrace.timestamps,
+            self.settings.trust_code,
+        )
+    }
+
+    /// Gives `work` what the stages of one recording share, and the chain of work that made that.
     pub(super) fn with_recording<T>(
         &self,
         recording: &Recording,
-        work: impl FnOnce(&SynthContext<'_>, &Memory) -> T,
+        work: impl FnOnce(&SynthContext<'_>, &KnownCode, Chain) -> T,
     ) -> T {
-        let memory = {
-            let mut memory = self.memory.lock().expect("no thread panics with the lock");
-            let (legs, binaries) = memory.code.size();
+        let known_code = {
+            let mut known = self
+                .known_code
+                .lock()
+                .expect("no thread panics with the lock");
+            let (legs, binaries) = known.code.size();
             if legs > MAX_SHARED_LEGS || binaries > MAX_SHARED_BINARIES {
-                *memory = Arc::default();
+                *known = Arc::default();
                 self.binaries.forget_unused();
             }
-            memory.clone()
+            known.clone()
         };
-        let Settings {
-            itrace, trust_code, ..
-        } = &self.settings;
-        let synth = self.timings.measure(Stage::Index, || {
-            let load_map = LoadMap::new(recording, &memory.code, &self.binaries);
-            SynthContext::new(
-                DecodeContext::new(load_map, itrace.timestamps, *trust_code),
-                &self.settings,
-            )
-        });
-        work(&synth, &memory)
+        let job = self.job_starter().start(Stage::Read, Chain::default());
+        let synth = SynthContext::new(
+            self.decode_context(recording, &known_code.code),
+            &self.settings,
+        );
+        work(&synth, &known_code, job.finish())
     }
 }

@@ -2,49 +2,44 @@
 
 use std::ops::Range;
 
-use xxhash_rust::xxh3::{Xxh3, xxh3_128};
+use xxhash_rust::xxh3::xxh3_128;
 
 use super::engine::Engine;
-use super::threads::Pool;
-use super::timings::Stage;
+use super::threads::{Threads, join};
+use super::timings::{Chain, Stage};
+use crate::error::Result;
 use crate::recording::Recording;
 
 /// Part of the fingerprint's definition, so it must never change.
-const SEGMENT_BYTES: u64 = 4 << 20;
+const BLOCK_BYTES: u64 = 4 << 20;
 
 impl Engine {
-    /// `r` and the XXH3-128 of the XXH3-128s of each file's segments.
-    pub fn fingerprint(&self, recording: &Recording) -> String {
+    /// `r` and the XXH3-128 of the XXH3-128s of each file's blocks.
+    pub fn fingerprint(&self, recording: &Recording) -> Result<String> {
         let split = |file: Range<u64>| {
             let end = file.end;
-            file.step_by(SEGMENT_BYTES as usize)
-                .map(move |start| start..end.min(start + SEGMENT_BYTES))
+            (file.step_by(BLOCK_BYTES as usize))
+                .map(move |start| start..end.min(start + BLOCK_BYTES))
         };
-        let segments: Vec<_> = recording.content().into_iter().flat_map(split).collect();
-        let hash = |segment: &Range<u64>| {
-            let hash = xxh3_128(recording.bytes(segment.clone()));
-            recording.release(segment.clone());
+        let blocks: Vec<_> = recording.content().into_iter().flat_map(split).collect();
+        let hash = |block: &Range<u64>| {
+            let _job = self
+                .job_starter()
+                .start(Stage::Fingerprint, Chain::default());
+            let hash = xxh3_128(recording.bytes(block.clone()));
+            recording.release(block.clone());
             hash.to_le_bytes()
         };
-        let hash_all = |segments: &[Range<u64>]| {
-            self.timings.measure(Stage::Fingerprint, || {
-                segments.iter().flat_map(hash).collect::<Vec<u8>>()
-            })
-        };
-        let mut whole = Xxh3::new();
-        self.permits.scope(|scope| {
-            let pool = Pool::new(scope, &self.permits, self.jobs);
-            let mut shares = segments.chunks(segments.len().div_ceil(self.jobs).max(1));
+        let hash_all = |blocks: &[Range<u64>]| blocks.iter().flat_map(hash).collect::<Vec<u8>>();
+        std::thread::scope(|scope| {
+            let input = &recording.name;
+            let mut shares = blocks.chunks(blocks.len().div_ceil(self.jobs).max(1));
             let own = shares.next().unwrap_or_default();
-            let others: Vec<_> = shares
-                .map(|share| pool.start(move |outlet| _ = outlet.send(hash_all(share))))
-                .collect();
-            whole.update(&hash_all(own));
-            others
-                .into_iter()
-                .flatten()
-                .for_each(|hashes| whole.update(&hashes));
-        });
-        format!("r{:032x}", whole.digest128())
+            let others = shares.map(|it| Threads { scope, input }.spawn("hasher", || hash_all(it)));
+            let others = others.collect::<Result<Vec<_>>>()?;
+            let mut hashes = hash_all(own);
+            hashes.extend(others.into_iter().flat_map(join));
+            Ok(format!("r{:032x}", xxh3_128(&hashes)))
+        })
     }
 }

@@ -1,26 +1,40 @@
 //! The threads that take a recording from bytes to files or text.
 //!
 //! ```text
-//! decoders ─► sequencer ─► synthesizers and encoders ─► writer
-//!  any job     in order       any batch or row group    in order
+//! reader ─► decoders ─► synthesizers ─► sequencer ─► encoders ─► writer
+//!  cuts      segment     counts, samples   in order    row group   in order
+//!  segments  to legs     and stacks                    to pages
 //! ```
 //!
-//! Every arrow is a bounded channel, and every cut depends on the input alone, so neither memory
-//! nor output depends on the number of threads or their timing.
+//! Each stage is a function in the file of its name, and every arrow is a bounded channel. Tasks
+//! finish in any order, so each carries a channel for its result, and a stage that needs order is
+//! sent those channels in order. All cuts depend on the input alone, so the output depends neither
+//! on the number of threads nor on their timing.
 
 mod convert;
+mod converted;
 mod decode;
 mod describe;
-mod encoders;
+mod encode;
 mod engine;
 mod fingerprint;
-mod headroom;
-mod sequencer;
+mod jobs;
+mod pool;
+mod read;
+mod row_groups;
+mod script;
+mod sequence;
+mod start;
+mod stop;
 mod summarise;
-mod text;
+mod synthesize;
+mod tables;
+#[cfg(test)]
+mod tests;
 mod threads;
 mod timings;
+mod write;
 
-pub use convert::Converted;
+pub use converted::Converted;
 pub use engine::Engine;
 pub use timings::Timings;

@@ -1,13 +1,13 @@
-//! Each stage's processor time, for `--timings`.
+//! What `--timings` reports: each stage's processor time, and the longest chain of dependent work.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 #[derive(Clone, Copy)]
-pub enum Stage {
+pub(super) enum Stage {
     Index,
     Fingerprint,
-    Prepare,
+    Read,
     Decode,
     Count,
     Sequence,
@@ -23,7 +23,7 @@ pub enum Stage {
 const STAGES: [(&str, bool); 12] = [
     ("index", true),
     ("fingerprint", false),
-    ("prepare memory", false),
+    ("read", true),
     ("decode", false),
     ("count and follow stacks", false),
     ("sequence", true),
@@ -35,42 +35,56 @@ const STAGES: [(&str, bool); 12] = [
     ("write", true),
 ];
 
-#[derive(Default)]
-pub struct Timings([AtomicU64; STAGES.len()]);
+/// The processor time of the longest series of tasks that leads to a result, each of which needs
+/// the one before. With unlimited cores, the result would be ready then.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Chain(pub Duration);
 
-fn thread_ns() -> u64 {
+#[derive(Default)]
+pub struct Timings {
+    stage_ns: [AtomicU64; STAGES.len()],
+    /// The longest chain in indexing, in fingerprinting and in converting, which follow each other.
+    chain_ns: [AtomicU64; 3],
+}
+
+fn load(ns: &AtomicU64) -> Duration {
+    Duration::from_nanos(ns.load(Ordering::Relaxed))
+}
+
+impl Timings {
+    pub(super) fn add(&self, stage: Stage, spent: Duration, Chain(chain): Chain) {
+        self.stage_ns[stage as usize].fetch_add(spent.as_nanos() as u64, Ordering::Relaxed);
+        let phase = match stage {
+            Stage::Index => 0,
+            Stage::Fingerprint => 1,
+            _ => 2,
+        };
+        self.chain_ns[phase].fetch_max(chain.as_nanos() as u64, Ordering::Relaxed);
+    }
+
+    /// Each stage's name, whether it is serial, and its time so far.
+    pub fn stages(&self) -> impl Iterator<Item = (&'static str, bool, Duration)> {
+        (STAGES.iter().zip(&self.stage_ns)).map(|(&(name, serial), ns)| (name, serial, load(ns)))
+    }
+
+    pub fn longest_chain(&self) -> Duration {
+        self.chain_ns.iter().map(load).sum()
+    }
+
+    /// All the work divided by its longest chain.
+    pub fn usable_cores(&self) -> f64 {
+        let work: Duration = self.stage_ns.iter().map(load).sum();
+        work.div_duration_f64(self.longest_chain().max(Duration::from_nanos(1)))
+    }
+}
+
+/// The calling thread's processor time.
+pub(super) fn thread_time() -> Duration {
     let mut time = libc::timespec {
         tv_sec: 0,
         tv_nsec: 0,
     };
     // SAFETY: the pointer is to a live `timespec`.
     unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &raw mut time) };
-    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
-}
-
-impl Timings {
-    /// A stage that is measured within another is taken out of that one.
-    pub(super) fn measure<T>(&self, stage: Stage, work: impl FnOnce() -> T) -> T {
-        thread_local! {
-            static MEASURED_NS: std::cell::Cell<u64> = const { std::cell::Cell::new(0) };
-        }
-        let unmeasured = || thread_ns() - MEASURED_NS.get();
-        let start = unmeasured();
-        let result = work();
-        let spent = unmeasured() - start;
-        MEASURED_NS.set(MEASURED_NS.get() + spent);
-        self.0[stage as usize].fetch_add(spent, Ordering::Relaxed);
-        result
-    }
-
-    /// Each stage's name, whether it is serial, and its time so far.
-    pub fn stages(&self) -> impl Iterator<Item = (&'static str, bool, Duration)> {
-        STAGES.iter().zip(&self.0).map(|(&(name, serial), ns)| {
-            (
-                name,
-                serial,
-                Duration::from_nanos(ns.load(Ordering::Relaxed)),
-            )
-        })
-    }
+    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
 }

@@ -4,7 +4,10 @@ use std::fmt;
 use std::str::FromStr;
 
 use crate::error::Error;
-use crate::flow::{Kind, LegBatch, TimestampUse};
+use crate::flow::{Kind, TimestampUse};
+
+/// perf's limit for `l`.
+const MAX_LAST_BRANCHES: usize = 1024;
 
 const DEFAULT_PERIOD: u64 = 100_000;
 const DEFAULT_LAST_BRANCHES: u64 = 64;
@@ -110,14 +113,11 @@ impl Itrace {
                 'r' => (itrace.branches, itrace.only_returns) = (true, true),
                 'i' => itrace.set_period(number()?, &mut rest)?,
                 'l' => match number()?.unwrap_or(DEFAULT_LAST_BRANCHES) {
-                    size if (1..=LegBatch::MAX_HISTORY as u64).contains(&size) => {
+                    size if (1..=MAX_LAST_BRANCHES as u64).contains(&size) => {
                         itrace.last_branches = Some(size as usize)
                     }
                     _ => {
-                        return Err(format!(
-                            "'l' takes a size from 1 to {}",
-                            LegBatch::MAX_HISTORY
-                        ));
+                        return Err(format!("'l' takes a size from 1 to {}", MAX_LAST_BRANCHES));
                     }
                 },
                 's' => itrace.skip = number()?.ok_or("'s' needs the number of rows to skip")?,

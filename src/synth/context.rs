@@ -9,12 +9,15 @@ use crate::settings::Settings;
 pub struct SynthContext<'a> {
     pub decode: DecodeContext<'a>,
     pub settings: Settings,
+    /// The `options` column: the settings as the user gave them.
+    pub options: String,
     pub(super) functions: Functions,
     pub(super) spool: Spool,
 }
 
 impl<'a> SynthContext<'a> {
     pub fn new(decode: DecodeContext<'a>, settings: &Settings) -> Self {
+        let options = settings.spelled();
         let filter = settings.filter.for_recording(decode.load_map.recording);
         let settings = Settings {
             filter,
@@ -23,6 +26,7 @@ impl<'a> SynthContext<'a> {
         Self {
             decode,
             settings,
+            options,
             functions: Functions::default(),
             spool: Spool::default(),
         }

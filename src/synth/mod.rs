@@ -13,7 +13,7 @@ mod totals;
 
 pub use context::SynthContext;
 pub use counter::{CountedBatch, Counter};
-pub use counts::{BinaryCoverage, BlockCount, Coverage, Edge, Profile, Profiler};
+pub use counts::{BlockCount, Coverage, Edge, Profile, Profiler};
 pub use rows::RowBatch;
 pub use samples::{Hit, SampleIndex, Samples, Stretch};
 pub use slices::{PartSummary, Slice, order_slice_parts};

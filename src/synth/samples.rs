@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::rows::RowBatch;
-use crate::flow::{Code, LegId, PeContext, SpaceId};
+use crate::flow::{Code, Kind, Leg, LegId, PeContext, SpaceId};
 
 pub const CHECKPOINT_LEGS: usize = 64;
 
@@ -22,6 +22,8 @@ pub struct SampleIndex {
     /// instructions since the stream's last sample.
     pub first_node: u64,
     pub phase: u64,
+    /// With last branches: the stream's branches since trace began, as far as they can be wanted.
+    pub history: Vec<(SpaceId, LegId)>,
 }
 
 /// `count` samples in one leg, a period apart.
@@ -109,6 +111,27 @@ impl SampleIndex {
             Some((stop, _)) => (before - self.instructions_before(stop + 1)) % period,
             None => (self.phase + before) % period,
         }
+    }
+
+    /// The `history` of the stream's next batch, oldest first.
+    pub fn next_history(
+        &self,
+        batch: &RowBatch,
+        code: &Code,
+        size: usize,
+    ) -> Vec<(SpaceId, LegId)> {
+        let own = batch.runs.iter().rev().flat_map(|run| {
+            let legs = batch.legs(&run.legs).iter().rev();
+            legs.map(|&leg| (batch.pe(run).space, leg))
+        });
+        let is_edge = |leg: &Leg| leg.kind == Kind::TraceBegin || leg.ends_trace();
+        let mut history: Vec<_> = (own.chain(self.history.iter().rev().copied()))
+            .take_while(|&(_, leg)| !is_edge(code.leg(leg)))
+            .filter(|&(_, leg)| code.leg(leg).kind != Kind::Silent)
+            .take(size)
+            .collect();
+        history.reverse();
+        history
     }
 
     /// Cuts the legs into parts of little more than `instructions` each.
@@ -349,7 +372,7 @@ impl Sampler<'_> {
         let (decoded, samples) = (&self.batch.decoded, &mut self.samples);
         let stop = decoded.stops[..decoded.stops.partition_point(|(stop, _)| *stop < leg)].last();
         // The row after a stop begins the trace, and is no branch.
-        let begins_batch = self.code.leg(decoded.legs[0]).kind == crate::flow::Kind::TraceBegin;
+        let begins_batch = self.code.leg(decoded.legs[0]).kind == Kind::TraceBegin;
         let floor = stop.map_or(usize::from(begins_batch), |(stop, _)| stop + 2);
         let own = self.batch.runs[..=run]
             .iter()
@@ -360,7 +383,7 @@ impl Sampler<'_> {
             let legs = run.legs.start.max(floor)..run.legs.end.min(leg).max(floor);
             (self.batch.pe(run).space, self.batch.legs(&legs))
         });
-        let earlier = decoded.history.iter().rev().take_while(|_| floor == 0);
+        let earlier = self.index.history.iter().rev().take_while(|_| floor == 0);
         let mut room = size;
         for (space, legs) in
             own.chain(earlier.map(|(space, leg)| (*space, std::slice::from_ref(leg))))

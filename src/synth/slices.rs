@@ -39,6 +39,8 @@ pub(super) struct Clues {
     cpu: Option<i32>,
     fragment: u32,
     switched_in: bool,
+    /// It is the rest of the part before it, and so has the same clues.
+    continues: bool,
     /// When it ran: at first in ticks, then on whichever scale its thread is ordered by.
     key: Option<u64>,
     /// The key is from within it, not from some time before.
@@ -55,12 +57,14 @@ impl PartSummary {
             switched_in,
             ticks,
             earlier_ticks,
+            continues,
             ..
         } = *slice_part;
         let clues = Clues {
             cpu,
             fragment,
             switched_in,
+            continues,
             key: ticks.or(earlier_ticks),
             exact: ticks.is_some(),
         };
@@ -139,6 +143,14 @@ pub fn order_slice_parts(slice_parts: &mut [PartSummary], recording: &Recording)
 
 /// Sorts a thread that ran in several streams, and says whether the order is certain.
 fn order_thread(slice_parts: &mut [PartSummary], recording: &Recording) -> bool {
+    for whole in slice_parts.chunk_by_mut(|_, next| next.clues.continues) {
+        let dated = whole.iter().find(|part| part.clues.exact);
+        let (key, exact) = dated.map_or((whole[0].clues.key, false), |it| (it.clues.key, true));
+        let fragment = whole[0].clues.fragment;
+        for PartSummary { clues, .. } in whole {
+            (clues.key, clues.exact, clues.fragment) = (key, exact, fragment);
+        }
+    }
     let by_ticks = slice_parts
         .iter()
         .all(|slice_part| slice_part.clues.key.is_some());

@@ -9,7 +9,7 @@ use super::counter::CountedBatch;
 use super::rows::RowBatch;
 use super::samples::{SampleIndex, Samples};
 use super::slices::PartSummary;
-use crate::flow::{BinaryId, Comm, Event, Gap, Mark};
+use crate::flow::{BinaryId, Comm, Event, Gap, LegId, Mark, SpaceId};
 
 #[derive(Clone, Copy, Default)]
 pub struct StreamTotals {
@@ -32,6 +32,8 @@ pub struct ThreadTotals {
     pub instructions: u64,
     pub first_time: Option<u64>,
     pub last_time: Option<u64>,
+    /// Where `comm` comes from. It decides between streams whose times are equal.
+    last_stream: Option<u32>,
 }
 
 /// A gap or an event, with its stream and the `seq` of the next row there.
@@ -53,6 +55,8 @@ pub struct RunningTotals {
     pub events: Vec<Positioned<Event>>,
     /// Gaps, and their bytes, for each binary that has any.
     pub gaps_in: FxHashMap<BinaryId, (u64, u64)>,
+    /// For each stream, the `SampleIndex::history` of its next batch.
+    histories: FxHashMap<Option<u32>, Vec<(SpaceId, LegId)>>,
     nodes: u64,
     skipped_branches: u64,
 }
@@ -95,6 +99,10 @@ impl RunningTotals {
             let restarts = settings.itrace.last_branches.is_some();
             totals.phase = index.phase_at(batch.decoded.legs.len(), &batch, period, restarts);
         }
+        if let Some(size) = settings.itrace.last_branches {
+            index.history = self.histories.remove(&stream).unwrap_or_default();
+            (self.histories).insert(stream, index.next_history(&batch, synth.code(), size));
+        }
         self.slice_parts
             .extend(slice_parts.into_iter().map(|slice_part| PartSummary {
                 first_seq: batch.first_seq + slice_part.first_seq,
@@ -123,6 +131,7 @@ impl RunningTotals {
                 instructions: 0,
                 first_time,
                 last_time,
+                last_stream: stream,
             };
             let thread = self
                 .threads
@@ -130,8 +139,9 @@ impl RunningTotals {
                 .or_insert_with(new);
             thread.instructions += instructions;
             thread.first_time = thread.first_time.into_iter().chain(first_time).min();
-            if last_time >= thread.last_time {
-                (thread.comm, thread.last_time) = (pe.comm.clone(), last_time);
+            if (last_time, stream) >= (thread.last_time, thread.last_stream) {
+                thread.comm = pe.comm.clone();
+                (thread.last_time, thread.last_stream) = (last_time, stream);
             }
         }
 

@@ -1,7 +1,5 @@
 //! The `branches` table.
 
-use std::sync::Arc;
-
 use super::columns::{ContextColumns, Runs};
 use super::numbering::Numbering;
 use super::source::Source;
@@ -35,7 +33,7 @@ impl Entries {
             let LegFacts { leg, from, to } = load_map.code.facts(leg);
             let source = Some(leg.source()).filter(|_| leg.kind != Kind::TraceBegin);
             let ips = [source, leg.to]
-                .map(|location| location.map(|location| addresses.ip(space, location)));
+                .map(|location| location.map(|location| addresses.ip(space, location).0));
             let details = Details {
                 flags: leg.flags,
                 opcode: leg.opcode,
@@ -78,7 +76,7 @@ impl Entries {
 }
 
 /// One row group, of the selected rows of `batches`.
-pub fn branches(source: Source<'_>, batches: &[Arc<RowBatch>]) -> Encoded {
+pub fn branches(source: Source<'_>, batches: &[&RowBatch]) -> Encoded {
     let (load_map, code) = (source.synth.load_map(), source.synth.code());
     let rows = batches.iter().map(|batch| batch.selected_rows()).sum();
     let (mut numbering, mut numbers) = (Numbering::new(code), Vec::with_capacity(rows));
@@ -132,7 +130,7 @@ pub fn branches(source: Source<'_>, batches: &[Arc<RowBatch>]) -> Encoded {
     group.finish()
 }
 
-fn cycles(batches: &[Arc<RowBatch>]) -> Runs<Option<u32>> {
+fn cycles(batches: &[&RowBatch]) -> Runs<Option<u32>> {
     let mut runs = Runs::default();
     for batch in batches {
         // Cycles reported in a leg that makes no row belong to the next row.

@@ -63,7 +63,7 @@ pub fn instructions(source: Source<'_>, samples: &Samples) -> Encoded {
                         .expect("the leg was walked");
                     (*slot, *unseen) = (entries.len() as u32, *unseen - 1);
                     entries.push(Entry {
-                        ip: addresses.ip(space, location),
+                        ip: addresses.ip(space, location).0,
                         place: code.place(location),
                         isa: leg.isa,
                         instruction,
@@ -129,8 +129,8 @@ fn put_last_branches(source: Source<'_>, samples: &Samples, group: &mut RowGroup
         let leg = code.leg(leg);
         // Of two exceptions in a row, the first may have no traced target.
         (
-            addresses.ip(space, leg.source()),
-            leg.to.map_or(0, |to| addresses.ip(space, to)),
+            addresses.ip(space, leg.source()).0,
+            leg.to.map_or(0, |to| addresses.ip(space, to).0),
         )
     };
     let entries: Vec<_> = numbering.legs.iter().map(ends).collect();

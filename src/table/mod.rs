@@ -12,7 +12,7 @@ mod timeline;
 pub use binaries::{BinaryRow, binaries};
 pub use branches::branches;
 pub use instructions::instructions;
-pub use source::Source;
+pub use source::{GROUP_ROWS, Source};
 pub use summaries::{LineRow, SymbolRow, blocks, calls, edges, lines, stacks, symbols};
 pub use timeline::{events, gaps, mappings, recording, slices, streams, threads};
 

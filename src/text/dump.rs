@@ -1,11 +1,10 @@
 //! `dump`: the trace's packets, or the ranges of instructions that they stand for.
 
 use std::io::{self, Write};
-use std::ops::ControlFlow;
 
 use super::line::printable;
 use crate::coresight::{Decoder, Deformatter, FRAME_BYTES, PacketLine, Protocol};
-use crate::flow::{ExecutedRange, LegBatch, Output, Reader, unit_of};
+use crate::flow::{Decoded, Reader, unit_of};
 use crate::isa::Class;
 use crate::recording::{Fragment, Recording};
 
@@ -98,54 +97,27 @@ fn dump_fragment(
     Ok(())
 }
 
+pub const RANGES_HEADER: &str = "# source start end instructions isa last_taken last_kind";
+
 /// One line for each run of instructions up to a waypoint or an exception.
-pub struct RangeLines<'a> {
-    pub recording: &'a Recording,
-    pub out: &'a mut dyn Write,
-    pub outcome: &'a mut io::Result<()>,
-    pub gaps: &'a mut u64,
-}
-
-impl RangeLines<'_> {
-    pub const HEADER: &'static str = "# source start end instructions isa last_taken last_kind";
-}
-
-impl Output for RangeLines<'_> {
-    const RANGES: bool = true;
-
-    fn batches(&mut self, batches: Vec<LegBatch>, _: u64) -> ControlFlow<()> {
-        *self.gaps += batches
-            .iter()
-            .map(|decoded| decoded.gaps.len() as u64)
-            .sum::<u64>();
-        if self.outcome.is_ok() {
-            ControlFlow::Continue(())
-        } else {
-            ControlFlow::Break(())
-        }
-    }
-
-    fn ranges(&mut self, unit: u32, ranges: &[ExecutedRange]) {
-        let source = source_name(self.recording, unit);
-        let print = |&ExecutedRange {
-                         start,
-                         end,
-                         instructions,
-                         isa,
-                         last_taken,
-                         last_class,
-                         ..
-                     }| {
-            let (isa, taken, kind) = (isa.name(), u8::from(last_taken), class_name(last_class));
+pub fn dump_ranges(
+    recording: &Recording,
+    decoded: &Decoded,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    for (unit, ranges) in &decoded.ranges {
+        let source = source_name(recording, *unit);
+        for range in ranges {
+            let (start, end, instructions) = (range.start.0, range.end.0, range.instructions);
+            let (isa, taken) = (range.isa.name(), u8::from(range.last_taken));
+            let kind = class_name(range.last_class);
             writeln!(
-                self.out,
+                out,
                 "{source} {start:#x} {end:#x} {instructions} {isa} {taken} {kind}"
-            )
-        };
-        if self.outcome.is_ok() {
-            *self.outcome = ranges.iter().try_for_each(print);
+            )?;
         }
     }
+    Ok(())
 }
 
 fn class_name(class: Class) -> &'static str {

@@ -5,7 +5,7 @@ mod fields;
 mod line;
 mod printer;
 
-pub use dump::{RangeLines, dump_packets};
+pub use dump::{RANGES_HEADER, dump_packets, dump_ranges};
 pub use fields::Fields;
 pub use line::printable;
 pub use printer::Printer;

@@ -138,8 +138,8 @@ impl<'a> Printer<'a> {
             }) {
                 let leg = code.leg(leg);
                 let (from, to) = (
-                    load_map.ip(space, leg.source()),
-                    leg.to.map_or(0, |to| load_map.ip(space, to)),
+                    load_map.ip(space, leg.source()).0,
+                    leg.to.map_or(0, |to| load_map.ip(space, to).0),
                 );
                 _ = write!(out, " {from:#x}/{to:#x}/P/-/-/0//- ");
             }
@@ -175,7 +175,7 @@ impl<'a> Printer<'a> {
         {
             Some((location, instruction)) => {
                 line.flags(0);
-                line.source(load_map.ip(space, location), &code.place(location));
+                line.source(load_map.ip(space, location).0, &code.place(location));
                 (instruction.opcode, instruction.size)
             }
             None => {
@@ -184,11 +184,11 @@ impl<'a> Printer<'a> {
                     if leg.kind == Kind::TraceBegin {
                         0
                     } else {
-                        load_map.ip(space, leg.source())
+                        load_map.ip(space, leg.source()).0
                     },
                     from,
                 );
-                line.target(leg.to.map_or(0, |to| load_map.ip(space, to)), to);
+                line.target(leg.to.map_or(0, |to| load_map.ip(space, to).0), to);
                 (leg.opcode.unwrap_or(0), leg.last_size)
             }
         };

@@ -223,7 +223,7 @@ impl<'a> Batch<'a> {
 
     fn identify(&self, member: Member, turn: &Turn<'_>, keep: bool) -> Result<Identified> {
         let recording = member.open(self.engine)?;
-        let id = self.engine.fingerprint(&recording);
+        let id = self.engine.fingerprint(&recording)?;
         let claim = turn.claim(&id);
         Ok(Identified {
             member,

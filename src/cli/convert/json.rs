@@ -19,6 +19,8 @@ struct Batch<'a> {
     passed_over: usize,
     inputs: Vec<Input<'a>>,
     timings: Option<Vec<Timing>>,
+    longest_chain_seconds: Option<f64>,
+    usable_cores: Option<f64>,
 }
 
 /// Every field is always there, so that the list fits one schema.
@@ -124,6 +126,9 @@ pub(super) fn render(run: &Run<'_>) -> String {
         passed_over: run.summary.passed_over,
         inputs: run.summary.reports.iter().map(input).collect(),
         timings: run.timings.then(|| timings.collect()),
+        longest_chain_seconds: (run.timings)
+            .then(|| run.engine.timings.longest_chain().as_secs_f64()),
+        usable_cores: run.timings.then(|| run.engine.timings.usable_cores()),
     };
     serde_json::to_string_pretty(&batch).expect("all keys are strings") + "\n"
 }

@@ -174,6 +174,8 @@ fn timings(timings: &Timings) -> Vec<String> {
     lines.extend([
         line("all stages", all, ""),
         line("serial share", serial, ""),
+        line("longest chain", timings.longest_chain().as_secs_f64(), ""),
+        format!("The work could use {:.1} cores.", timings.usable_cores()),
     ]);
     lines
 }

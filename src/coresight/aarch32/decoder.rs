@@ -8,7 +8,7 @@ use crate::coresight::{Consumer, Element, Etm3Registers, PacketLine, Protocol};
 use crate::gap::{GapReason, Loss};
 use crate::isa::Isa;
 
-const A_SYNC: [u8; 6] = [0, 0, 0, 0, 0, 0x80];
+pub const A_SYNC: [u8; 6] = [0, 0, 0, 0, 0, 0x80];
 const A_SYNC_ZEROS: usize = A_SYNC.len() - 1;
 
 /// Where ETMv3 and PTM differ.
@@ -31,6 +31,7 @@ pub trait Dialect: Default {
     fn flush(&mut self, _consumer: &mut impl Consumer) {}
 }
 
+#[derive(Clone, PartialEq)]
 pub struct Decoder<D> {
     options: Options,
     dialect: D,
@@ -44,6 +45,7 @@ pub struct Decoder<D> {
 }
 
 /// A wait for an I-sync, and what it has cost so far.
+#[derive(Clone, PartialEq)]
 struct Wait {
     reason: GapReason,
     detail: &'static str,
@@ -266,6 +268,10 @@ impl<D: Dialect> Protocol for Decoder<D> {
             };
             consumer.element(Element::Lost(loss), at);
         }
+    }
+
+    fn unreported_since(&self) -> Option<u64> {
+        self.wait.as_ref().map(|wait| wait.start)
     }
 
     fn describe(&mut self, bytes: &[u8], at: u64, line: &mut dyn FnMut(PacketLine)) -> usize {

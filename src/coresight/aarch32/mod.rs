@@ -11,7 +11,7 @@ pub(super) mod testing;
 #[cfg(test)]
 mod tests;
 
-pub use decoder::{Decoder, Dialect};
+pub use decoder::{A_SYNC, Decoder, Dialect};
 pub use fields::{AddressBytes, BranchEncoding, Fault, Reader, flag};
 pub use options::Options;
 pub use packet::{Branch, ExceptionInfo, ISync, InstructionSet, Kind, Packet, SyncReason};

@@ -12,7 +12,7 @@ const ETMCCER_64_BIT_TIMESTAMPS: u32 = 29;
 const ETMIDR_MINOR_VERSION: u32 = 4;
 const ETMIDR_ALTERNATIVE_BRANCHES: u32 = 20;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Options {
     /// The x of ETMv3.x or PFTv1.x.
     pub minor_version: u32,

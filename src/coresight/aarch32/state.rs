@@ -6,7 +6,7 @@ use crate::coresight::{Consumer, Context, Element, EventKind, Exception};
 use crate::gap::{GapReason, Loss};
 use crate::isa::Isa;
 
-#[derive(Default)]
+#[derive(Clone, Default, PartialEq)]
 pub struct State {
     /// The last address in a packet: direct branches do not change it.
     address: u32,

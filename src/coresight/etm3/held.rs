@@ -7,7 +7,7 @@ use crate::isa::Isa;
 /// real trace has a handful, since cycle counts in a row are merged.
 const MAX_FOLLOWERS: usize = 4096;
 
-#[derive(Default)]
+#[derive(Clone, Default, PartialEq)]
 pub struct Held {
     /// The outcome and its position.
     atom: Option<(u32, u64)>,
@@ -15,6 +15,7 @@ pub struct Held {
     followers: Vec<(Follower, u64)>,
 }
 
+#[derive(Clone, PartialEq)]
 enum Follower {
     Address(u64, Isa),
     Element(Element),

@@ -12,7 +12,7 @@ use held::Held;
 
 pub type Decoder = aarch32::Decoder<Etm3>;
 
-#[derive(Default)]
+#[derive(Clone, Default, PartialEq)]
 pub struct Etm3 {
     held: Held,
 }

@@ -16,7 +16,7 @@ pub mod form {
 const T32: u64 = 1;
 
 /// Newest first.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub struct History([u64; 3]);
 
 /// Where each bit of an address comes from.

@@ -58,7 +58,7 @@ impl Decoder {
         let (mut rest, mut ends_with_address) = (&bytes[start..], None);
         loop {
             let before = rest.len();
-            rest = take_known_packet_runs(rest, &mut self.parser.memory.addresses, set_0, consumer);
+            rest = take_known_runs(rest, &mut self.parser.memory.addresses, set_0, consumer);
             if rest.len() < before {
                 ends_with_address = Some(true);
             }
@@ -130,7 +130,7 @@ impl Decoder {
         );
         let layout = Layout::of(memory.aarch32, form, payload as u8).expect("it has a length");
         let to = memory.addresses.read(layout, payload);
-        consumer.learn_packet_run(
+        consumer.learn_run(
             packet_run.map(|(packet_run, _)| packet_run),
             memory.addresses.newest_packed(),
             |consumer| {
@@ -178,7 +178,7 @@ fn packet_run(window: &Window, history: &History, isa: Isa) -> Option<(PacketRun
 }
 
 #[inline(always)]
-fn take_known_packet_runs<'a>(
+fn take_known_runs<'a>(
     mut bytes: &'a [u8],
     history: &mut History,
     isa: Isa,
@@ -188,7 +188,7 @@ fn take_known_packet_runs<'a>(
         #[inline(always)]
         move || {
             let mut addresses = *history;
-            let mut known = consumer.known_packet_runs(isa);
+            let mut known = consumer.known_runs(isa);
             while let Some(window) = bytes.first_chunk()
                 && let Some((packet_run, len)) = packet_run(window, &addresses, isa)
                 && let Some(to) = known.take(&packet_run)

@@ -10,12 +10,14 @@ use super::config::bit;
 use super::{Consumer, Element, Etm4Registers, EventKind, Exception, PacketLine, Protocol};
 use crate::gap::{GapReason, Loss};
 use packet::{Address, Packet};
-use parser::{ASYNC, Fault, Parser, header};
+pub use parser::A_SYNC;
+use parser::{Fault, Parser, header};
 use speculation::{Item, Speculation};
 
 const RESET: u16 = 0;
 const ETE_TRANSACTION_FAILURE: u16 = 0x18;
 
+#[derive(Clone, PartialEq)]
 pub struct Decoder {
     parser: Parser,
     speculation: Speculation,
@@ -44,7 +46,7 @@ enum State {
     QNeedsAddress(Option<u32>),
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 struct Hole {
     start: u64,
     reason: GapReason,
@@ -119,6 +121,11 @@ impl Protocol for Decoder {
             };
             consumer.element(Element::Lost(loss), at);
         }
+    }
+
+    fn unreported_since(&self) -> Option<u64> {
+        let hole = self.hole.map(|hole| hole.start);
+        hole.or(self.speculation.held_since())
     }
 
     fn describe(&mut self, bytes: &[u8], at: u64, line: &mut dyn FnMut(PacketLine)) -> usize {
@@ -407,12 +414,12 @@ impl Decoder {
 
 /// How many bytes surely come before the next A-sync, and whether it was found.
 fn find_async(bytes: &[u8]) -> (usize, bool) {
-    if bytes.starts_with(&ASYNC) {
+    if bytes.starts_with(&A_SYNC) {
         return (0, true);
     }
-    match memchr::memmem::find(bytes, &ASYNC) {
+    match memchr::memmem::find(bytes, &A_SYNC) {
         Some(start) => (start, true),
-        None => (bytes.len().saturating_sub(ASYNC.len() - 1), false),
+        None => (bytes.len().saturating_sub(A_SYNC.len() - 1), false),
     }
 }
 

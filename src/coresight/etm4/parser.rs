@@ -5,7 +5,7 @@ use super::packet::{Address, Atoms, FullContext, Packet};
 use crate::coresight::config::bit;
 use crate::coresight::{Context, Etm4Registers};
 
-pub const ASYNC: [u8; 12] = [0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0x80];
+pub const A_SYNC: [u8; 12] = [0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0x80];
 
 pub mod header {
     pub const EXTENSION: u8 = 0x00;
@@ -72,6 +72,7 @@ impl Cursor<'_> {
     }
 }
 
+#[derive(Clone, PartialEq)]
 pub struct Parser {
     ete: bool,
     vmid_bytes: u32,
@@ -82,7 +83,7 @@ pub struct Parser {
     pub memory: Memory,
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub struct Memory {
     pub addresses: History,
     ticks: u64,
@@ -305,7 +306,7 @@ fn extension(bytes: &mut Cursor<'_>) -> Result<Packet, Fault> {
     match bytes.byte()? {
         DISCARD => Ok(Packet::Discard),
         OVERFLOW => Ok(Packet::Overflow),
-        0 if bytes.bytes::<10>()? == ASYNC[2..] => Ok(Packet::Async),
+        0 if bytes.bytes::<10>()? == A_SYNC[2..] => Ok(Packet::Async),
         _ => Err(Fault::Bad("a broken extension packet")),
     }
 }

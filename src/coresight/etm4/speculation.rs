@@ -9,7 +9,7 @@ use crate::isa::Isa;
 /// No trace unit holds back this much: the architecture's counter is far smaller in practice.
 const MAX_HELD: usize = 1 << 16;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Item {
     Atoms(Atoms),
     /// Uncommitted elements from before the synchronisation point.
@@ -37,7 +37,7 @@ impl Item {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default, PartialEq)]
 pub struct Speculation {
     most_uncommitted: u64,
     held: VecDeque<(Item, u64)>,
@@ -59,6 +59,11 @@ impl Speculation {
     /// Instruction set 0, if atoms and addresses may go straight to the consumer.
     pub fn bypass(&self) -> Option<Isa> {
         self.set_0.filter(|_| self.most_uncommitted == 0)
+    }
+
+    /// The position of the oldest packet that is held back.
+    pub fn held_since(&self) -> Option<u64> {
+        self.held.front().map(|&(_, at)| at)
     }
 
     /// Tells of the last packet that went straight to the consumer.

@@ -1,9 +1,8 @@
 //! One source's bytes, and where each came from in the input.
 
-use super::FRAME_BYTES;
+use std::ops::Range;
 
-/// Enough to trace back any packet still being decoded, yet flat for a fragment of any size.
-const MAX_ANCHORS: usize = 1 << 14;
+use super::FRAME_BYTES;
 
 #[derive(Default)]
 pub struct Lane {
@@ -14,6 +13,8 @@ pub struct Lane {
     anchors: Vec<Anchor>,
 }
 
+/// The byte at `position` lies at `origin` in the input.
+#[derive(Clone, Copy)]
 struct Anchor {
     position: u64,
     origin: u64,
@@ -31,9 +32,6 @@ impl Lane {
 
     /// The buffer to which the bytes that lie at `origin` are appended.
     pub(super) fn extend(&mut self, origin: u64, framed: bool) -> &mut Vec<u8> {
-        if self.anchors.len() == MAX_ANCHORS {
-            self.anchors.drain(1..MAX_ANCHORS / 2);
-        }
         let position = self.end();
         self.anchors.push(Anchor {
             position,
@@ -59,15 +57,39 @@ impl Lane {
     pub fn consume(&mut self, bytes: usize) {
         self.unread.drain(..bytes);
         self.position += bytes as u64;
+        self.anchors.drain(..self.anchor_of(self.position));
     }
 
-    /// Where the byte at `position` lies in the input.
-    pub fn origin(&self, position: u64) -> u64 {
+    /// Gives away all unread bytes, and keeps a copy of those from `position` on.
+    pub fn split_keeping(&mut self, position: u64) -> Self {
+        let kept = Self {
+            id: self.id,
+            unread: self.between(position..self.end()).to_vec(),
+            position,
+            anchors: self.anchors[self.anchor_of(position)..].to_vec(),
+        };
+        std::mem::replace(self, kept)
+    }
+
+    /// The unread bytes at these positions.
+    pub fn between(&self, positions: Range<u64>) -> &[u8] {
+        let index = |position: u64| (position - self.position) as usize;
+        &self.unread[index(positions.start)..index(positions.end)]
+    }
+
+    fn anchor_of(&self, position: u64) -> usize {
         let after = self.anchors.partition_point(|a| a.position <= position);
-        self.anchors[..after].last().map_or(0, |anchor| {
-            let distance = position - anchor.position;
-            let last_bytes = u64::from(anchor.framed) * (distance / (FRAME_BYTES as u64 - 1));
-            anchor.origin + distance + last_bytes
-        })
+        after.saturating_sub(1)
+    }
+
+    /// Where the unread byte at `position` lies in the input.
+    pub fn origin(&self, position: u64) -> u64 {
+        self.anchors
+            .get(self.anchor_of(position))
+            .map_or(0, |anchor| {
+                let distance = position.saturating_sub(anchor.position);
+                let last_bytes = u64::from(anchor.framed) * (distance / (FRAME_BYTES as u64 - 1));
+                anchor.origin + distance + last_bytes
+            })
     }
 }

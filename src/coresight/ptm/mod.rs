@@ -10,7 +10,7 @@ use super::{Consumer, Element, Etm3Registers};
 
 pub type Decoder = aarch32::Decoder<Ptm>;
 
-#[derive(Default)]
+#[derive(Clone, Default, PartialEq)]
 pub struct Ptm;
 
 impl Dialect for Ptm {

@@ -1,53 +1,99 @@
 //! Trace that cannot be followed: why, and from where to where.
 
-use super::{CodeFollower, OFF};
-use crate::binary::Status;
-use crate::flow::batch::Gap;
-use crate::flow::image::ModuleOffset;
-use crate::flow::state::Located;
-use crate::gap::{GapReason, Loss};
 use std::borrow::Cow;
 
-impl CodeFollower<'_> {
+use super::{CodeFollower, OFF};
+use crate::address::{FileOffset, RuntimeAddress};
+use crate::binary::Status;
+use crate::coresight::Lane;
+use crate::flow::batch::Gap;
+use crate::flow::image::{BinaryId, ModuleOffset, SpaceId};
+use crate::flow::state::Located;
+use crate::gap::{GapReason, Loss};
+use crate::recording::Recording;
+
+/// Tells where in the input a position lies.
+pub struct Origins<'a> {
+    pub recording: &'a Recording,
+    pub lane: &'a Lane,
+    /// For the positions before the lane's that can still begin a gap.
+    pub earlier: Vec<(u64, FileOffset)>,
+}
+
+impl Origins<'_> {
+    pub fn file_offset(&self, position: u64) -> FileOffset {
+        let earlier = self.earlier.iter().find(|(known, _)| *known == position);
+        let in_lane = || self.recording.file_offset(self.lane.origin(position));
+        earlier.map_or_else(in_lane, |&(_, offset)| offset)
+    }
+}
+
+/// A gap that lasts until an address leads to code again.
+#[derive(Clone, PartialEq)]
+pub struct OpenGap {
+    gap: Gap,
+    start: u64,
+}
+
+/// The `ip` and the binary of a gap.
+type Where = (RuntimeAddress, Option<BinaryId>);
+
+impl<'a> CodeFollower<'a> {
+    pub fn set_lane(&mut self, lane: &'a Lane) {
+        self.origins.lane = lane;
+    }
+
+    pub fn origins(&self) -> &Origins<'_> {
+        &self.origins
+    }
+
+    fn place_in(&self, space: SpaceId, location: ModuleOffset) -> Where {
+        let ip = self.state.context.load_map.ip(space, location);
+        (ip, self.code.module(location.module).key.binary)
+    }
+
+    pub(super) fn place(&self, location: ModuleOffset) -> Where {
+        self.place_in(self.state.pe().space, location)
+    }
+
     /// Instructions ran, and nothing told where.
     pub(super) fn miss_address(&mut self, at: u64) {
-        match self
-            .last_leg()
-            .filter(|leg| leg.kind.is_branch() && !self.state.config.return_stack())
-        {
+        let branch = self.last_leg().filter(|leg| leg.kind.is_branch());
+        match branch.filter(|_| !self.state.config.return_stack()) {
             // perf takes the next address for the target.
             Some(_) if self.state.context.trust_code => {}
-            Some(branch) => self.contradict(
-                branch.source(),
-                "the trace has no target for an indirect branch",
-                at,
-            ),
-            None => self.begin_gap(
-                GapReason::NoSync,
-                None,
-                "trace with no address to start from".into(),
-                at,
-            ),
+            Some(branch) => {
+                // The thread may have changed since the branch.
+                let space = self.batch.pe(self.batch.legs.len() - 1).space;
+                let place = Some(self.place_in(space, branch.source()));
+                let detail = "the trace has no target for an indirect branch";
+                self.begin_gap(GapReason::WrongBinary, place, detail, at);
+            }
+            None => {
+                let detail = "trace with no address to start from";
+                self.begin_gap(GapReason::NoSync, None, detail, at);
+            }
         }
     }
 
+    /// The pending address has no code to follow.
     pub(super) fn miss_code(&mut self, located: Located) {
-        let location = self.location(located);
+        let location = self.location_of(located);
         let module = self.code.module(location.module);
-        let status = module.binary.as_ref().map(|binary| {
-            (
-                &binary.status,
-                binary.why_no_code(module.file_offset(location.offset).unwrap_or_default()),
-            )
-        });
-        let (reason, detail) = match (located, status) {
+        let (reason, detail) = match (located, &module.binary) {
             (Located::Ambiguous, _) => (
                 GapReason::AmbiguousMapping,
                 "the code at this address was replaced, and no timestamp tells which one ran",
             ),
-            (_, Some((Status::Wrong(_), why))) => (GapReason::WrongBinary, why),
-            (_, Some((_, why))) => (GapReason::MissingBinary, why),
-            (_, None) if self.state.pe.guest => {
+            (_, Some(binary)) => {
+                let offset = module.file_offset(location.offset).unwrap_or_default();
+                let reason = match binary.status {
+                    Status::Wrong(_) => GapReason::WrongBinary,
+                    _ => GapReason::MissingBinary,
+                };
+                (reason, binary.why_no_code(offset))
+            }
+            (_, None) if self.state.pe().guest => {
                 (GapReason::Unmapped, "a guest's user code is not recorded")
             }
             (_, None) => (
@@ -55,74 +101,68 @@ impl CodeFollower<'_> {
                 "the recording has no mapping at this address",
             ),
         };
-        let binary = module.key.binary;
-        let same = |gap: &Gap| {
-            (gap.reason, gap.binary, gap.mark.tid) == (reason, binary, self.state.pe.tid)
-        };
-        if self.open_gap.as_ref().is_some_and(same) {
+        let this = (reason, module.key.binary, self.state.pe().tid);
+        let is_same =
+            |OpenGap { gap, .. }: &OpenGap| (gap.reason, gap.binary, gap.mark.tid) == this;
+        if self.open_gap.as_ref().is_some_and(is_same) {
             self.cursor = OFF;
         } else {
-            self.begin_gap(
-                reason,
-                Some(location),
-                detail.to_owned().into(),
-                self.pending_at,
-            );
+            let place = Some(self.place(location));
+            self.begin_gap(reason, place, detail.to_owned(), self.pending.position);
         }
     }
 
     /// The trace and the binary cannot both be right.
     pub(super) fn contradict(&mut self, location: ModuleOffset, detail: &'static str, at: u64) {
-        self.begin_gap(GapReason::WrongBinary, Some(location), detail.into(), at);
+        self.begin_gap(
+            GapReason::WrongBinary,
+            Some(self.place(location)),
+            detail,
+            at,
+        );
     }
 
-    /// Skips the trace from `at` until an address leads to code again.
     pub(super) fn begin_gap(
         &mut self,
         reason: GapReason,
-        location: Option<ModuleOffset>,
-        detail: Cow<'static, str>,
+        place: Option<Where>,
+        detail: impl Into<Cow<'static, str>>,
         at: u64,
     ) {
         self.disconnect();
         self.end_gap(at);
-        self.state.note_gap();
-        self.open_gap = Some(Gap {
-            ip: location.map(|location| self.state.ip(location.module, location.offset)),
-            binary: location.and_then(|location| self.code.module(location.module).key.binary),
-            position: Some(at),
+        self.state.history.own.had_gap = true;
+        let gap = Gap {
+            ip: place.map(|(ip, _)| ip),
+            binary: place.and_then(|(_, binary)| binary),
+            file_offset: Some(self.origins.file_offset(at)),
             ..Gap::new(self.state.mark(0), reason, detail)
-        });
+        };
+        self.open_gap = Some(OpenGap { gap, start: at });
     }
 
     pub(super) fn end_gap(&mut self, at: u64) {
-        if let Some(mut gap) = self.open_gap.take() {
-            gap.bytes = gap.position.map(|start| at.saturating_sub(start));
-            self.add_gap(gap);
+        if let Some(OpenGap { gap, start }) = self.open_gap.take() {
+            let bytes = Some(at.saturating_sub(start));
+            self.batch.add_gap(Gap { bytes, ..gap });
         }
-    }
-
-    fn add_gap(&mut self, mut gap: Gap) {
-        gap.mark.leg = self.batch.legs.len();
-        self.batch.undecoded_bytes += gap.bytes.unwrap_or(0);
-        self.batch.gaps.push(gap);
     }
 
     /// Tracing stopped on purpose.
     pub(super) fn interrupt_trace(&mut self, at: u64) {
         self.disconnect();
         self.end_gap(at);
-        self.clock.break_slice_part();
+        self.clock.trace_goes_off();
     }
 
-    pub(super) fn lose(&mut self, loss: Loss, at: u64) {
+    /// Trace is gone or unreadable from position `at`, which lies at `file_offset`.
+    pub fn lose(&mut self, loss: Loss, at: u64, file_offset: FileOffset) {
         self.interrupt_trace(at);
-        self.state.note_gap();
-        let gap = Gap::new(self.state.mark(0), loss.reason, loss.detail);
-        self.add_gap(Gap {
-            position: Some(at),
+        self.state.history.own.had_gap = true;
+        self.batch.add_gap(Gap {
+            file_offset: Some(file_offset),
             bytes: loss.bytes,
-            ..gap
+            ..Gap::new(self.state.mark(0), loss.reason, loss.detail)
         });
     }
 }

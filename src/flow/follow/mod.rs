@@ -1,130 +1,164 @@
-//! Turns one trace unit's elements in one fragment into legs.
+//! The code follower: turns one source's elements into legs.
 //!
-//! A leg is written as soon as its last instruction is known to have run, and is replaced when
-//! later trace gives its target or says that trace ends there.
+//! A leg is added as soon as its last instruction is known to have run, and is replaced when later
+//! trace gives its target or says that trace ends there.
+//!
+//! This file has the fast paths, which the caches answer. The others take one kind of element each.
 
-mod continuity;
-mod exception;
+mod addresses;
+mod exceptions;
 mod gaps;
-mod marks;
-mod packet_run;
-mod waypoint;
+mod ranges;
+mod return_stack;
+mod slice_parts;
+mod suspend;
+mod timing;
+mod waypoints;
 
-use std::collections::VecDeque;
-
-use super::batch::{Gap, LegBatch};
-use super::cache::{BlockCache, Departure, Link};
-use super::image::{Code, Leg, ModuleOffset, Rules};
+pub use self::gaps::Origins;
+pub use self::ranges::ExecutedRange;
+pub use self::suspend::Suspended;
+use self::{gaps::OpenGap, ranges::RangeLog, return_stack::ReturnStack, slice_parts::SliceClock};
+use super::batch::{Event, LegBatch};
+use super::cache::{Caches, Departure, Epoch, EpochKey, FIRST_NODE, Link, Start};
+use super::image::{Code, Leg, Rules, Walk};
 use super::state::ExecutionState;
+use crate::address::RuntimeAddress;
 use crate::coresight::{Consumer, Element, KnownRuns, PacketRun};
-use crate::cpu::prefetch;
-use crate::isa::{Class, Isa};
+use crate::isa::Isa;
+
+// The cursor is a node of the block cache, or one of these.
 
 /// The last leg is an indirect branch whose target is yet to come.
 const AWAITING: u32 = 0;
-/// The same, or an exception, where the target needs more than a look in the cache.
+/// The same, or an exception, where the target cache cannot be used.
 const AWAITING_SLOWLY: u32 = 1;
 /// `pending` is the next instruction. It is looked up when it runs, since a context may yet come.
 const PENDING: u32 = 2;
 /// The next instruction is unknown.
 const OFF: u32 = 3;
 
-/// Instructions up to a waypoint or an exception, for `dump --ranges`.
-#[derive(Clone, Copy, Debug)]
-pub struct ExecutedRange {
-    pub start: u64,
-    pub end: u64,
-    pub instructions: u32,
-    pub isa: Isa,
-    pub last_taken: bool,
-    pub last_class: Class,
-    /// It stops where its mapping does.
-    unfinished: bool,
+/// An address that has been stated and not yet looked up.
+#[derive(Clone, Copy, PartialEq)]
+struct Pending {
+    address: RuntimeAddress,
+    isa: Isa,
+    /// Of the packet that stated it.
+    position: u64,
 }
 
 pub struct CodeFollower<'a> {
-    pub cache: BlockCache,
     pub batch: LegBatch,
-    pub ranges: Option<Vec<ExecutedRange>>,
-    /// A node, or one of the states above.
-    cursor: u32,
-    /// Each atom needs more than its link.
-    careful: bool,
-    /// Since the packet run began, an atom or an address has needed more than the cache.
-    took_detour: bool,
-    state: ExecutionState<'a>,
+    pub state: ExecutionState<'a>,
+    caches: &'a mut Caches,
     code: &'a Code,
     rules: Rules,
-    fragment: u32,
-    pending: (u64, Isa),
-    /// The position of the packet that gave `pending`.
-    pending_at: u64,
-    /// Where the last exception returns to, while its handler's address is yet to come.
-    return_address: Option<u64>,
-    /// The last leg leads to the next instruction: no `trace_begin` is due.
+    origins: Origins<'a>,
+    cursor: u32,
+    pending: Pending,
+    /// The last leg leads to the next instruction, so no `trace_begin` is due.
     connected: bool,
-    /// Newest last. A trace unit's own stack is never deeper than this one, so this one need
-    /// not be emptied when that is.
-    returns: VecDeque<(u64, Isa)>,
-    open_gap: Option<Gap>,
-    clock: marks::Clock,
+    /// Where the last exception returns to, while its handler's address is yet to come.
+    return_address: Option<RuntimeAddress>,
+    returns: ReturnStack,
+    open_gap: Option<OpenGap>,
+    clock: SliceClock,
+    ranges: Option<RangeLog>,
+    /// The state's epoch, and the key that it was looked up by.
+    epoch: (Epoch, EpochKey),
+    /// Every atom takes the slow path, which keeps the return stack and the ranges.
+    is_slow: bool,
+    /// Since the packet run began, an atom or an address has taken the slow path.
+    took_slow_path: bool,
 }
 
 impl<'a> CodeFollower<'a> {
+    /// Starts a source, whose legs are added to `batch`.
     pub fn new(
         state: ExecutionState<'a>,
+        caches: &'a mut Caches,
+        origins: Origins<'a>,
         fragment: u32,
         mut batch: LegBatch,
-        keep_ranges: bool,
     ) -> Self {
-        batch.set_pe_context(&state.pe);
+        batch.set_pe_context(state.pe());
         Self {
-            cache: BlockCache::default(),
             batch,
-            ranges: keep_ranges.then(Vec::new),
-            cursor: OFF,
-            careful: keep_ranges || state.config.return_stack(),
-            took_detour: false,
             code: state.context.load_map.code,
             rules: Rules::new(&state.config),
-            state,
-            fragment,
-            pending: (0, Isa::A64),
-            pending_at: 0,
-            return_address: None,
+            origins,
+            cursor: OFF,
+            pending: Pending {
+                address: RuntimeAddress(0),
+                isa: Isa::A64,
+                position: 0,
+            },
             connected: false,
-            returns: VecDeque::new(),
+            return_address: None,
+            returns: ReturnStack::default(),
             open_gap: None,
-            clock: marks::Clock::default(),
+            clock: SliceClock::new(fragment),
+            ranges: state.context.logs_ranges.then(RangeLog::default),
+            epoch: (caches.targets.epoch(state.epoch_key), state.epoch_key),
+            is_slow: state.context.logs_ranges || state.config.return_stack(),
+            took_slow_path: false,
+            caches,
+            state,
         }
     }
 
-    fn last_leg(&self) -> Option<&'a Leg> {
-        self.batch
-            .legs
-            .last()
-            .filter(|_| self.connected)
-            .map(|&id| self.code.leg(id))
+    pub fn is_connected(&self) -> bool {
+        self.connected
     }
 
-    /// What a leg that starts at `location` will need can arrive while the one before is numbered.
-    fn prefetch_start(&self, location: ModuleOffset, isa: Isa) {
-        prefetch(
-            self.code
-                .module(location.module)
-                .code(location.offset)
-                .as_ptr(),
-        );
-        self.cache.prefetch_start(location, isa, self.rules);
+    pub fn take_ranges(&mut self) -> Vec<ExecutedRange> {
+        self.ranges.as_mut().map_or_else(Vec::new, RangeLog::take)
+    }
+
+    /// Must follow every call that can change the execution state.
+    fn state_changed(&mut self) {
+        self.batch.set_pe_context(self.state.pe());
+        let key = self.state.epoch_key;
+        if key != self.epoch.1 {
+            self.epoch = (self.caches.targets.epoch(key), key);
+        }
+    }
+
+    /// The leg in the making, if the cursor is a node.
+    fn walk(&self) -> Option<Walk> {
+        (self.cursor >= FIRST_NODE).then(|| self.caches.blocks.walk(self.cursor))
+    }
+
+    /// The leg that leads to the next instruction.
+    fn last_leg(&self) -> Option<&'a Leg> {
+        let last = self.batch.legs.last().filter(|_| self.connected);
+        last.map(|&id| self.code.leg(id))
     }
 
     fn push(&mut self, leg: Leg) {
-        self.batch.legs.push(self.cache.leg_id(leg, self.code));
+        (self.batch.legs).push(self.caches.blocks.leg_id(leg, self.code));
     }
 
     fn replace_last(&mut self, leg: Leg) {
         if let Some(last) = self.batch.legs.last_mut() {
-            *last = self.cache.leg_id(leg, self.code);
+            *last = self.caches.blocks.leg_id(leg, self.code);
+        }
+    }
+
+    #[inline(always)]
+    fn go_to(&mut self, address: RuntimeAddress, isa: Isa, at: u64) {
+        if self.cursor == AWAITING
+            && let Some(last) = self.batch.legs.last_mut()
+            && let Some(arrival) = self.caches.targets.arrival(&Departure {
+                address,
+                epoch: self.epoch.0.with(isa),
+                leg: *last,
+            })
+        {
+            (*last, self.cursor) = (arrival.leg, arrival.node);
+        } else {
+            self.took_slow_path = true;
+            self.take_address(address, isa, at);
         }
     }
 }
@@ -133,71 +167,63 @@ impl Consumer for CodeFollower<'_> {
     #[inline]
     fn atoms(&mut self, outcomes: u32, count: u32, at: u64) {
         if !self.plain_atoms(outcomes.into(), count) {
-            self.took_detour = true;
-            self.careful_atoms(outcomes, count, at);
+            self.took_slow_path = true;
+            self.take_atoms(outcomes, count, at);
         }
     }
 
     #[inline(always)]
     fn plain_atoms(&mut self, mut outcomes: u64, count: u32) -> bool {
-        const MOST: usize = u64::BITS as usize;
-        if self.careful {
+        const MAX_ATOMS: usize = u64::BITS as usize;
+        if self.is_slow {
             return false;
         }
-        let legs = &mut self.batch.legs;
-        legs.reserve(MOST);
-        let (room, links) = (
-            &mut legs.spare_capacity_mut()[..MOST],
-            &self.cache.links[..],
-        );
+        let (legs, links) = (&mut self.batch.legs, self.caches.blocks.links());
+        legs.reserve(MAX_ATOMS);
+        let room = &mut legs.spare_capacity_mut()[..MAX_ATOMS];
         let (mut cursor, mut written) = (self.cursor, 0);
         for _ in 0..count {
-            let link = links[2 * cursor as usize + (outcomes & 1) as usize];
+            let taken = outcomes & 1 == 1;
+            let link = links[Link::index(cursor, taken)];
             if link.next >= Link::NO_BRANCH {
                 return false;
             }
             // Outcomes are hard to predict, so the store is made either way.
-            room[written % MOST].write(link.leg);
-            written += (outcomes & 1) as usize;
+            room[written % MAX_ATOMS].write(link.leg);
+            written += usize::from(taken);
             (cursor, outcomes) = (link.next, outcomes >> 1);
         }
         // SAFETY: that many elements of the spare capacity were written just above.
-        unsafe { legs.set_len(legs.len() + written.min(MOST)) };
+        unsafe { legs.set_len(legs.len() + written.min(MAX_ATOMS)) };
         self.cursor = cursor;
         true
     }
 
     #[inline(always)]
     fn address(&mut self, address: u64, isa: Isa, at: u64) {
-        if self.cursor == AWAITING
-            && let Some(last) = self.batch.legs.last_mut()
-            && let departure = (Departure {
-                address,
-                epoch: self.state.epoch_of(isa),
-                leg: *last,
-            })
-            && let Some(arrival) = self.cache.arrival(&departure)
-        {
-            (*last, self.cursor) = (arrival.leg, arrival.node);
-        } else {
-            self.took_detour = true;
-            self.unforeseen_address(address, isa, at);
+        self.go_to(RuntimeAddress(address), isa, at);
+    }
+
+    #[inline(always)]
+    fn known_runs(&mut self, isa: Isa) -> impl KnownRuns {
+        let epoch = match self.is_slow {
+            true => Epoch::NONE,
+            false => self.epoch.0.with(isa),
+        };
+        (self.caches.packet_runs).replayer(epoch, &mut self.cursor, &mut self.batch.legs)
+    }
+
+    /// A run is stored only if the other caches answered all of it, for then its legs are its only effect.
+    #[inline(always)]
+    fn learn_run(&mut self, run: Option<PacketRun>, note: u64, play: impl FnOnce(&mut Self)) {
+        let (node, first) = (self.cursor, self.batch.legs.len());
+        self.took_slow_path = node < FIRST_NODE;
+        play(self);
+        if let Some(run) = run.filter(|_| !self.took_slow_path) {
+            let epoch = self.epoch.0.with(run.isa);
+            let (start, legs) = (Start { node, epoch }, &self.batch.legs[first..]);
+            (self.caches.packet_runs).store(&run, start, legs, self.cursor, note);
         }
-    }
-
-    #[inline(always)]
-    fn known_packet_runs(&mut self, isa: Isa) -> impl KnownRuns {
-        self.replayer(isa)
-    }
-
-    #[inline(always)]
-    fn learn_packet_run(
-        &mut self,
-        packet_run: Option<PacketRun>,
-        note: u64,
-        play: impl FnOnce(&mut Self),
-    ) {
-        self.walk_packet_run(packet_run, note, play);
     }
 
     #[inline(never)]
@@ -210,19 +236,27 @@ impl Consumer for CodeFollower<'_> {
         match element {
             Element::Sync => self.synchronise(),
             Element::TraceOn => self.interrupt_trace(at),
-            Element::Lost(loss) => self.lose(loss, at),
-            Element::Context(context) => self.change_context(context, at),
+            Element::Lost(loss) => self.lose(loss, at, self.origins.file_offset(at)),
+            Element::Context(packet) => self.change_context(packet, at),
             Element::Exception {
                 exception,
                 return_address,
-            } => self.take_exception(exception, return_address, at),
+            } => self.take_exception(exception, return_address.map(RuntimeAddress), at),
             Element::ExceptionReturn => self.return_from_exception(at),
-            Element::RanThrough(address) => self.run_through(address, at),
-            Element::SourceAddress(address, isa) => self.take_branch_at(address, isa, at),
-            Element::Untraced { instructions, next } => self.run_untraced(instructions, next, at),
+            Element::RanThrough(last) => self.run_through(RuntimeAddress(last), at),
+            Element::SourceAddress(source, isa) => {
+                self.take_branch_at(RuntimeAddress(source), isa, at);
+            }
+            Element::Untraced {
+                instructions,
+                next: (next, isa),
+            } => self.run_untraced(instructions, RuntimeAddress(next), isa, at),
             Element::Timestamp(ticks) => self.take_timestamp(ticks, at),
             Element::Cycles(cycles) => self.take_cycles(cycles),
-            Element::Event(kind, value) => self.take_event(kind, value),
+            Element::Event(kind, value) => {
+                let mark = self.state.mark(self.batch.legs.len());
+                self.batch.events.push(Event { mark, kind, value });
+            }
         }
     }
 }

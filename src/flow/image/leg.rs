@@ -2,7 +2,7 @@
 
 use std::hash::{Hash, Hasher};
 
-use super::ModuleId;
+use super::ids::{ModuleId, ModuleOffset};
 use crate::coresight::{Config, Exception, Waypoints};
 use crate::isa::{Class, Isa};
 
@@ -17,13 +17,6 @@ pub mod flags {
     pub const INTERRUPT: u16 = 0x40;
     pub const TRACE_BEGIN: u16 = 0x100;
     pub const TRACE_END: u16 = 0x200;
-}
-
-/// An instruction's distance from the start of its module.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct ModuleOffset {
-    pub module: ModuleId,
-    pub offset: u64,
 }
 
 /// Consecutive instructions, untaken branches among them, and how they ended.

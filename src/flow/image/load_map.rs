@@ -1,52 +1,75 @@
 //! Ties one recording's mappings to modules, and modules back to run-time addresses.
 
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{OnceLock, RwLock};
 
 use rustc_hash::FxHashMap;
 
-use super::{BinaryId, Code, LoadAddress, ModuleId, ModuleKey, ModuleOffset};
+use super::code::Code;
+use super::ids::{BinaryId, ModuleId, ModuleOffset};
+use super::module::{LoadAddress, ModuleKey};
+use crate::address::RuntimeAddress;
 use crate::binary::Binaries;
-use crate::recording::{Recording, Space};
+use crate::recording::{Moment, Recording, Space};
 
 /// The `Space::index` of a process, or `None` for code that runs in no known one.
 pub type SpaceId = Option<u32>;
 
-/// A number that was never given before.
-pub fn unique() -> u64 {
-    static NEXT: AtomicU64 = AtomicU64::new(1);
-    NEXT.fetch_add(1, Ordering::Relaxed)
-}
-
 pub struct LoadMap<'a> {
     pub recording: &'a Recording,
     pub code: &'a Code,
+    /// Tells it from the load map of every other recording.
+    pub id: u64,
     finder: &'a Binaries,
+    /// One for each of `Recording::binaries`, and for each of `Recording::spaces`.
     binaries: Vec<OnceLock<BinaryId>>,
     spaces: Vec<OnceLock<SpaceMap>>,
+    /// Likewise, whether the trace entered it. A decoder that guessed wrong may look at others.
+    entered_binaries: Vec<AtomicBool>,
+    entered_spaces: Vec<AtomicBool>,
+}
+
+/// What a segment's trace entered, beyond what the load map already knew of.
+#[derive(Default)]
+pub struct Entered {
+    /// Processes, as indices in `Recording::spaces`.
+    pub spaces: Vec<u32>,
+    /// Code outside any process, as indices in `Recording::binaries`.
+    pub binaries: Vec<u32>,
 }
 
 struct SpaceMap {
-    base_epoch: u64,
+    /// One for each mapping.
     modules: Vec<OnceLock<ModuleId>>,
-    load_addresses: RwLock<LoadAddresses>,
+    /// When a mapping was made or replaced, or a program started; in order.
+    changes: Vec<Moment>,
+    loaded: RwLock<Loaded>,
 }
 
+/// The modules of one process.
 #[derive(Default)]
-struct LoadAddresses {
-    module_at: FxHashMap<(ModuleKey, u64), ModuleId>,
+struct Loaded {
+    module_at: FxHashMap<(ModuleKey, RuntimeAddress), ModuleId>,
     copies: FxHashMap<ModuleKey, u32>,
-    starts: FxHashMap<ModuleId, u64>,
+    starts: FxHashMap<ModuleId, RuntimeAddress>,
+}
+
+fn defaults<T: Default>(count: usize) -> Vec<T> {
+    std::iter::repeat_with(T::default).take(count).collect()
 }
 
 impl<'a> LoadMap<'a> {
     pub fn new(recording: &'a Recording, code: &'a Code, finder: &'a Binaries) -> Self {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         Self {
             recording,
             code,
+            id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
             finder,
-            binaries: recording.binaries.iter().map(|_| OnceLock::new()).collect(),
-            spaces: recording.spaces.iter().map(|_| OnceLock::new()).collect(),
+            binaries: defaults(recording.binaries.len()),
+            spaces: defaults(recording.spaces.len()),
+            entered_binaries: defaults(recording.binaries.len()),
+            entered_spaces: defaults(recording.spaces.len()),
         }
     }
 
@@ -54,30 +77,39 @@ impl<'a> LoadMap<'a> {
     pub fn binary(&self, index: u32) -> BinaryId {
         *self.binaries[index as usize].get_or_init(|| {
             let wanted = &self.recording.binaries[index as usize];
-            self.code
-                .binary_id(self.recording.find(wanted, self.finder))
+            (self.code).binary_id(self.recording.find(wanted, self.finder))
         })
     }
 
-    pub fn looked_for(&self, index: u32) -> Option<BinaryId> {
-        self.binaries[index as usize].get().copied()
+    pub fn has_entered_binary(&self, index: u32) -> bool {
+        self.entered_binaries[index as usize].load(Ordering::Relaxed)
     }
 
-    /// The binaries that the trace entered or that a process with trace mapped.
-    pub fn relevant_binaries(&self) -> Vec<BinaryId> {
-        for (space, space_map) in self.recording.spaces.iter().zip(&self.spaces) {
-            if space.pid.is_some() && space_map.get().is_some() {
-                space
-                    .mappings
-                    .iter()
-                    .for_each(|mapping| _ = self.binary(mapping.binary));
-            }
+    pub fn has_entered_space(&self, index: u32) -> bool {
+        self.entered_spaces[index as usize].load(Ordering::Relaxed)
+    }
+
+    /// Entering a process counts as entering all that it maps.
+    pub fn enter(&self, entered: &Entered) {
+        let is_new =
+            |&&index: &&u32| !self.entered_spaces[index as usize].swap(true, Ordering::Relaxed);
+        let spaces = entered.spaces.iter().filter(is_new);
+        let mappings = spaces.flat_map(|&index| &self.recording.spaces[index as usize].mappings);
+        let mapped = mappings.map(|mapping| mapping.binary);
+        for index in mapped.chain(entered.binaries.iter().copied()) {
+            self.entered_binaries[index as usize].store(true, Ordering::Relaxed);
         }
-        let mut ids: Vec<_> = self
-            .binaries
-            .iter()
-            .filter_map(|id| id.get().copied())
-            .collect();
+    }
+
+    /// An entry's file, if the trace entered it.
+    pub fn looked_for(&self, index: u32) -> Option<BinaryId> {
+        self.has_entered_binary(index).then(|| self.binary(index))
+    }
+
+    /// All the binaries that the trace entered.
+    pub fn relevant_binaries(&self) -> Vec<BinaryId> {
+        let indices = 0..self.binaries.len() as u32;
+        let mut ids: Vec<_> = indices.filter_map(|index| self.looked_for(index)).collect();
         ids.sort_unstable();
         ids.dedup();
         ids.sort_by_key(|&id| self.code.binary_key(id));
@@ -85,63 +117,72 @@ impl<'a> LoadMap<'a> {
     }
 
     fn space_map(&self, space: &Space) -> &SpaceMap {
-        self.spaces[space.index as usize].get_or_init(|| SpaceMap {
-            base_epoch: unique(),
-            modules: space.mappings.iter().map(|_| OnceLock::new()).collect(),
-            load_addresses: RwLock::default(),
+        self.spaces[space.index as usize].get_or_init(|| {
+            let lifetimes = space.mappings.iter().map(|mapping| &mapping.lifetime);
+            let mut changes: Vec<_> = (lifetimes.flat_map(|it| [it.start, it.end]))
+                .chain(space.execs.iter().map(|exec| exec.moment))
+                .collect();
+            changes.sort_unstable();
+            changes.dedup();
+            SpaceMap {
+                modules: defaults(space.mappings.len()),
+                changes,
+                loaded: RwLock::default(),
+            }
         })
     }
 
-    /// Tells this space from every other, in any recording.
-    pub fn base_epoch(&self, space: &Space) -> u64 {
-        self.space_map(space).base_epoch
+    /// How often the space has changed by `moment`, and when it next does.
+    pub fn changes_by(&self, space: &Space, moment: Moment) -> (usize, Moment) {
+        let changes = &self.space_map(space).changes;
+        let count = changes.partition_point(|&change| change <= moment);
+        (count, changes.get(count).copied().unwrap_or(Moment::MAX))
     }
 
     pub fn module(&self, space: &Space, mapping: u32) -> ModuleId {
         let space_map = self.space_map(space);
         *space_map.modules[mapping as usize].get_or_init(|| {
             let mapping = &space.mappings[mapping as usize];
-            let start = mapping.start.0;
+            let binary = Some(self.binary(mapping.binary));
             let key = |load_address| ModuleKey {
-                binary: Some(self.binary(mapping.binary)),
+                binary,
                 file_offset: mapping.offset,
-                len: mapping.end.0 - start,
+                len: mapping.end.0 - mapping.start.0,
                 load_address,
             };
             if space.pid.is_none() {
-                return self.code.module_id(key(LoadAddress::Fixed(start)));
+                return self.code.module_id(key(LoadAddress::Fixed(mapping.start)));
             }
             let first_copy = key(LoadAddress::PerProcess(0));
-            let LoadAddresses {
-                module_at,
-                copies,
-                starts,
-            } = &mut *space_map.load_addresses.write().expect("no thread panics");
-            *module_at.entry((first_copy, start)).or_insert_with(|| {
-                let copy = *copies
-                    .entry(first_copy)
-                    .and_modify(|n| *n += 1)
-                    .or_default();
+            let loaded = &mut *space_map.loaded.write().expect("no thread panics");
+            let module = loaded.module_at.entry((first_copy, mapping.start));
+            *module.or_insert_with(|| {
+                let copies = loaded.copies.entry(first_copy);
+                let copy = *copies.and_modify(|count| *count += 1).or_default();
                 let module = self.code.module_id(key(LoadAddress::PerProcess(copy)));
-                starts.insert(module, start);
+                loaded.starts.insert(module, mapping.start);
                 module
             })
         })
     }
 
-    /// The run-time address of a module offset that was reached in `space`.
-    pub fn ip(&self, space: SpaceId, location: ModuleOffset) -> u64 {
-        let start = match self.code.module(location.module).key.load_address {
+    /// Where a module that was reached in `space` begins.
+    fn start(&self, space: SpaceId, module: ModuleId) -> RuntimeAddress {
+        match self.code.module(module).key.load_address {
             LoadAddress::Fixed(start) => start,
             LoadAddress::PerProcess(_) => {
                 let space_map = space.and_then(|index| self.spaces[index as usize].get());
-                let load_addresses = &space_map
-                    .expect("only a process has floating modules")
-                    .load_addresses;
-                load_addresses.read().expect("no thread panics").starts[&location.module]
+                let loaded = &space_map
+                    .expect("such a module is found in a process")
+                    .loaded;
+                loaded.read().expect("no thread panics").starts[&module]
             }
-        };
-        start.wrapping_add(location.offset)
+        }
+    }
+
+    /// The run-time address of a location that was reached in `space`.
+    pub fn ip(&self, space: SpaceId, location: ModuleOffset) -> RuntimeAddress {
+        self.start(space, location.module).plus(location.offset)
     }
 
     pub fn addresses(&self) -> Addresses<'_> {
@@ -151,17 +192,10 @@ impl<'a> LoadMap<'a> {
         }
     }
 
-    /// The same module offset, in a form that any other space can name.
+    /// The same location, in a module that has the same address in every space.
     pub fn pin(&self, space: SpaceId, location: ModuleOffset) -> ModuleOffset {
-        let load_address = LoadAddress::Fixed(self.ip(
-            space,
-            ModuleOffset {
-                offset: 0,
-                ..location
-            },
-        ));
         let key = ModuleKey {
-            load_address,
+            load_address: LoadAddress::Fixed(self.start(space, location.module)),
             ..self.code.module(location.module).key
         };
         ModuleOffset {
@@ -171,32 +205,23 @@ impl<'a> LoadMap<'a> {
     }
 }
 
-/// Gives many run-time addresses, with few looks at what threads share.
+/// `LoadMap::ip` for many locations, mostly without its lock.
 pub struct Addresses<'a> {
     load_map: &'a LoadMap<'a>,
-    starts: [Option<(SpaceId, ModuleId, u64)>; 64],
+    starts: [Option<(SpaceId, ModuleId, RuntimeAddress)>; 64],
 }
 
 impl Addresses<'_> {
     #[inline]
-    pub fn ip(&mut self, space: SpaceId, location: ModuleOffset) -> u64 {
-        let slot = &mut self.starts[location.module.0.get() as usize % 64];
-        let known = slot.filter(|known| (known.0, known.1) == (space, location.module));
-        let found = || {
-            (
-                space,
-                location.module,
-                self.load_map.ip(
-                    space,
-                    ModuleOffset {
-                        offset: 0,
-                        ..location
-                    },
-                ),
-            )
-        };
-        slot.insert(known.unwrap_or_else(found))
-            .2
-            .wrapping_add(location.offset)
+    pub fn ip(
+        &mut self,
+        space: SpaceId,
+        ModuleOffset { module, offset }: ModuleOffset,
+    ) -> RuntimeAddress {
+        let slot = &mut self.starts[module.0.get() as usize % 64];
+        let known = slot.filter(|known| (known.0, known.1) == (space, module));
+        let found = || (space, module, self.load_map.start(space, module));
+        let (.., start) = slot.insert(known.unwrap_or_else(found));
+        start.plus(offset)
     }
 }

@@ -2,13 +2,12 @@
 
 use std::sync::Arc;
 
-use super::BinaryId;
-use crate::address::{BinaryAddress, FileOffset};
+use super::ids::BinaryId;
+use crate::address::{BinaryAddress, FileOffset, RuntimeAddress};
 use crate::binary::{Binary, Region};
-use crate::cpu::prefetch;
 use crate::isa::{self, Instruction, Isa};
 
-/// A stretch of a binary as processes map it, each at its own address.
+/// What makes two mappings the same module.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct ModuleKey {
     pub binary: Option<BinaryId>,
@@ -20,7 +19,7 @@ pub struct ModuleKey {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum LoadAddress {
     /// At this address for every process.
-    Fixed(u64),
+    Fixed(RuntimeAddress),
     /// Wherever the process has it. The number tells apart two copies in one process.
     PerProcess(u32),
 }
@@ -28,7 +27,7 @@ pub enum LoadAddress {
 pub struct Module {
     pub key: ModuleKey,
     pub binary: Option<Arc<Binary>>,
-    /// Its longest region, at an offset in the module. Nearly every look is there, and needs no search.
+    /// The binary's longest region in this module. Nearly all code lies there, and needs no search.
     usual: Region,
 }
 
@@ -61,12 +60,10 @@ impl Module {
         code().unwrap_or_default()
     }
 
-    /// The same as `instruction(..).is_some()`, for code that is about to be read.
     #[inline]
-    pub fn expects(&self, offset: u64, isa: Isa) -> bool {
+    pub fn has_instruction(&self, offset: u64, isa: Isa) -> bool {
         const LONGEST_INSTRUCTION: usize = 4;
         let code = self.code(offset);
-        prefetch(code.as_ptr());
         code.len() >= LONGEST_INSTRUCTION || isa::decode(isa, code, offset).is_some()
     }
 

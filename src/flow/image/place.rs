@@ -1,13 +1,13 @@
-//! A module offset in its binary's terms.
+//! An instruction's binary, address in that, and function.
 
-use super::BinaryId;
+use super::ids::BinaryId;
 use crate::address::BinaryAddress;
 
 const ABSENT: u32 = u32::MAX;
-/// In place of a function, since only an address can lie in one.
+/// A `function` that says that there is no address either.
 const NO_ADDRESS: u32 = u32::MAX - 1;
 
-/// Half the size of its three options. A large program has several for each of its blocks.
+/// Three optional values, packed into half the room: a large program has millions of places.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Place {
     address: BinaryAddress,

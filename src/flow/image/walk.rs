@@ -1,17 +1,18 @@
 //! Reads instructions one after another.
 
-use super::leg::{Kind, Leg, ModuleOffset, Rules, branch_flags};
-use super::{Module, ModuleId};
+use super::ids::{ModuleId, ModuleOffset};
+use super::leg::{Kind, Leg, Rules, branch_flags};
+use super::module::Module;
 use crate::isa::{self, Instruction, Isa};
 
 /// No compiler puts this many instructions between two branches; a wild address in data can.
 const MAX_INSTRUCTIONS: u32 = 1 << 20;
 
-/// Covers nearly every block, and adds nothing worth counting to the limit above.
+/// How many plain A64 instructions are skipped without decoding them. Few blocks are longer.
 const MAX_SKIPPED: u64 = 256;
 
 /// A leg in the making.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Walk {
     pub module: ModuleId,
     pub start: u64,
@@ -25,7 +26,7 @@ pub struct Walk {
     last_opcode: u32,
 }
 
-/// An instruction, with what its IT block adds.
+/// The instruction at which a walk stopped. An IT block can make it conditional.
 #[derive(Clone, Copy)]
 pub struct Met {
     pub instruction: Instruction,
@@ -125,6 +126,14 @@ impl Walk {
     /// Whether an `IT` before the walk's start could still govern its last instruction.
     pub fn may_be_in_unseen_it_block(&self) -> bool {
         self.isa == Isa::T32 && self.instructions <= 4
+    }
+
+    /// The next instruction.
+    pub fn location(&self) -> ModuleOffset {
+        ModuleOffset {
+            module: self.module,
+            offset: self.next,
+        }
     }
 
     /// The walk so far, with no target.

@@ -3,7 +3,6 @@
 use super::ExecutionState;
 use crate::address::RuntimeAddress;
 use crate::flow::image::ModuleOffset;
-use crate::flow::image::unique;
 use crate::recording::{Exec, Lookup, Moment, Space, Window};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -13,109 +12,149 @@ pub enum Located {
     Ambiguous,
 }
 
+#[derive(Clone, Copy)]
+pub struct Answer {
+    pub located: Located,
+    /// Anywhere in this epoch, asking again would give the same and change nothing. Only such an
+    /// answer may be cached.
+    pub holds_for_epoch: bool,
+    /// It lies outside the process, in a binary that the load map does not know to be entered.
+    pub enters_binary: bool,
+}
+
+impl Answer {
+    const UNMAPPED: Self = Self {
+        located: Located::Unmapped,
+        holds_for_epoch: true,
+        enters_binary: false,
+    };
+}
+
 impl<'a> ExecutionState<'a> {
-    /// Finds the code at `ip`. `from_kernel` says that an `exec` may lie just before it.
-    pub fn locate(&mut self, ip: u64, from_kernel: bool, position: u64) -> Located {
-        if self.pe.el == Some(1) && !self.kernel_at_el2 && self.host_resumes_at.is_some() {
+    /// Finds the code at `ip`, whose packet lies at `position`, and learns from its running.
+    /// `from_kernel` says that an `exec` may lie just before it.
+    pub fn locate(&mut self, ip: RuntimeAddress, from_kernel: bool, position: u64) -> Answer {
+        let epoch_key = self.epoch_key;
+        let is_in_hypervisor_call = self.known.host_resumes_at.is_some();
+        if is_in_hypervisor_call && self.pe().el == Some(1) && !self.known.kernel_at_el2 {
             // A hypervisor that returns anywhere else has entered a guest.
-            self.host_resumes_at.take_if(|resume| *resume == ip);
-            self.pe.guest = self.host_resumes_at.is_some();
-            self.reset_epoch();
+            self.known.host_resumes_at.take_if(|resume| *resume == ip);
+            self.known.pe.guest = self.known.host_resumes_at.is_some();
+            self.update_epoch();
         }
-        if self.pe.guest {
-            let guest = Some(self.recording().guest_kernel()).filter(|_| self.pe.kernel);
-            return guest.map_or(Located::Unmapped, |space| {
-                self.locate_in(space, ip, position)
-            });
-        }
-        if from_kernel && !self.pe.kernel || self.pe.el.is_none() {
-            self.follow_exec(ip, position);
-        }
-        let found = self.process.map_or(Located::Unmapped, |space| {
-            self.locate_in(space, ip, position)
-        });
-        self.has_run |= found != Located::Unmapped;
-        let in_kernel = self.kernel.filter(|_| found == Located::Unmapped);
-        let found = in_kernel.map_or(found, |space| self.locate_in(space, ip, position));
-        if let (Located::At(location), true) = (found, self.is_linux()) {
-            let module = self.context.load_map.code.module(location.module);
-            if self.pe.el.is_none() && self.pe.kernel != in_kernel.is_some() {
-                self.pe.kernel = in_kernel.is_some();
-                self.reset_epoch();
+        let mut answer = if self.pe().guest {
+            let guest = Some(self.recording().guest_kernel()).filter(|_| self.pe().kernel);
+            self.locate_in(guest, ip, position)
+        } else {
+            let may_follow_exec = from_kernel && !self.pe().kernel || self.pe().el.is_none();
+            let starts_program = may_follow_exec && self.follow_exec(ip, position);
+            let mut answer = self.locate_in_host(ip, position);
+            answer.holds_for_epoch &= !starts_program;
+            answer
+        };
+        answer.holds_for_epoch &= !is_in_hypervisor_call && self.epoch_key == epoch_key;
+        answer
+    }
+
+    fn locate_in_host(&mut self, ip: RuntimeAddress, position: u64) -> Answer {
+        let mut answer = loop {
+            let space = self.pe().space;
+            let answer = self.locate_in(self.process, ip, position);
+            // Finding a mapping moves the clock, by when the thread's ID may be another process's.
+            if self.pe().space == space {
+                break answer;
             }
-            let runs_kernel = in_kernel.is_some() && !module.code(location.offset).is_empty();
-            self.kernel_at_el2 |= runs_kernel && self.pe.el == Some(2);
+        };
+        let in_kernel = answer.located == Located::Unmapped;
+        let before = self.learnt();
+        self.history.own.ran_process |= !in_kernel;
+        if in_kernel {
+            let holds_for_epoch = answer.holds_for_epoch;
+            answer = self.locate_in(self.kernel, ip, position);
+            answer.holds_for_epoch &= holds_for_epoch;
         }
-        found
+        if let (Located::At(location), true) = (answer.located, self.is_linux()) {
+            let module = self.context.load_map.code.module(location.module);
+            let runs_kernel = in_kernel && !module.code(location.offset).is_empty();
+            self.known.kernel_at_el2 |= runs_kernel && self.pe().el == Some(2);
+            if self.pe().el.is_none() {
+                self.known.pe.kernel = in_kernel;
+            }
+        }
+        if self.learnt() != before {
+            self.update_epoch();
+        }
+        answer
     }
 
+    fn learnt(&self) -> [bool; 3] {
+        let known = &self.known;
+        [
+            self.history.own.ran_process,
+            known.kernel_at_el2,
+            known.pe.kernel,
+        ]
+    }
+
+    /// The space's next `exec`, if it can lie in this fragment.
     fn next_exec(&self, space: &'a Space) -> Option<&'a Exec> {
-        let next = space
-            .execs
-            .get(space.execs.partition_point(|exec| exec.moment <= self.now));
-        next.filter(|exec| exec.moment <= self.fragment.window.end)
+        let passed = (space.execs).partition_point(|exec| exec.moment <= self.known.now);
+        (space.execs.get(passed)).filter(|exec| exec.moment <= self.fragment.window.end)
     }
 
-    /// Passes the process's next `exec` if `ip` is where the new program starts.
-    fn follow_exec(&mut self, ip: u64, position: u64) {
-        let Some((space, exec)) = self
-            .process
-            .and_then(|space| Some((space, self.next_exec(space)?)))
+    /// Says whether `ip` is the entry point of the process's next program, and if so passes the `exec`.
+    fn follow_exec(&mut self, ip: RuntimeAddress, position: u64) -> bool {
+        let Some((space, exec)) = (self.process).and_then(|it| Some((it, self.next_exec(it)?)))
         else {
-            return;
+            return false;
         };
         let load_map = &self.context.load_map;
-        let starts_program = |window| match space.lookup(RuntimeAddress(ip), window) {
+        let is_entry_point = |start, end| match space.lookup(ip, Window { start, end }) {
             Lookup::Unmapped => false,
             Lookup::One(index) | Lookup::Several { earliest: index } => {
                 let module = load_map.code.module(load_map.module(space, index));
-                let address = module.address(ip - space.mappings[index as usize].start.0);
-                address.is_some()
-                    && address == module.binary.as_ref().and_then(|binary| binary.entry())
+                let address = module.address(ip.0 - space.mappings[index as usize].start.0);
+                address.is_some() && address == module.binary.as_ref().and_then(|it| it.entry())
             }
         };
-        if !starts_program(Window {
-            start: exec.moment,
-            end: self.fragment.window.end,
-        }) {
-            return;
+        if !is_entry_point(exec.moment, self.fragment.window.end) {
+            return false;
         }
-        let after = Window {
-            start: self.now,
-            end: exec.moment - 1,
-        };
-        // At a fragment's start this may as well be the program of the exec before.
-        if self.has_run || !starts_program(after) {
+        // At a fragment's start this may as well be the entry of the program before.
+        if !is_entry_point(self.known.now, exec.moment - 1)
+            || self.history.ask(|past| past.ran_process)
+        {
             self.advance(exec.moment);
         } else if self.latest(position) >= exec.moment {
-            self.unbroken = false;
+            self.history.own.had_gap = true;
         }
+        true
     }
 
     /// The instruction at `position` ran no later.
     fn latest(&mut self, position: u64) -> Moment {
-        let ticks = if self.has_trace_time() {
-            self.ticks_from(position)
-        } else {
-            None
-        };
-        let time = ticks.map(|ticks| self.recording().clock.time_ns(ticks));
-        time.unwrap_or(Moment::MAX)
-            .min(self.fragment.window.end)
-            .max(self.now)
+        let has_time = self.has_trace_time() && self.uses_timestamps();
+        let ticks = has_time.then(|| self.look_ahead.ticks_from(position));
+        let time = ticks.flatten().map(|it| self.recording().clock.time_ns(it));
+        (time.unwrap_or(Moment::MAX).min(self.fragment.window.end)).max(self.known.now)
     }
 
-    fn locate_in(&mut self, space: &'a Space, ip: u64, position: u64) -> Located {
-        let (start, end) = (self.now, self.fragment.window.end.max(self.now));
-        let until = |end| space.lookup(RuntimeAddress(ip), Window { start, end });
-        let mut found = until(end);
+    fn locate_in(&mut self, space: Option<&'a Space>, ip: RuntimeAddress, position: u64) -> Answer {
+        let Some(space) = space else {
+            return Answer::UNMAPPED;
+        };
+        let start = self.known.now;
+        let until = |end| space.lookup(ip, Window { start, end });
+        let mut found = until(self.fragment.window.end.max(start));
+        let mut answer = Answer::UNMAPPED;
         if let Lookup::Several { .. } = found {
+            answer.holds_for_epoch = false;
             found = until(self.latest(position));
         }
         if let (Lookup::Several { .. }, Some(exec)) = (found, self.next_exec(space)) {
             // Had the exec happened in this stream by now, its entry point would have been seen.
-            let here = !self.recording().thread_streams.is_empty() || exec.cpu == self.pe.cpu;
-            if here && self.unbroken {
+            let is_here = !self.recording().thread_streams.is_empty() || exec.cpu == self.pe().cpu;
+            if is_here && !self.history.ask(|past| past.had_gap) {
                 found = until(exec.moment - 1);
             }
         }
@@ -125,29 +164,27 @@ impl<'a> ExecutionState<'a> {
         }
         let index = match found {
             Lookup::One(index) => index,
-            Lookup::Several { .. } => return Located::Ambiguous,
-            Lookup::Unmapped => return Located::Unmapped,
-        };
-        let mapping = &space.mappings[index as usize];
-        // Running in a mapping proves that it has been made.
-        if space.pid.is_some() && mapping.lifetime.start > self.now {
-            self.advance(mapping.lifetime.start);
-        }
-        if mapping.contested {
-            if self.epoch >> 4
-                == self
-                    .process
-                    .or(self.kernel)
-                    .map_or(0, |space| self.context.load_map.base_epoch(space))
-            {
-                self.set_epoch(unique());
+            Lookup::Several { .. } => {
+                answer.located = Located::Ambiguous;
+                return answer;
             }
-            self.epoch_expires |= mapping.lifetime.end <= end;
+            Lookup::Unmapped => return answer,
+        };
+        let (mapping, load_map) = (&space.mappings[index as usize], &self.context.load_map);
+        if space.pid.is_none() {
+            answer.enters_binary = !load_map.has_entered_binary(mapping.binary);
+            if answer.enters_binary && !self.entered.binaries.contains(&mapping.binary) {
+                self.entered.binaries.push(mapping.binary);
+            }
+        } else if mapping.lifetime.start > start {
+            // Running in a mapping proves that it has been made.
+            self.advance(mapping.lifetime.start);
+            answer.holds_for_epoch = false;
         }
-        let module = self.context.load_map.module(space, index);
-        Located::At(ModuleOffset {
-            module,
-            offset: ip - mapping.start.0,
-        })
+        answer.located = Located::At(ModuleOffset {
+            module: load_map.module(space, index),
+            offset: ip.0 - mapping.start.0,
+        });
+        answer
     }
 }

@@ -1,89 +1,97 @@
-//! PeContext is running, and when.
+//! The execution state: who is running, and when.
 
+mod history;
 mod locate;
 
-pub use self::locate::Located;
-use super::batch::{Comm, Mark};
+pub use self::history::{History, Past};
+pub use self::locate::{Answer, Located};
+use super::batch::Mark;
+use super::cache::EpochKey;
 use super::context::{DecodeContext, TimeSource};
-use super::image::{ModuleId, ModuleOffset};
-use super::image::{SpaceId, unique};
-use super::look_ahead::LookAhead;
+use super::image::{Entered, ModuleOffset};
+use super::pe_context::PeContext;
+use super::segment::{LookAhead, Source};
+use crate::address::RuntimeAddress;
 use crate::coresight::{Config, Context};
-use crate::isa::Isa;
 use crate::recording::{Format, Fragment, Moment, Recording, Space};
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct PeContext {
-    pub cpu: Option<i32>,
-    pub pid: Option<i32>,
-    pub tid: Option<i32>,
-    pub comm: Comm,
-    pub el: Option<u8>,
-    pub kernel: bool,
-    pub guest: bool,
-    /// As in `ThreadState`.
-    pub program: u32,
-    pub cloned: bool,
-    pub space: SpaceId,
+/// What one source's trace has shown so far, and passes from segment to segment.
+#[derive(Clone, PartialEq)]
+pub struct Known {
+    pub pe: PeContext,
+    /// The next instruction runs no earlier.
+    now: Moment,
+    /// When the side-band records next change the thread's name or process.
+    thread_until: Moment,
+    kernel_at_el2: bool,
+    /// Where the host's kernel at EL1 called its hypervisor, until it is back there.
+    host_resumes_at: Option<RuntimeAddress>,
 }
 
-/// The state of one trace unit in one fragment.
 pub struct ExecutionState<'a> {
     pub context: &'a DecodeContext<'a>,
     pub fragment: &'a Fragment,
     pub config: Config,
-    pub pe: PeContext,
-    /// Changes whenever an address may come to mean other code.
-    pub epoch: u64,
-    /// The next instruction runs no earlier.
-    now: Moment,
-    thread_until: Moment,
+    pub known: Known,
+    pub history: History,
+    pub look_ahead: LookAhead<'a>,
+    pub entered: &'a mut Entered,
+    /// The rest follow from the above.
+    pub epoch_key: EpochKey,
+    epoch_until: Moment,
     process: Option<&'a Space>,
     kernel: Option<&'a Space>,
-    /// The epoch holds a mapping that is replaced within the fragment.
-    epoch_expires: bool,
-    /// No `exec` can have passed unseen since the fragment began.
-    unbroken: bool,
-    has_run: bool,
-    kernel_at_el2: bool,
-    /// Where the host's kernel at EL1 called its hypervisor, until it is back there.
-    pub host_resumes_at: Option<u64>,
-    lane: u8,
-    look_ahead: Option<Box<LookAhead<'a>>>,
 }
 
 impl<'a> ExecutionState<'a> {
+    /// With no `resumed`, the state in which a fragment begins.
     pub fn new(
         context: &'a DecodeContext<'a>,
-        fragment: &'a Fragment,
-        unit: u32,
-        lane: u8,
+        source: Source,
+        resumed: Option<(Known, Past)>,
+        look_ahead: LookAhead<'a>,
+        entered: &'a mut Entered,
     ) -> Self {
         let recording = context.load_map.recording;
-        let config = recording.units[unit as usize].config;
+        let fragment = &recording.fragments[source.fragment as usize];
+        let unit = &recording.units[source.unit as usize];
+        let is_new = resumed.is_none();
+        let (known, past) = resumed.unwrap_or_else(|| {
+            let known = Known {
+                pe: PeContext {
+                    cpu: unit.cpu,
+                    tid: fragment.tid,
+                    ..PeContext::default()
+                },
+                now: fragment.window.start,
+                thread_until: 0,
+                kernel_at_el2: unit.config.vmid_is_thread_id()
+                    && recording.format != Format::Snapshot,
+                host_resumes_at: None,
+            };
+            let past = Past {
+                had_gap: fragment.lost_before.is_some(),
+                ran_process: false,
+            };
+            (known, past)
+        });
         let mut state = Self {
             context,
             fragment,
-            config,
-            pe: PeContext {
-                cpu: recording.units[unit as usize].cpu,
-                tid: fragment.tid,
-                ..PeContext::default()
-            },
-            epoch: 0,
-            now: fragment.window.start,
-            thread_until: 0,
-            process: None,
-            kernel: recording.kernel(unit),
-            epoch_expires: false,
-            unbroken: fragment.lost_before.is_none(),
-            has_run: false,
-            kernel_at_el2: config.vmid_is_thread_id() && recording.format != Format::Snapshot,
-            host_resumes_at: None,
-            lane,
-            look_ahead: None,
+            config: unit.config,
+            process: (known.pe.space).map(|index| &recording.spaces[index as usize]),
+            kernel: recording.kernel(source.unit),
+            known,
+            history: History::after(past),
+            look_ahead,
+            entered,
+            epoch_key: EpochKey::default(),
+            epoch_until: 0,
         };
-        state.look_up_thread();
+        if is_new {
+            state.look_up_thread();
+        }
+        state.update_epoch();
         state
     }
 
@@ -91,17 +99,27 @@ impl<'a> ExecutionState<'a> {
         self.context.load_map.recording
     }
 
+    pub fn pe(&self) -> &PeContext {
+        &self.known.pe
+    }
+
     pub fn mark(&self, leg: usize) -> Mark {
+        let PeContext { cpu, pid, tid, .. } = self.known.pe;
         Mark {
             leg,
             time: None,
-            cpu: self.pe.cpu,
-            pid: self.pe.pid,
-            tid: self.pe.tid,
+            cpu,
+            pid,
+            tid,
         }
     }
 
-    /// A snapshot has one memory for all that a core runs, and nothing of Linux's habits.
+    /// The run-time address of a location in the present process or the kernel.
+    pub fn ip(&self, location: ModuleOffset) -> RuntimeAddress {
+        self.context.load_map.ip(self.pe().space, location)
+    }
+
+    /// A snapshot has one memory for all that a core runs, and none of Linux's conventions.
     pub fn is_linux(&self) -> bool {
         self.recording().format != Format::Snapshot
     }
@@ -110,146 +128,147 @@ impl<'a> ExecutionState<'a> {
         self.config.vmid_is_thread_id() && self.is_linux()
     }
 
-    fn tid_in(&self, context: Context) -> Option<i32> {
+    fn tid_in(&self, packet: Context) -> Option<i32> {
         let traced = match self.tid_is_vmid() {
-            true => context.vmid,
-            false => context.context_id.filter(|_| self.config.context_ids()),
+            true => packet.vmid,
+            false => packet.context_id.filter(|_| self.config.context_ids()),
         };
-        traced.map(|id| id as i32).or(self.pe.tid)
+        traced.map(|id| id as i32).or(self.pe().tid)
     }
 
-    pub fn changes_with(&self, context: Context) -> bool {
-        (self.tid_in(context), context.el.or(self.pe.el)) != (self.pe.tid, self.pe.el)
+    pub fn changes_with(&self, packet: Context) -> bool {
+        let pe = self.pe();
+        (self.tid_in(packet), packet.el.or(pe.el)) != (pe.tid, pe.el)
     }
 
-    pub fn set_context(&mut self, context: Context) {
-        if context.el == Some(1) && !self.config.is_etm4_or_ete() {
+    pub fn set_context(&mut self, packet: Context) {
+        let pe = &mut self.known.pe;
+        if packet.el == Some(1) && !self.config.is_etm4_or_ete() {
             // The older protocols say that Hyp mode was left, but not for which level.
-            self.pe.el = None;
-        } else if let Some(el) = context.el {
-            self.pe.el = Some(el);
-            self.pe.kernel = el > 0;
-            // EL0 belongs to whichever kernel ran last.
+            pe.el = None;
+        } else if let Some(el) = packet.el {
+            (pe.el, pe.kernel) = (Some(el), el > 0);
             match el {
+                // EL0 belongs to whichever kernel ran last.
                 0 => {}
-                1 => self.pe.guest |= self.kernel_at_el2,
-                _ => self.pe.guest = false,
+                1 => pe.guest |= self.known.kernel_at_el2,
+                _ => pe.guest = false,
             }
         }
         // A guest's kernel writes its own thread IDs to the context ID.
-        let tid = self.tid_in(context);
-        if tid != self.pe.tid && (self.tid_is_vmid() || !self.pe.guest) {
-            self.pe.tid = tid;
+        let tid = self.tid_in(packet);
+        if tid != self.pe().tid && (self.tid_is_vmid() || !self.pe().guest) {
+            self.known.pe.tid = tid;
             self.look_up_thread();
         }
-        self.reset_epoch();
+        self.update_epoch();
     }
 
     fn look_up_thread(&mut self) {
         let recording = self.recording();
-        self.thread_until = Moment::MAX;
-        let state = self.pe.tid.map(|tid| {
-            let mut state = recording.thread(tid, self.now);
-            self.thread_until = state.until;
+        self.known.thread_until = Moment::MAX;
+        let thread = self.known.pe.tid.map(|tid| {
+            let mut thread = recording.thread(tid, self.known.now);
+            self.known.thread_until = thread.until;
             // With nothing finer than the fragment to go by, a thread has the name it ends with.
             while !self.has_trace_time()
-                && state.until <= self.fragment.window.end
-                && state.until < Moment::MAX
+                && thread.until <= self.fragment.window.end
+                && thread.until < Moment::MAX
             {
-                match recording.thread(tid, state.until) {
-                    next if next.program == state.program => state = next,
+                match recording.thread(tid, thread.until) {
+                    next if next.program == thread.program => thread = next,
                     _ => break,
                 }
             }
-            state
+            thread
         });
-        self.pe.pid = state.as_ref().and_then(|state| state.pid);
-        (self.pe.program, self.pe.cloned) =
-            state.as_ref().map_or((0, false), |s| (s.program, s.cloned));
-        self.pe.comm = state.and_then(|state| state.comm);
-        self.process = self.pe.pid.and_then(|pid| recording.process(pid));
-        self.pe.space = self.process.map(|space| space.index);
-        self.reset_epoch();
+        let pe = &mut self.known.pe;
+        pe.pid = thread.as_ref().and_then(|thread| thread.pid);
+        (pe.program, pe.cloned) =
+            (thread.as_ref()).map_or((0, false), |it| (it.program, it.cloned));
+        pe.comm = thread.and_then(|thread| thread.comm);
+        self.process = pe.pid.and_then(|pid| recording.process(pid));
+        pe.space = self.process.map(|space| space.index);
+        let is_new = |&index: &u32| !self.context.load_map.has_entered_space(index);
+        self.entered.spaces.extend(pe.space.filter(is_new));
     }
 
-    fn reset_epoch(&mut self) {
-        let base_epoch = self
-            .process
-            .or(self.kernel)
-            .map_or_else(unique, |space| self.context.load_map.base_epoch(space));
-        self.set_epoch(base_epoch);
-        self.epoch_expires = false;
+    /// Must follow every change of what the key holds.
+    fn update_epoch(&mut self) {
+        let (load_map, known) = (&self.context.load_map, &self.known);
+        let mut changes = [0; 2];
+        self.epoch_until = Moment::MAX;
+        for space in self.process.into_iter().chain(self.kernel) {
+            let (by_now, next) = load_map.changes_by(space, known.now);
+            changes[0] += by_now;
+            changes[1] += load_map.changes_by(space, self.fragment.window.end).0;
+            self.epoch_until = self.epoch_until.min(next);
+        }
+        self.epoch_key = EpochKey {
+            load_map: load_map.id,
+            process: known.pe.space,
+            kernel_space: self.kernel.map(|space| space.index),
+            changes,
+            el: known.pe.el,
+            flags: [
+                known.pe.kernel,
+                known.pe.guest,
+                known.kernel_at_el2,
+                known.host_resumes_at.is_some(),
+                self.history.own.ran_process,
+            ],
+        };
     }
 
-    fn set_epoch(&mut self, base_epoch: u64) {
-        // The two lowest bits are left for the instruction set.
-        self.epoch =
-            base_epoch << 4 | u64::from(self.pe.guest) << 3 | u64::from(self.pe.kernel) << 2;
+    /// The host's kernel has made a hypervisor call that returns to `address`, or another call.
+    pub fn set_host_resumes_at(&mut self, address: Option<RuntimeAddress>) {
+        self.known.host_resumes_at = address;
+        self.update_epoch();
     }
 
+    pub fn uses_timestamps(&self) -> bool {
+        self.config.timestamps() && !self.context.ignore_timestamps
+    }
+
+    /// Whether timestamps can be compared with the side-band records' moments.
+    #[inline]
     fn has_trace_time(&self) -> bool {
         self.context.time_source == TimeSource::Trace && self.recording().timed
     }
 
     /// The `time` of rows that have these `ticks`.
+    #[inline]
     pub fn time(&self, ticks: Option<u64>) -> Option<u64> {
         let traced = ticks.filter(|_| self.context.time_source == TimeSource::Trace);
-        traced
-            .map(|ticks| self.recording().clock.time_ns(ticks))
-            .or(self.fragment.time)
+        let traced = traced.map(|ticks| self.recording().clock.time_ns(ticks));
+        traced.or(self.fragment.time)
     }
 
-    /// Whether the thread's ID belongs to another process by `time`.
-    pub fn thread_changes_by(&self, time: Option<u64>) -> bool {
-        let time = time.filter(|&time| self.has_trace_time() && time >= self.thread_until);
-        let moment = time.map(|time| time.min(self.fragment.window.end));
-        self.pe
-            .tid
-            .zip(moment)
-            .is_some_and(|(tid, moment)| self.recording().thread(tid, moment).pid != self.pe.pid)
+    /// The moment that a timestamp's `time` stands for, if it stands for one.
+    #[inline]
+    pub fn moment_of(&self, time: Option<u64>) -> Option<Moment> {
+        let time = time.filter(|_| self.has_trace_time())?;
+        Some(time.min(self.fragment.window.end).max(self.known.now))
     }
 
-    /// Takes a timestamp's time, and says whether `pe` may have changed.
-    pub fn pass(&mut self, time: Option<u64>) -> bool {
-        time.filter(|_| self.has_trace_time())
-            .is_some_and(|time| self.advance(time))
+    /// Whether the thread's ID belongs to another process by then.
+    pub fn process_changes_by(&self, moment: Moment) -> bool {
+        let tid = self.pe().tid.filter(|_| moment >= self.known.thread_until);
+        tid.is_some_and(|tid| self.recording().thread(tid, moment).pid != self.pe().pid)
     }
 
-    fn advance(&mut self, moment: Moment) -> bool {
-        self.now = self.now.max(moment.min(self.fragment.window.end));
-        let stale = self.now >= self.thread_until;
-        if stale {
+    /// Moves the clock on, and says whether the PE context or the epoch may have changed.
+    #[inline]
+    pub fn advance(&mut self, moment: Moment) -> bool {
+        self.known.now = self.known.now.max(moment.min(self.fragment.window.end));
+        let thread_changes = self.known.now >= self.known.thread_until;
+        if thread_changes {
             self.look_up_thread();
-        } else if self.epoch_expires {
-            self.reset_epoch();
         }
-        stale
-    }
-
-    pub fn note_gap(&mut self) {
-        self.unbroken = false;
-    }
-
-    /// The first timestamp at or after a position.
-    pub fn ticks_from(&mut self, position: u64) -> Option<u64> {
-        if !self.config.timestamps() || self.context.ignore_timestamps {
-            return None;
+        let changes = thread_changes || self.known.now >= self.epoch_until;
+        if changes {
+            self.update_epoch();
         }
-        let (recording, fragment, lane, config) =
-            (self.recording(), self.fragment, self.lane, self.config);
-        let look_ahead = self
-            .look_ahead
-            .get_or_insert_with(|| Box::new(LookAhead::new(recording, fragment, lane, config)));
-        look_ahead.ticks_from(position)
-    }
-
-    pub fn epoch_of(&self, isa: Isa) -> u64 {
-        self.epoch | isa as u64
-    }
-
-    pub fn ip(&self, module: ModuleId, offset: u64) -> u64 {
-        self.context
-            .load_map
-            .ip(self.pe.space, ModuleOffset { module, offset })
+        changes
     }
 }

@@ -6,7 +6,7 @@ mod profile;
 mod profiler;
 mod repeats;
 
-pub use coverage::{BinaryCoverage, Coverage};
+pub use coverage::Coverage;
 pub use profile::{BlockCount, Edge, Profile};
 pub use profiler::Profiler;
 pub use repeats::RepeatCounter;

@@ -5,8 +5,16 @@ use std::ops::Range;
 use crate::coresight::{Deformatter, FRAME_BYTES};
 use crate::recording::{Fragment, Framing, Recording};
 
-/// Small enough to stay in the processor's cache, and to bound the rows that one block can make.
+/// Small enough to stay in the processor's cache.
 const BLOCK_BYTES: u64 = 16 << 10;
+
+/// The index in `Recording::units` of the unit that has a trace ID, or `IGNORED_UNIT`.
+pub fn unit_of(recording: &Recording, fragment: &Fragment, trace_id: u8) -> Option<u32> {
+    match fragment.framing {
+        Framing::Raw { unit } => Some(unit),
+        Framing::Frames { sink } => *recording.sinks[sink as usize].get(usize::from(trace_id))?,
+    }
+}
 
 pub struct Reader<'a> {
     recording: &'a Recording,

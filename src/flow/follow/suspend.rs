@@ -1,0 +1,111 @@
+//! Where a batch, a segment or a source ends.
+
+use super::gaps::OpenGap;
+use super::return_stack::ReturnStack;
+use super::slice_parts::SliceClock;
+use super::{AWAITING_SLOWLY, CodeFollower, PENDING, Pending};
+use crate::address::RuntimeAddress;
+use crate::flow::batch::LegBatch;
+use crate::flow::image::Walk;
+
+/// A code follower between two segments. It holds nothing that later trace cannot depend on, so
+/// that two followers which would go on alike are equal.
+#[derive(Clone, PartialEq)]
+pub struct Suspended {
+    /// The legs that later trace can still change.
+    unsettled: LegBatch,
+    cursor: Cursor,
+    connected: bool,
+    return_address: Option<RuntimeAddress>,
+    returns: ReturnStack,
+    open_gap: Option<OpenGap>,
+    clock: SliceClock,
+}
+
+/// A node's number means nothing to another decoder, so its walk stands for it.
+#[derive(Clone, Copy, PartialEq)]
+enum Cursor {
+    Node(Walk),
+    Pending(Pending),
+    Other(u32),
+}
+
+impl Suspended {
+    /// The position of a packet at which a gap may yet begin.
+    pub fn pending_position(&self) -> Option<u64> {
+        match self.cursor {
+            Cursor::Pending(pending) => Some(pending.position),
+            _ => None,
+        }
+    }
+}
+
+impl CodeFollower<'_> {
+    /// Gives away the legs that are settled. `next_ticks` is the next timestamp to come.
+    pub fn cut_batch(&mut self, next_ticks: Option<u64>) -> LegBatch {
+        let cut = match self.connected {
+            true => self.batch.first_unsettled(self.code),
+            false => self.batch.legs.len(),
+        };
+        let mut settled = self.batch.split_off_front(cut);
+        // If the part began in an earlier fragment, its thread has stayed on this CPU since.
+        if let Some(part) = self
+            .batch
+            .slice_parts
+            .first_mut()
+            .filter(|_| self.connected)
+        {
+            part.fragment = self.clock.fragment();
+        }
+        let ticks = next_ticks.or(self.clock.ticks);
+        settled.date(ticks, self.state.time(ticks));
+        settled
+    }
+
+    /// Must follow `cut_batch`.
+    pub fn suspend(&mut self) -> Suspended {
+        let awaits_handler = self.cursor == AWAITING_SLOWLY
+            && self.last_leg().is_some_and(|leg| leg.kind.is_exception());
+        Suspended {
+            cursor: match self.walk() {
+                Some(walk) => Cursor::Node(walk),
+                None if self.cursor == PENDING => Cursor::Pending(self.pending),
+                None => Cursor::Other(self.cursor),
+            },
+            unsettled: std::mem::take(&mut self.batch),
+            connected: self.connected,
+            return_address: self.return_address.filter(|_| awaits_handler),
+            returns: std::mem::take(&mut self.returns),
+            open_gap: self.open_gap.take(),
+            clock: self.clock.clone(),
+        }
+    }
+
+    pub fn resume(&mut self, suspended: Suspended) {
+        self.cursor = match suspended.cursor {
+            Cursor::Node(walk) => self.caches.blocks.add(walk),
+            Cursor::Pending(pending) => {
+                self.pending = pending;
+                PENDING
+            }
+            Cursor::Other(state) => state,
+        };
+        self.batch = suspended.unsettled;
+        self.connected = suspended.connected;
+        self.return_address = suspended.return_address;
+        self.returns = suspended.returns;
+        self.open_gap = suspended.open_gap;
+        self.clock = suspended.clock;
+    }
+
+    /// The source's packets end at `position`, for good or at a barrier.
+    pub fn finish(&mut self, position: u64) {
+        let stops = self.batch.stops.len();
+        self.interrupt_trace(position);
+        if let Some((_, twice)) = self.batch.stops.get_mut(stops) {
+            // Without timestamps perf samples a fragment's end, and again when the next begins.
+            *twice = !self.state.uses_timestamps() && !self.state.fragment.last_in_buffer;
+        }
+        (self.batch).date(self.clock.ticks, self.state.time(self.clock.ticks));
+    }
+}

@@ -1,0 +1,186 @@
+//! Gathers the sequencer's batches into the row groups of `branches`, `instructions`, `gaps` and
+//! `events`.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::mem::take;
+
+use crossbeam_channel::{Receiver, bounded};
+
+use super::jobs::{Job, Timed};
+use super::sequence::Sequenced;
+use super::stop::Flow;
+use super::synthesize::{self, Work};
+use super::tables::Tables;
+use crate::synth::{RunningTotals, Samples};
+use crate::table::{self, Encoded, GROUP_ROWS, Source};
+
+/// A row group of `branches` is closed at this `LegBatch::weight`, whether the legs are selected or not.
+const GROUP_LEGS: usize = 1 << 19;
+/// Streams have row groups of their own, so that readers can skip them, while they fit in this.
+const MAX_WAITING_LEGS: usize = 4 * GROUP_LEGS;
+/// A row group of `instructions` is closed at this `Samples::weight`.
+const GROUP_SAMPLES: usize = 1 << 20;
+/// Or else at this many samples, once they span this many instructions. Sparse ones would take so
+/// long to fill a group that memory would grow with all but the longest traces.
+const SPARSE_GROUP_SAMPLES: usize = 1 << 13;
+const SPARSE_GROUP_INSTRUCTIONS: u64 = 1 << 26;
+/// Finding this few samples takes less time than handing the work to another thread.
+const FEW_SAMPLES: u64 = 16;
+
+pub(super) struct RowGroups<'a, 'scope, 'env> {
+    tables: &'a Tables<'scope, 'env>,
+    /// The batches of each stream that await a row group, and their weight.
+    waiting: BTreeMap<Option<u32>, (Vec<Sequenced>, usize)>,
+    waiting_legs: usize,
+    sampling: VecDeque<Receiver<Timed<Samples>>>,
+    samples: Samples,
+    samples_to_skip: u64,
+    pub samples_written: u64,
+}
+
+fn branches(source: Source<'_>, batches: &[Sequenced]) -> Encoded {
+    table::branches(source, &batches.iter().map(|it| &it.0).collect::<Vec<_>>())
+}
+
+impl<'a, 'scope, 'env> RowGroups<'a, 'scope, 'env> {
+    pub fn new(tables: &'a Tables<'scope, 'env>) -> Self {
+        Self {
+            tables,
+            waiting: BTreeMap::new(),
+            waiting_legs: 0,
+            sampling: VecDeque::new(),
+            samples: Samples::default(),
+            samples_to_skip: tables.source.synth.settings.itrace.skip,
+            samples_written: 0,
+        }
+    }
+
+    pub fn add(&mut self, batch: Sequenced, totals: &mut RunningTotals, job: &mut Job<'_>) -> Flow {
+        self.sample(&batch, totals, job)?;
+        if !batch.0.selection.is_empty() {
+            self.add_branches(batch, job)?;
+        }
+        self.flush_marks(GROUP_ROWS, totals, job)
+    }
+
+    pub fn finish(&mut self, totals: &mut RunningTotals, job: &mut Job<'_>) -> Flow {
+        self.flush_branches(job)?;
+        self.collect_samples(0, totals, job)?;
+        self.flush_samples(job)?;
+        self.flush_marks(0, totals, job)
+    }
+
+    fn flush_marks(&self, min_rows: usize, totals: &mut RunningTotals, job: &mut Job<'_>) -> Flow {
+        if totals.gaps.len() >= min_rows {
+            (self.tables).write_rows(job, take(&mut totals.gaps), table::gaps)?;
+        }
+        if totals.events.len() >= min_rows {
+            (self.tables).write_rows(job, take(&mut totals.events), table::events)?;
+        }
+        Ok(())
+    }
+
+    fn add_branches(&mut self, batch: Sequenced, job: &mut Job<'_>) -> Flow {
+        let (batches, legs) = self.waiting.entry(batch.0.decoded.stream).or_default();
+        *legs += batch.0.decoded.weight();
+        self.waiting_legs += batch.0.decoded.weight();
+        batches.push(batch);
+        if *legs >= GROUP_LEGS {
+            self.waiting_legs -= take(legs);
+            self.tables.write_group(job, take(batches), branches)?;
+        }
+        match self.waiting_legs >= MAX_WAITING_LEGS {
+            true => self.flush_branches(job),
+            false => Ok(()),
+        }
+    }
+
+    /// Streams with few rows share a row group.
+    fn flush_branches(&mut self, job: &mut Job<'_>) -> Flow {
+        let (mut group, mut group_legs) = (Vec::new(), 0);
+        self.waiting_legs = 0;
+        for (batches, legs) in take(&mut self.waiting).into_values() {
+            if group_legs + legs > GROUP_LEGS {
+                self.tables.write_group(job, take(&mut group), branches)?;
+                group_legs = 0;
+            }
+            group.extend(batches);
+            group_legs += legs;
+        }
+        self.tables.write_group(job, group, branches)
+    }
+
+    fn sample(&mut self, batch: &Sequenced, totals: &mut RunningTotals, job: &mut Job<'_>) -> Flow {
+        let (synth, index) = (self.tables.source.synth, &batch.1);
+        let (Some(period), ring) = (synth.settings.period(), synth.settings.itrace.last_branches)
+        else {
+            return Ok(());
+        };
+        let samples_in_task = GROUP_SAMPLES / 4 / (1 + ring.unwrap_or(0) / 2);
+        let are_few = ring.is_none() && index.instructions / period < FEW_SAMPLES;
+        for legs in index.parts(period.saturating_mul(samples_in_task as u64)) {
+            if are_few && self.sampling.is_empty() {
+                self.add_samples(synthesize::samples(batch, legs, synth), totals, job)?;
+                continue;
+            }
+            let ((reply, samples), batch) = (bounded(1), batch.clone());
+            let task = (Work::Sample { batch, legs, reply }, job.chain());
+            self.tables.synthesizers.send_from(job, task)?;
+            self.sampling.push_back(samples);
+            self.collect_samples(self.tables.jobs, totals, job)?;
+        }
+        Ok(())
+    }
+
+    /// Takes the samples of all but the last `left` tasks.
+    fn collect_samples(
+        &mut self,
+        left: usize,
+        totals: &mut RunningTotals,
+        job: &mut Job<'_>,
+    ) -> Flow {
+        while self.sampling.len() > left
+            && let Some(task) = self.sampling.pop_front()
+        {
+            // The sequencer could have gone on with later batches, so it does not join this chain.
+            let (samples, chain) = job.receive(&task)?;
+            if left == 0 {
+                job.follow(chain);
+            }
+            self.add_samples(samples, totals, job)?;
+        }
+        Ok(())
+    }
+
+    fn add_samples(
+        &mut self,
+        mut samples: Samples,
+        totals: &mut RunningTotals,
+        job: &mut Job<'_>,
+    ) -> Flow {
+        if self.samples_to_skip > 0 {
+            samples.skip(&mut self.samples_to_skip);
+        }
+        totals.note_samples(&samples);
+        self.samples.append(samples);
+        let (count, period) = (
+            self.samples.count,
+            self.tables.source.synth.settings.period(),
+        );
+        let span = period.unwrap_or(0).saturating_mul(count as u64);
+        let is_full = self.samples.weight() >= GROUP_SAMPLES
+            || count >= SPARSE_GROUP_SAMPLES && span >= SPARSE_GROUP_INSTRUCTIONS;
+        if is_full {
+            self.flush_samples(job)
+        } else {
+            Ok(())
+        }
+    }
+
+    fn flush_samples(&mut self, job: &mut Job<'_>) -> Flow {
+        let samples = take(&mut self.samples);
+        self.samples_written += samples.count as u64;
+        let group = Vec::from_iter((samples.count > 0).then_some(samples));
+        (self.tables).write_group(job, group, |source, it| table::instructions(source, &it[0]))
+    }
+}

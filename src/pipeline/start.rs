@@ -1,0 +1,84 @@
+//! Starts the stages before the sequencer, which `convert` and `script` share.
+
+use std::sync::Arc;
+use std::thread::ScopedJoinHandle;
+
+use super::decode::{Decoder, decode};
+use super::engine::{Engine, KnownCode};
+use super::jobs::Job;
+use super::read::{FromReader, read, tickets};
+use super::sequence::{Sequenced, Watcher, sequence};
+use super::stop::{Flow, Stop};
+use super::synthesize::{self, Synthesizer, synthesize};
+use super::threads::{Threads, Workers, join};
+use super::timings::{Chain, Stage};
+use crate::error::Result;
+use crate::flow::Segments;
+use crate::synth::{RunningTotals, SynthContext};
+
+pub(super) type Synthesizers<'scope, 'env> = Arc<Workers<'scope, 'env, synthesize::Task>>;
+
+/// A reader, decoders and synthesizers that are under way.
+pub(super) struct Started<'scope> {
+    tickets: FromReader<'scope>,
+    reader: ScopedJoinHandle<'scope, Flow>,
+    synth: &'scope SynthContext<'scope>,
+}
+
+pub(super) fn start<'scope, 'env>(
+    engine: &'scope Engine,
+    threads: Threads<'scope, 'env>,
+    known_code: &'scope KnownCode,
+    synthesizer: Synthesizer<'scope>,
+    after: Chain,
+) -> Result<(Started<'scope>, Synthesizers<'scope, 'env>)> {
+    let (synth, jobs) = (synthesizer.source.synth, engine.job_starter());
+    let stage = move |tasks: &_| synthesize(tasks, synthesizer);
+    let synthesizers = Arc::new(Workers::new(threads, "synthesizer", engine.jobs, stage));
+
+    let decoder = Decoder {
+        context: &synth.decode,
+        caches: &known_code.caches,
+        new_caches: engine.new_caches,
+        jobs,
+    };
+    let next_stage = synthesizers.clone();
+    let stage = move |tasks: &_| decode(tasks, &decoder, &next_stage);
+    // Some will be waiting for the checkpoint of the segment before theirs.
+    let decoders = Workers::new(threads, "decoder", engine.jobs + engine.jobs / 2, stage);
+
+    let (sequencer, tickets) = tickets(Engine::window(engine.jobs));
+    let reader = threads.spawn("reader", move || {
+        let segments = Segments::new(synth.recording(), engine.sizes);
+        let job = &mut jobs.start(Stage::Read, after);
+        read(
+            segments,
+            &engine.segments_in_flight,
+            &decoders,
+            &sequencer,
+            job,
+        )
+    })?;
+    let started = Started {
+        tickets,
+        reader,
+        synth,
+    };
+    Ok((started, synthesizers))
+}
+
+impl Started<'_> {
+    /// Runs the sequencer on this thread.
+    pub fn sequence<'j>(
+        self,
+        watcher: Watcher<'_>,
+        job: &mut Job<'j>,
+        take: impl FnMut(Sequenced, &mut RunningTotals, &mut Job<'j>) -> Flow,
+    ) -> Flow<RunningTotals> {
+        let totals = sequence(self.tickets, self.synth, watcher, job, take);
+        match job.wait(|| join(self.reader)) {
+            Err(Stop::Failed(error)) => Err(error.into()),
+            _ => totals,
+        }
+    }
+}
