@@ -3,12 +3,11 @@
 //! `folder` is a scratch folder: binaries are sought in its `symfs`, and tables are written to it.
 
 use std::num::NonZeroUsize;
-use std::ops::ControlFlow;
 use std::path::Path;
 
 use crate::binary::{Binaries, SearchPaths};
 use crate::coresight::Config;
-use crate::flow::{BlockCache, Code, DecodeContext, Decoding, LegBatch, LoadMap, Output};
+use crate::flow::{Caches, Code, DecodeContext, LoadMap, Sizes, decode_in_order};
 use crate::pipeline::Engine;
 use crate::recording::{Framing, Recording};
 use crate::schema::Table;
@@ -104,52 +103,32 @@ fn convert(folder: &Path, recording: &Recording, options: u8) {
     }
     if options & WRITE_TABLES == WRITE_TABLES {
         let path = |table: Table, part| folder.join(format!("{}-{part}", table.name()));
-        let converted = Engine::new(settings, Some(NonZeroUsize::MIN)).convert(
-            recording,
-            "fuzz",
-            &path,
-            &|_| true,
-        );
+        let mut engine = Engine::new(settings, NonZeroUsize::new(2));
+        engine.sizes = Sizes::TINY;
+        let converted = engine.convert(recording, "fuzz", &path, &|_| true);
         for (table, parts) in converted.unwrap().parts {
             (0..parts).for_each(|part| std::fs::remove_file(path(table, part)).unwrap());
         }
     } else {
-        count(recording, &settings);
+        count(recording, &settings, Sizes::TINY);
     }
 }
 
 /// The pipeline's stages up to the samples, on this thread.
-fn count(recording: &Recording, settings: &Settings) {
+fn count(recording: &Recording, settings: &Settings, sizes: Sizes) {
     let (code, binaries) = (Code::default(), Binaries::new(settings.search.clone()));
     let load_map = LoadMap::new(recording, &code, &binaries);
-    let decode = DecodeContext::new(load_map, settings.itrace.timestamps, settings.trust_code);
-    let synth = SynthContext::new(decode, settings);
-    let stages = Stages {
-        synth: &synth,
-        counter: Counter::default(),
-        running_totals: RunningTotals::default(),
-    };
-    let fragments = 0..recording.fragments.len();
-    _ = Decoding::run(&synth.decode, &mut BlockCache::new(), fragments, stages);
-}
-
-struct Stages<'a> {
-    synth: &'a SynthContext<'a>,
-    counter: Counter,
-    running_totals: RunningTotals,
-}
-
-impl Output for Stages<'_> {
-    fn batches(&mut self, batches: Vec<LegBatch>, _bytes: u64) -> ControlFlow<()> {
-        let (code, itrace) = (self.synth.code(), &self.synth.settings.itrace);
-        let (period, ring) = (itrace.period.unwrap(), itrace.last_branches);
-        for decoded in batches {
-            let counted = self.counter.count(decoded, self.synth, true).unwrap();
-            let (batch, index) = self.running_totals.enter(counted, self.synth);
+    let context = DecodeContext::new(load_map, settings.itrace.timestamps, settings.trust_code);
+    let synth = SynthContext::new(context, settings);
+    let (period, ring) = (settings.period().unwrap(), settings.itrace.last_branches);
+    let (mut counter, mut totals) = (Counter::default(), RunningTotals::default());
+    for decoded in decode_in_order(&synth.decode, &mut Caches::default(), sizes) {
+        for batch in decoded.batches {
+            let counted = counter.count(batch, &synth, true).unwrap();
+            let (batch, index) = totals.enter(counted, &synth);
             for legs in index.parts(period << 10) {
-                Samples::extract(&batch, &index, legs, code, period, ring);
+                Samples::extract(&batch, &index, legs, &code, period, ring);
             }
         }
-        ControlFlow::Continue(())
     }
 }

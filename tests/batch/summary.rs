@@ -59,11 +59,20 @@ fn the_summary_names_failures_and_the_binaries_that_would_mend_the_gaps() {
 }
 
 #[test]
-fn timings_give_each_stage_and_the_serial_share() {
+fn timings_give_each_stage_and_the_longest_chain() {
     let done = place()
         .run("perf.data -o out --symfs symfs --timings")
         .exits(0);
-    assert_prints(&done, &["decode", "100.0%", "serial share"]);
+    assert_prints(
+        &done,
+        &[
+            "decode",
+            "100.0%",
+            "serial share",
+            "longest chain",
+            "could use",
+        ],
+    );
 }
 
 #[test]

@@ -18,6 +18,17 @@ pub struct Sizes {
     pub batch: usize,
 }
 
+impl Sizes {
+    /// Cuts even a short trace.
+    #[cfg(any(test, fuzzing))]
+    pub const TINY: Self = Self {
+        segment: 128,
+        lead_in: 64,
+        overhang: 256,
+        batch: 64,
+    };
+}
+
 impl Default for Sizes {
     fn default() -> Self {
         Self {
