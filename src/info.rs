@@ -92,7 +92,10 @@ impl Info {
                 .iter()
                 .filter(|f| f.lost_before.is_some() || f.lost_after.is_some())
                 .count(),
-            units: recording.units.iter().map(UnitInfo::new).collect(),
+            units: (recording.units.iter())
+                .filter(|unit| unit.cpu.is_some() || unit.name.is_some())
+                .map(UnitInfo::new)
+                .collect(),
             binaries: binaries.into_values().collect(),
             warnings: recording.warnings.clone(),
         }

@@ -22,6 +22,14 @@ pub struct MissingBinary {
 #[serde(remote = "Role")]
 enum StoredRole {
     User,
+    Vdso {
+        is_64: bool,
+        release: Option<String>,
+    },
+    OneOf {
+        builds: Vec<Vec<u8>>,
+        inode: Option<(u32, u32, u64)>,
+    },
     InArchive {
         #[serde(with = "StoredOffset")]
         offset: FileOffset,

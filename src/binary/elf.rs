@@ -32,6 +32,8 @@ pub struct Elf {
     pub build_id: Option<Vec<u8>>,
     pub segments: Vec<Segment>,
     pub sections: Vec<Section>,
+    /// What `move_to` has added to its addresses. Those in its DWARF need it added too.
+    pub shift: u64,
     /// The addresses of the executable sections, else segments, in order.
     code_ranges: Vec<Range<u64>>,
 }
@@ -142,6 +144,7 @@ impl Elf {
             build_id,
             segments: segments.collect(),
             sections: sections.collect(),
+            shift: 0,
             code_ranges: Vec::new(),
         };
         if elf.is_relocatable {
@@ -167,6 +170,26 @@ impl Elf {
             section.address = next.checked_next_multiple_of(section.align).unwrap_or(next);
             next = section.address.saturating_add(section.size);
         }
+    }
+
+    /// Gives a file of symbols the addresses of its `binary`, which `prelink` may have moved since
+    /// the symbols were split off.
+    pub fn move_to(&mut self, binary: &Self) {
+        let text = |elf: &Self| Some(elf.sections.iter().find(|s| s.name == ".text")?.address);
+        let Some((from, to)) = text(self)
+            .zip(text(binary))
+            .filter(|_| !self.is_relocatable)
+        else {
+            return;
+        };
+        self.shift = to.wrapping_sub(from);
+        for section in &mut self.sections {
+            section.address = section.address.wrapping_add(self.shift);
+        }
+        for segment in &mut self.segments {
+            segment.address.0 = segment.address.0.wrapping_add(self.shift);
+        }
+        self.code_ranges = self.find_code_ranges();
     }
 
     pub fn take_sections_for_segments(&mut self) {
@@ -274,7 +297,7 @@ impl Elf {
                 .filter(|&section| !index.is_special() && section < self.sections.len());
             let base = section
                 .filter(|_| self.is_relocatable)
-                .map_or(0, |s| self.sections[s].address);
+                .map_or(self.shift, |s| self.sections[s].address);
             Symbol {
                 name: strings
                     .get(symbol.st_name(LE) as usize..)

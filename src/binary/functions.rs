@@ -32,17 +32,23 @@ struct Name {
 
 impl Functions {
     pub fn read(content: &Content) -> Self {
-        let mut named = Vec::new();
+        let (mut named, mut labels) = (Vec::new(), Vec::new());
         for elf in content
             .elves()
             .chain(&content.elf.as_ref().and_then(mini_debug_info))
         {
-            for table in [SHT_SYMTAB, SHT_DYNSYM] {
-                named.extend(
-                    elf.symbols(table)
-                        .iter()
-                        .filter_map(|symbol| function(elf, symbol)),
-                );
+            let has_versions = elf
+                .sections
+                .iter()
+                .any(|section| section.name == ".gnu.version");
+            for symbol in [SHT_SYMTAB, SHT_DYNSYM]
+                .into_iter()
+                .flat_map(|table| elf.symbols(table))
+            {
+                // The kernel's entry code has sizes but no type.
+                let is_label = symbol.kind == elf::STT_NOTYPE && symbol.size == 0;
+                let list = if is_label { &mut labels } else { &mut named };
+                list.extend(entry(elf, &symbol, has_versions));
             }
         }
         if let Some(listing) = &content.listing {
@@ -53,12 +59,9 @@ impl Functions {
             named.extend(plt::entries(elf, &named));
             frames = unwind::function_ranges(elf);
         }
-        named.sort_unstable_by(|a, b| {
-            a.address
-                .cmp(&b.address)
-                .then_with(|| a.preference().cmp(&b.preference()))
-        });
-        named.dedup_by_key(|entry| entry.address);
+        sort(&mut named);
+        sort(&mut labels);
+        add_labels(&mut named, labels, &frames);
         let named = separate(named, |address| {
             let section_end = content.elves().find_map(|elf| elf.end_of_code(address));
             unsized_end(address, &frames).min(section_end.unwrap_or(address))
@@ -146,24 +149,24 @@ fn mini_debug_info(elf: &Elf) -> Option<Elf> {
     let packed = elf
         .data
         .slice_ref(elf.contents(elf.section(".gnu_debugdata")?));
-    Elf::parse(file::unpack(packed).ok()?).ok()
+    let mut symbols = Elf::parse(file::unpack(packed).ok()?).ok()?;
+    symbols.move_to(elf);
+    Some(symbols)
 }
 
-fn function(elf: &Elf, symbol: &Symbol<'_>) -> Option<FunctionEntry> {
+/// A function, or a label in code. `has_versions` says that the file has symbol versions.
+fn entry(elf: &Elf, symbol: &Symbol<'_>, has_versions: bool) -> Option<FunctionEntry> {
     let is_resolver = symbol.kind == elf::STT_GNU_IFUNC;
-    // The kernel's entry code has sizes but no type. A label has neither.
-    let is_sized_code = symbol.kind == elf::STT_NOTYPE && symbol.size > 0;
-    if !(symbol.kind == elf::STT_FUNC || is_resolver || is_sized_code)
+    if !(symbol.kind == elf::STT_FUNC || symbol.kind == elf::STT_NOTYPE || is_resolver)
         || !elf.sections[symbol.section?].is_executable
     {
         return None;
     }
-    // `.symtab` spells out the version, as in `memcpy@@GLIBC_2.17`; `.dynsym` does not.
-    let name = symbol.name();
-    let name = &name[..memchr::memchr(b'@', name).unwrap_or(name.len())];
+    let name = without_version(symbol.name(), has_versions);
+    // Arm's mapping symbols, and the assembler's own labels.
     if matches!(
         name,
-        [] | [b'$', b'a' | b'd' | b't' | b'x'] | [b'$', _, b'.', ..]
+        [] | [b'$', b'a' | b'd' | b't' | b'x'] | [b'$', _, b'.', ..] | [b'.', b'L', ..]
     ) {
         return None;
     }
@@ -178,6 +181,61 @@ fn function(elf: &Elf, symbol: &Symbol<'_>) -> Option<FunctionEntry> {
         is_resolver,
         ..entry
     })
+}
+
+/// `.symtab` spells out a version, as in `memcpy@@GLIBC_2.17`, and `.dynsym` does not. Any other `@`
+/// is part of the name, as in a JIT compiler's `each@orders.rb:3`.
+fn without_version(name: &[u8], has_versions: bool) -> &[u8] {
+    let Some(at) = memchr::memchr(b'@', name) else {
+        return name;
+    };
+    let (version, is_default) = match &name[at + 1..] {
+        [b'@', version @ ..] => (version, true),
+        version => (version, false),
+    };
+    let is_version = version
+        .iter()
+        .all(|byte| byte.is_ascii_alphanumeric() || b"_.-".contains(byte));
+    if is_version && (is_default || has_versions) {
+        &name[..at]
+    } else {
+        name
+    }
+}
+
+/// Adds the `labels`, which have neither type nor size, that begin a function: assembly code often
+/// has nothing else. `named` is in order of address, and stays so.
+fn add_labels(named: &mut Vec<FunctionEntry>, labels: Vec<FunctionEntry>, frames: &[Range<u64>]) {
+    let mut functions = std::mem::take(named).into_iter().peekable();
+    for label in labels {
+        named.extend(std::iter::from_fn(|| {
+            functions.next_if(|next| next.address <= label.address)
+        }));
+        let frame = frames[..frames.partition_point(|frame| frame.start <= label.address)].last();
+        let is_inside_frame =
+            frame.is_some_and(|frame| frame.start < label.address && label.address < frame.end);
+        let begins_function = match named.last() {
+            _ if is_inside_frame => false,
+            Some(last) if last.address == label.address => false,
+            // After a function of unknown size, a local label is likely the top of one of its loops.
+            Some(last) if last.size == 0 => {
+                label.binding != elf::STB_LOCAL
+                    || frame.is_some_and(|frame| frame.start == label.address)
+            }
+            Some(last) => last.end() <= label.address,
+            None => true,
+        };
+        named.extend(begins_function.then_some(label));
+    }
+    named.extend(functions);
+}
+
+/// Keeps the preferred entry at each address.
+fn sort(entries: &mut Vec<FunctionEntry>) {
+    entries.sort_unstable_by(|a, b| {
+        (a.address.cmp(&b.address)).then_with(|| a.preference().cmp(&b.preference()))
+    });
+    entries.dedup_by_key(|entry| entry.address);
 }
 
 /// The end of the unwind entry that holds `address`, else the start of the next one.

@@ -209,6 +209,10 @@ fn code_ranges<'a>(
         return Vec::new();
     };
     std::iter::from_fn(|| ranges.next().ok().flatten())
+        .map(|range| gimli::Range {
+            begin: range.begin.wrapping_add(elf.shift),
+            end: range.end.wrapping_add(elf.shift),
+        })
         .filter(|range| range.begin < range.end && elf.end_of_code(range.begin).is_some())
         .collect()
 }

@@ -86,7 +86,7 @@ fn read_rows(elf: &Elf, unit: &Unit<'_>, files: &[Option<Arc<str>>], rows: &mut 
     let mut open: Option<Row> = None;
     let mut section_end = 0;
     while let Ok(Some((_, next))) = table.next_row() {
-        let address = next.address();
+        let address = next.address().wrapping_add(elf.shift);
         match open.take() {
             // A discarded function is left at 0 or a tombstone, from where it may reach real code.
             None => section_end = elf.end_of_code(address).unwrap_or(0),

@@ -29,6 +29,7 @@ mod tests;
 mod trampoline;
 mod unwind;
 mod user;
+mod vdso;
 mod wanted;
 
 pub use code::Region;

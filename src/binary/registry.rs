@@ -6,8 +6,10 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use super::file::FileIdentity;
 use super::kallsyms::KallsymsFiles;
-use super::search::Search;
-use super::{Binary, Companions, Role, SearchPaths, Status, Wanted, bpf, kernel, module, user};
+use super::search::{Search, home_cache};
+use super::{
+    Binary, Companions, Role, SearchPaths, Status, Wanted, bpf, kernel, module, user, vdso,
+};
 use crate::scratch::lasting_name;
 
 /// How many binaries may be added before those that nobody uses are dropped.
@@ -41,7 +43,6 @@ struct Known {
 
 impl Binaries {
     pub fn new(mut search: SearchPaths) -> Self {
-        let home_cache = || std::env::home_dir().map(|home| home.join(".debug"));
         search.buildid_dir = search.buildid_dir.or_else(home_cache);
         Self {
             search,
@@ -93,6 +94,8 @@ impl Binaries {
         let search = Search::new(&self.search, companions, wanted, &self.kallsyms);
         let outcome = match &wanted.role {
             Role::User => user::load(search),
+            Role::Vdso { is_64, release } => vdso::load(search, *is_64, release.as_deref()),
+            Role::OneOf { builds, inode } => user::load_one_of(search, builds, *inode),
             Role::InArchive { offset } => user::load_from_archive(search, *offset),
             Role::Dump {
                 file,

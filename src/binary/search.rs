@@ -1,5 +1,6 @@
 //! The places where a binary may be, and the check of what is found there.
 
+use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::io::{self, ErrorKind};
 use std::os::unix::ffi::OsStrExt;
@@ -11,8 +12,11 @@ use super::elf::Elf;
 use super::file::{self, FileIdentity};
 use super::kallsyms::KallsymsFiles;
 use super::{Companions, Content, SearchPaths, Status, Wanted, build_id};
+use crate::scratch::lasting_name;
 
 const MAX_LINK_BYTES: u64 = 4096;
+/// A message names this many files of a kind.
+const MAX_LISTED: usize = 12;
 
 /// One search for one binary. It remembers why files were passed over.
 pub struct Search<'a> {
@@ -21,8 +25,11 @@ pub struct Search<'a> {
     pub wanted: &'a Wanted,
     pub kallsyms: &'a KallsymsFiles,
     pub id: Option<&'a [u8]>,
-    wrong: Option<String>,
+    /// The files that were found with another build ID, each with that ID.
+    wrong: Vec<(PathBuf, String)>,
     unusable: Option<String>,
+    /// The paths at which there was no file.
+    absent: Vec<PathBuf>,
 }
 
 /// An ELF file that passed the check.
@@ -60,8 +67,20 @@ impl<'a> Search<'a> {
             wanted,
             kallsyms,
             id,
-            wrong: None,
+            wrong: Vec::new(),
             unusable: None,
+            absent: Vec::new(),
+        }
+    }
+
+    /// A new search for the same path, with this build ID.
+    pub fn for_build<'b>(&self, id: &'b [u8]) -> Search<'b>
+    where
+        'a: 'b,
+    {
+        Search {
+            id: Some(id),
+            ..Search::new(self.paths, self.companions, self.wanted, self.kallsyms)
         }
     }
 
@@ -91,15 +110,21 @@ impl<'a> Search<'a> {
         self.paths.symfs.as_deref().unwrap_or(Path::new("/"))
     }
 
+    /// The build-ID caches that exist.
+    pub fn caches(&self) -> Vec<PathBuf> {
+        let below_symfs = self.paths.symfs.iter().map(|symfs| symfs.join(".debug"));
+        below_symfs
+            .chain(self.paths.buildid_dir.clone())
+            .chain(self.companions.buildid_dirs.iter().cloned())
+            .filter(|cache| cache.is_dir())
+            .collect()
+    }
+
     /// The files called one of `names` that the build-ID caches hold for `id`.
     pub fn in_caches(&self, id: Option<&[u8]>, names: &[&str]) -> Vec<PathBuf> {
-        let below_symfs = self.paths.symfs.iter().map(|symfs| symfs.join(".debug"));
-        let caches = below_symfs
-            .chain(self.paths.buildid_dir.clone())
-            .chain(self.companions.buildid_dirs.iter().cloned());
         let spellings = id.map(build_id::spellings).unwrap_or_default();
         let mut places = Vec::new();
-        for cache in caches.filter(|cache| cache.is_dir()) {
+        for cache in self.caches() {
             for hex in &spellings {
                 let link = by_build_id(&cache, hex);
                 // The link's usual target, for when the link is lost or points to another machine.
@@ -118,9 +143,23 @@ impl<'a> Search<'a> {
 
     /// The first of `places` that holds the wanted code.
     pub fn first(&mut self, places: &[PathBuf]) -> Option<Found> {
+        self.first_that(places, |_| None)
+    }
+
+    /// As `first`, with a further check. Its `objection` completes "FILE is ...".
+    pub fn first_that(
+        &mut self,
+        places: &[PathBuf],
+        objection: impl Fn(&Found) -> Option<String>,
+    ) -> Option<Found> {
         places.iter().find_map(|path| {
             let (data, identity) = self.map(path)?;
-            self.check(path, data, identity)
+            let found = self.check(path, data, identity)?;
+            let Some(objection) = objection(&found) else {
+                return Some(found);
+            };
+            self.pass_over(path, &objection);
+            None
         })
     }
 
@@ -133,7 +172,10 @@ impl<'a> Search<'a> {
 
     pub fn map(&mut self, path: &Path) -> Option<(Bytes, FileIdentity)> {
         match file::map(path) {
-            Err(e) if matches!(e.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => None,
+            Err(e) if matches!(e.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+                self.absent.push(path.into());
+                None
+            }
             result => self.note(path, result),
         }
     }
@@ -146,10 +188,9 @@ impl<'a> Search<'a> {
         match (self.id, &elf.build_id) {
             (Some(id), own) if !own.as_ref().is_some_and(|own| build_id::matches(id, own)) => {
                 let own = own.as_deref().map_or("none".into(), build_id::hex);
-                let (path, id) = (path.display(), build_id::hex(id));
-                self.wrong.get_or_insert(format!(
-                    "{path} is another build: its build ID is {own}, and the recording's is {id}"
-                ));
+                if self.wrong.iter().all(|(known, _)| known != path) {
+                    self.wrong.push((path.into(), own));
+                }
             }
             (None, _) if !elf.is_arm => self.pass_over(path, "not Arm code"),
             _ if !elf.has_code() => self.pass_over(path, "a file of symbols, without the code"),
@@ -167,12 +208,15 @@ impl<'a> Search<'a> {
 
     pub fn pass_over(&mut self, path: &Path, what_it_is: &str) {
         self.unusable
-            .get_or_insert_with(|| format!("{} is {what_it_is}", path.display()));
+            .get_or_insert_with(|| format!("{} is {what_it_is}", lasting_name(path).display()));
     }
 
     /// The content of `found` with its debug files, but as yet no code.
     pub fn content(&self, found: Found) -> Content {
-        let debug = self.debug_file(&found);
+        let mut debug = self.debug_file(&found);
+        if let Some(debug) = &mut debug {
+            debug.elf.move_to(&found.elf);
+        }
         let supplement = self.supplement(debug.as_ref().unwrap_or(&found));
         let files = [Some(&found), debug.as_ref(), supplement.as_ref()];
         Content {
@@ -190,14 +234,55 @@ impl<'a> Search<'a> {
         }
     }
 
-    /// Why nothing was found.
+    /// Why nothing was found: the files that were passed over, and where else the search looked.
     pub fn failure(&self, remedy: &str) -> Status {
-        match (&self.wrong, &self.unusable) {
-            (Some(cause), _) => Status::Wrong(format!("{cause}. {remedy}")),
-            (_, Some(cause)) => Status::Missing(format!("{cause}. {remedy}")),
-            _ => Status::Missing(format!("{} was not found. {remedy}", self.wanted.path)),
+        let mut sentences = Vec::new();
+        for (path, own) in self.wrong.iter().take(MAX_LISTED) {
+            sentences.push(format!(
+                "{} is another build: its build ID is {own}, and the recording's is {}",
+                lasting_name(path).display(),
+                build_id::hex(self.id.unwrap_or_default())
+            ));
+        }
+        sentences.extend(self.unusable.clone());
+        if sentences.is_empty() {
+            sentences.push(format!("{} was not found", self.wanted.path));
+        }
+        let mut absent = Vec::from_iter(self.absent.iter().map(PathBuf::as_path));
+        let mut seen = HashSet::new();
+        absent.retain(|path| seen.insert(*path));
+        if !absent.is_empty() {
+            sentences.push(format!("There is no file at {}", listed(&absent)));
+        }
+        let caches = self.caches();
+        if self.id.is_some() && !caches.is_empty() {
+            let caches = Vec::from_iter(caches.iter().map(PathBuf::as_path));
+            sentences.push(format!("Build-ID caches searched: {}", listed(&caches)));
+        }
+        sentences.push(remedy.to_owned());
+        match self.wrong.is_empty() {
+            true => Status::Missing(sentences.join(". ")),
+            false => Status::Wrong(sentences.join(". ")),
         }
     }
+}
+
+/// perf's default build-ID cache.
+pub fn home_cache() -> Option<PathBuf> {
+    std::env::home_dir().map(|home| home.join(".debug"))
+}
+
+/// Paths for a message.
+pub fn listed(paths: &[&Path]) -> String {
+    let name = |path: &&Path| match lasting_name(path) {
+        name if name.as_os_str().is_empty() => "the recording's archive".to_owned(),
+        name => name.display().to_string(),
+    };
+    let mut names = Vec::from_iter(paths.iter().take(MAX_LISTED).map(name));
+    names.extend(
+        (paths.len() > MAX_LISTED).then(|| format!("and {} more", paths.len() - MAX_LISTED)),
+    );
+    names.join(", ")
 }
 
 /// `path`, taken as if `root` were the root.

@@ -1,18 +1,20 @@
-//! Loads programs, libraries, the vDSO, JIT code and memory dumps.
+//! Loads programs, libraries, JIT code and memory dumps.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use super::code::{Code, Region};
 use super::search::{Found, Search, base_name};
-use super::{Content, Status, apk, file};
+use super::{Content, Status, apk, build_id, file};
 use crate::address::FileOffset;
 
-const REMEDY: &str = "Give the traced machine's files with --symfs, or its build-ID cache \
-                      (see perf archive) with --buildid-dir";
-const VDSO_REMEDY: &str = "The vDSO is part of the traced machine's kernel: give that machine's \
-                           build-ID cache (see perf archive) with --buildid-dir";
-const JIT_REMEDY: &str = "For JIT code, have the runtime write a jitdump, record with \
-                          perf record -k mono, and convert the output of perf inject --jit";
+const REMEDY: &str = "Give the traced machine's files with --symfs, or its build-ID cache (~/.debug) \
+                      with --buildid-dir";
+/// A cache is of no use without a build ID.
+const NO_BUILD_ID_REMEDY: &str = "Give the traced machine's files with --symfs";
+/// perf refuses to set a clock for CoreSight, and needs one for any other jitdump.
+const JIT_REMEDY: &str = "Code that is made at run time can be decoded only from the output of perf \
+                          inject --jit, which needs a jitdump with architecture timestamps";
 
 /// How the names of mappings with no file behind them begin.
 const ANONYMOUS: [&str; 10] = [
@@ -46,10 +48,10 @@ pub fn load(mut search: Search<'_>) -> Result<Content, Status> {
         let is_wanted = |entry: &apk::Entry<'_>| entry.name == name.as_bytes();
         Some(first_in_archive(&mut search, archive, here, is_wanted)?.0)
     });
-    let remedy = if path.starts_with("[vdso") {
-        VDSO_REMEDY
-    } else {
+    let remedy = if search.id.is_some() {
         REMEDY
+    } else {
+        NO_BUILD_ID_REMEDY
     };
     let mut found = found.ok_or_else(|| search.failure(remedy))?;
     // Some versions of perf give these files a program header that misses the end of the code.
@@ -57,6 +59,35 @@ pub fn load(mut search: Search<'_>) -> Result<Content, Status> {
         found.elf.take_sections_for_segments();
     }
     Ok(content(&search, found, 0))
+}
+
+/// Finds which of `builds` was mapped: the one whose file is the very `inode`. That is so on the
+/// traced machine, where perf's cache holds hard links.
+pub fn load_one_of(
+    search: Search<'_>,
+    builds: &[Vec<u8>],
+    inode: Option<(u32, u32, u64)>,
+) -> Result<Content, Status> {
+    let recorded = &*search.wanted.path;
+    let is_the_file = |path: &Path| {
+        path.metadata().is_ok_and(|file| {
+            inode == Some((libc::major(file.dev()), libc::minor(file.dev()), file.ino()))
+        })
+    };
+    for id in builds {
+        let mut search = search.for_build(id);
+        let mut places = search.places(without_deleted(&search, recorded).0, true);
+        places.retain(|path| is_the_file(path));
+        if let Some(found) = search.first(&places) {
+            return Ok(content(&search, found, 0));
+        }
+    }
+    let builds = Vec::from_iter(builds.iter().map(|id| build_id::hex(id)));
+    Err(Status::Missing(format!(
+        "the recording has several builds of {recorded} ({}), and does not say which one this \
+         process ran. Record with perf record --buildid-mmap",
+        builds.join(", ")
+    )))
 }
 
 pub fn load_from_archive(mut search: Search<'_>, offset: FileOffset) -> Result<Content, Status> {
@@ -121,7 +152,7 @@ fn first_in_archive(
 }
 
 /// `start` is the mappings' offset for the ELF file's first byte.
-fn content(search: &Search<'_>, found: Found, start: u64) -> Content {
+pub fn content(search: &Search<'_>, found: Found, start: u64) -> Content {
     let shift = |region: Region| Region {
         offset: region.offset.saturating_add(start),
         ..region

@@ -38,9 +38,20 @@ pub struct Wanted {
 /// What sort of binary it is, which also says what its mappings' offsets count.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Role {
-    /// A program, a library, the vDSO, a `jitted-*.so`, or memory with no file such as `//anon`.
+    /// A program, a library, a `jitted-*.so`, or memory with no file such as `//anon`.
     /// Offsets are the file's.
     User,
+    /// The kernel's library in a process of 64 or 32 bits. Offsets are the file's.
+    Vdso {
+        is_64: bool,
+        release: Option<String>,
+    },
+    /// As `User`, where the recording has several `builds` at the path. `inode` is the mapped
+    /// file's device, as major and minor, and inode.
+    OneOf {
+        builds: Vec<Vec<u8>>,
+        inode: Option<(u32, u32, u64)>,
+    },
     /// A library stored in an APK. Offsets are the APK's, and `offset` is one in the library.
     InArchive { offset: FileOffset },
     /// Offsets are run-time addresses. `anchor` is a symbol and where it was, which undoes KASLR.

@@ -47,6 +47,9 @@ impl Features {
                 while !fields.0.is_empty() {
                     let header = RecordHeader::parse(fields.0)?;
                     self.add_build_id(header.misc, header.body(fields.take(header.size)?)?)?;
+                    // perf 6.12.0 to 6.12.5 wrote these after each entry, outside its size.
+                    const STRAY_PADDING: &[u8] = &[0; 36];
+                    fields.0 = fields.0.strip_prefix(STRAY_PADDING).unwrap_or(fields.0);
                 }
             }
             HOSTNAME => self.host = Some(fields.string()?),

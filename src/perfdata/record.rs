@@ -130,6 +130,8 @@ pub struct Mmap<'a> {
     pub offset: u64,
     pub executable: bool,
     pub build_id: Option<&'a [u8]>,
+    /// The file's device (major and minor) and inode, which MMAP2 has in place of a build ID.
+    pub inode: Option<(u32, u32, u64)>,
     pub path: &'a [u8],
 }
 
@@ -296,12 +298,16 @@ fn parse_mmap<'a>(header: RecordHeader, fields: &mut Cursor<'a>) -> Option<Mmap<
         offset: fields.u64()?,
         executable: header.misc & MISC_VARIANT == 0,
         build_id: None,
+        inode: None,
         path: &[],
     };
     if header.kind == kind::MMAP2 {
-        let (size, _reserved, padded) = (fields.u8()?, fields.take(3)?, fields.take(20)?);
         if header.misc & MISC_MMAP_BUILD_ID != 0 {
+            let (size, _reserved, padded) = (fields.u8()?, fields.take(3)?, fields.take(20)?);
             mmap.build_id = build_id(padded, Some(size));
+        } else {
+            mmap.inode = Some((fields.u32()?, fields.u32()?, fields.u64()?));
+            let _generation = fields.u64()?;
         }
         let (protection, _flags) = (fields.u32()?, fields.u32()?);
         // perf leaves the protection out of the records that it makes up for the kernel.

@@ -61,7 +61,7 @@ pub struct Recording {
     pub command_line: Option<String>,
     /// What the user should know, such as that the file is cut short.
     pub warnings: Vec<String>,
-    /// In order of CPU.
+    /// In order of CPU. A last one with no CPU stands for any of them.
     pub units: Vec<TraceUnit>,
     /// For each sink, the index in `units` of each of the 128 trace IDs, or `IGNORED_UNIT`.
     /// Where CPUs that may have different sinks use one ID, each has an entry of its own.

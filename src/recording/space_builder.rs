@@ -66,6 +66,21 @@ impl SpaceBuilder {
         }
     }
 
+    /// Says that `addresses` were free until now, though a mapping made since the last `exec` covers
+    /// them. The kernel reports a program or loader with its total size, and then silently unmaps
+    /// all but its first segment (`elf_map` in `fs/binfmt_elf.c`).
+    pub fn make_hole(&mut self, addresses: Range<u64>) {
+        let old = self
+            .last_before(addresses.end)
+            .map(|index| &self.mappings[index]);
+        if let Some((old, exec)) = old.zip(self.execs.last())
+            && old.lifetime.start >= exec.moment
+            && old.start.0 < addresses.start
+        {
+            self.unmap(addresses, old.lifetime.start);
+        }
+    }
+
     pub fn clear(&mut self, moment: Moment) {
         for index in std::mem::take(&mut self.live).into_values() {
             self.mappings[index as usize].lifetime.end = moment;

@@ -76,7 +76,7 @@ pub fn streams(source: Source<'_>, rows: &[(u32, StreamTotals)]) -> Encoded {
         false => recording
             .units
             .iter()
-            .find(|unit| totals.first_cpu.is_some() && unit.cpu == totals.first_cpu),
+            .find(|unit| unit.cpu == totals.first_cpu),
     };
     let mut group = source.row_group(Table::Streams, rows.len());
     (group.columns(rows, Layout::Each))

@@ -120,39 +120,6 @@ fn a_binary_is_verified_only_by_a_recorded_build_id() {
 }
 
 #[test]
-fn the_build_id_cache_supplies_a_library_and_the_vdso() {
-    for (path, name) in [("/lib/a.so", "elf"), ("[vdso]", "vdso")] {
-        let elf = library("f", 2);
-        let scenario =
-            Scenario::new()
-                .map(path, &elf, BIAS)
-                .cache(&elf.build_id(), name, elf.to_bytes());
-        let output = run_library(scenario).convert();
-        assert_eq!(
-            output.branches("from_dso from_symbol")[1],
-            format!("{path} f")
-        );
-    }
-}
-
-#[test]
-fn an_uncached_vdso_is_missing() {
-    let output = call_library(Scenario::new().map("[vdso]", &library("f", 2), BIAS)).convert();
-    assert_hole(&output, "missing_binary [vdso]");
-}
-
-#[test]
-fn another_kernels_vdso_is_not_used() {
-    let (ours, other) = (library("f", 2), library("f", 3));
-    let scenario = Scenario::new().map("[vdso]", &ours, BIAS).cache(
-        &ours.build_id(),
-        "vdso",
-        other.to_bytes(),
-    );
-    assert_hole(&call_library(scenario).convert(), "wrong_binary [vdso]");
-}
-
-#[test]
 fn a_separate_debug_file_names_a_stripped_binarys_functions() {
     let stripped = Elf::aarch64(Kind::Shared).code(0x1000, [NOP, RET]);
     let named = stripped.clone().symbol("f", 0x1000, 8);
@@ -279,4 +246,16 @@ fn two_mappings_that_the_trace_cannot_tell_apart_are_a_gap() {
     let output = recompiled(etm4_unit(0));
     assert_eq!(output.flow(), NONE);
     assert_eq!(output.gaps("reason ip")[0], "ambiguous_mapping 0x70001000");
+}
+
+#[test]
+fn the_build_id_cache_supplies_a_library() {
+    let elf = library("f", 2);
+    let scenario = (Scenario::new().map("/lib/a.so", &elf, BIAS)).cache(
+        &elf.build_id(),
+        "elf",
+        elf.to_bytes(),
+    );
+    let output = run_library(scenario).convert();
+    assert_eq!(output.branches("from_dso from_symbol")[1], "/lib/a.so f");
 }

@@ -13,6 +13,7 @@ mod test_file;
 #[cfg(test)]
 mod tests;
 mod units;
+mod user_binaries;
 
 use std::fs::File;
 use std::io::{BufWriter, Read};
@@ -101,7 +102,6 @@ pub fn index(file: Bytes, name: &Path) -> Result<Recording, Refusal> {
         // perf names the first traced thread in every buffer, or -1 if it traces whole CPUs.
         None => records.saved.iter().any(|saved| saved.auxtrace.tid > 0),
     };
-    let tasks = tasks::replay(&records, features, narrow, follows_tasks, units.len())?;
     let trace = fragments::build(&fragments::Input {
         records: &records,
         units: &units,
@@ -111,6 +111,8 @@ pub fn index(file: Bytes, name: &Path) -> Result<Recording, Refusal> {
         narrow,
         follows_tasks,
     });
+    units::add_unit_of_unknown_cpu(&mut units, &trace.fragments);
+    let tasks = tasks::replay(&records, features, narrow, follows_tasks, units.len())?;
     storage.release(whole.clone());
 
     let mut warnings = warnings(&contents, &records, whole.end);

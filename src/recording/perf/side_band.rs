@@ -46,6 +46,7 @@ pub struct Mapped {
     pub offset: u64,
     pub path: Arc<str>,
     pub build_id: Option<Vec<u8>>,
+    pub inode: Option<(u32, u32, u64)>,
 }
 
 /// What happened to the thread that the `sample_id` names.
@@ -141,6 +142,7 @@ impl SideBand {
                     offset: 0,
                     path: self.name(name),
                     build_id: None,
+                    inode: None,
                 };
                 return self.bpf_programs.push((sample_id, mapped));
             }
@@ -175,6 +177,7 @@ impl SideBand {
             offset: mmap.offset,
             path: self.name(mmap.path),
             build_id: mmap.build_id.map(<[u8]>::to_vec),
+            inode: mmap.inode,
         };
         if mmap.mode == CpuMode::Kernel || mmap.pid == -1 {
             self.kernel_mappings.push((sample_id, mapped));

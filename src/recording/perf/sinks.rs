@@ -32,6 +32,7 @@ pub struct Sinks {
     anywhere: Route,
 }
 
+#[derive(Clone, Copy)]
 struct Claim {
     unit: u32,
     trace_id: u8,
@@ -41,9 +42,12 @@ struct Claim {
 impl Sinks {
     /// Also gives each unit the trace ID that it really had.
     pub fn new(units: &mut [TraceUnit], records: &SideBand) -> Result<Self, Refusal> {
-        let mut claims = match records.hardware_ids[..] {
-            [] => header_claims(units, records),
-            _ => hardware_claims(units, records)?,
+        let (mut claims, guesses) = match records.hardware_ids[..] {
+            [] => (header_claims(units, records), Vec::new()),
+            _ => (
+                hardware_claims(units, records)?,
+                preferred_ids(units, records),
+            ),
         };
         claims.retain(|claim| VALID_IDS.contains(&claim.trace_id));
         if !records.hardware_ids.is_empty() {
@@ -66,6 +70,26 @@ impl Sinks {
         for claim in &claims {
             if let Some(&table) = table_of_sink.get(&claim.sink) {
                 tables[table as usize][usize::from(claim.trace_id)].get_or_insert(claim.unit);
+            }
+        }
+        let unannounced = unannounced_claims(units, &guesses, &claims);
+        for guess in &unannounced {
+            units[guess.unit as usize].trace_id = Some(guess.trace_id);
+        }
+        if !unannounced.is_empty() {
+            // Such a CPU may share any sink. Its own buffer is read with the first table.
+            for table in &mut tables {
+                for guess in &unannounced {
+                    table[usize::from(guess.trace_id)] = Some(guess.unit);
+                }
+            }
+            for id in VALID_IDS {
+                let mut owners = claims.iter().filter(|claim| claim.trace_id == id);
+                if let Some(first) = owners.next()
+                    && owners.all(|other| other.unit == first.unit)
+                {
+                    tables[0][usize::from(id)] = Some(first.unit);
+                }
             }
         }
         // CPUs with one ID cannot share a sink, so in a CPU's buffer that ID is its own.
@@ -98,12 +122,7 @@ impl Sinks {
 
 /// The header's IDs are a guess that repeats on a large machine, so CPUs that traced come first.
 fn header_claims(units: &[TraceUnit], records: &SideBand) -> Vec<Claim> {
-    let sample_ids = records.aux.iter().map(|(sample_id, _)| sample_id);
-    let sample_ids = sample_ids.chain(records.tasks.iter().map(|(sample_id, _)| sample_id));
-    let busy: FxHashSet<_> = sample_ids
-        .filter(|sample_id| sample_id.moment != 0)
-        .map(|sample_id| sample_id.cpu())
-        .collect();
+    let busy = busy_cpus(records);
     let claim = |(index, unit): (usize, &TraceUnit)| {
         Some(Claim {
             unit: index as u32,
@@ -114,6 +133,39 @@ fn header_claims(units: &[TraceUnit], records: &SideBand) -> Vec<Claim> {
     let mut claims: Vec<_> = units.iter().enumerate().filter_map(claim).collect();
     claims.sort_by_key(|claim| !busy.contains(&units[claim.unit as usize].cpu));
     claims
+}
+
+fn busy_cpus(records: &SideBand) -> FxHashSet<Option<i32>> {
+    let sample_ids = records.aux.iter().map(|(sample_id, _)| sample_id);
+    let sample_ids = sample_ids.chain(records.tasks.iter().map(|(sample_id, _)| sample_id));
+    sample_ids
+        .filter(|sample_id| sample_id.moment != 0)
+        .map(|sample_id| sample_id.cpu())
+        .collect()
+}
+
+/// The ID that the driver gives each busy CPU if it is free (`coresight-trace-id.c`).
+fn preferred_ids(units: &[TraceUnit], records: &SideBand) -> Vec<Claim> {
+    let busy = busy_cpus(records);
+    let claim = |(unit, TraceUnit { cpu, .. }): (u32, &TraceUnit)| {
+        let id = u8::try_from(0x10 + 2 * i64::from((*cpu)?)).ok()?;
+        (busy.contains(cpu) && VALID_IDS.contains(&id)).then_some(Claim {
+            unit,
+            trace_id: id,
+            sink: None,
+        })
+    };
+    (0..).zip(units).filter_map(claim).collect()
+}
+
+/// A CPU announces its ID once, so a later file of `perf record --switch-output` lacks some. Gives
+/// the `guesses` of those CPUs that no claim contradicts.
+fn unannounced_claims(units: &[TraceUnit], guesses: &[Claim], claims: &[Claim]) -> Vec<Claim> {
+    let is_open = |guess: &&Claim| {
+        units[guess.unit as usize].trace_id.is_none()
+            && claims.iter().all(|claim| claim.trace_id != guess.trace_id)
+    };
+    guesses.iter().filter(is_open).copied().collect()
 }
 
 fn hardware_claims(units: &[TraceUnit], records: &SideBand) -> Result<Vec<Claim>, Refusal> {

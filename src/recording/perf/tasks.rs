@@ -2,19 +2,20 @@
 
 use std::collections::BTreeMap;
 
-use rustc_hash::FxHashMap;
-
 use super::kernel;
-use super::side_band::{Mapped, SampleId, SideBand, TaskEvent};
-use crate::address::FileOffset;
-use crate::binary::{Role, Wanted};
-use crate::perfdata::{CpuMode, Features, Fork, Refusal};
+use super::side_band::{SampleId, SideBand, TaskEvent};
+use super::user_binaries::{UserBinaries, VDSO};
+use crate::binary::Wanted;
+use crate::perfdata::{Features, Fork, Refusal};
 use crate::recording::space_builder::{BinaryList, SpaceBuilder, guest_kernel};
 use crate::recording::threads::Threads;
 use crate::recording::{Exec, Mapping, Space, SpaceDirectory};
 
 /// In all processes together. A fork copies its parent's, so a small file can ask for many.
 pub const MAX_MAPPINGS: usize = 5_000_000;
+
+/// The code that `exec` maps in free addresses, after the program and its loader.
+const KERNEL_PAGES: [&str; 3] = [VDSO, "[sigpage]", "[vectors]"];
 
 pub struct Tasks {
     pub binaries: Vec<Wanted>,
@@ -32,7 +33,7 @@ pub fn replay(
     unit_count: usize,
 ) -> Result<Tasks, Refusal> {
     let mut binaries = BinaryList::default();
-    let processes = processes(records, features, &mut binaries)?;
+    let processes = processes(records, &UserBinaries::new(features, narrow), &mut binaries)?;
     let kernel = kernel::space(records, features, narrow, &mut binaries);
 
     let mut spaces = Vec::with_capacity(processes.len() + 2);
@@ -61,29 +62,22 @@ fn dated(fork: Fork, sample_id: &SampleId) -> Fork {
 
 fn processes(
     records: &SideBand,
-    features: &Features,
+    user_binaries: &UserBinaries<'_>,
     binaries: &mut BinaryList,
 ) -> Result<BTreeMap<i32, SpaceBuilder>, Refusal> {
-    let of_host = features
-        .build_ids
-        .iter()
-        .filter(|entry| entry.mode != CpuMode::Foreign);
-    let build_ids: FxHashMap<_, _> = of_host.map(|entry| (&*entry.path, &entry.id)).collect();
     let mut processes = BTreeMap::<i32, SpaceBuilder>::new();
     let mut total = 0;
     for (sample_id, event) in &records.tasks {
         let new = match event {
             TaskEvent::Map(mapped) => {
-                let build_id = mapped
-                    .build_id
-                    .as_ref()
-                    .or(build_ids.get(&*mapped.path).copied());
-                let binary = binaries.number(Wanted {
-                    path: mapped.path.clone(),
-                    build_id: build_id.cloned(),
-                    role: role(mapped),
-                });
+                let binary = binaries.number(user_binaries.wanted(mapped));
                 let addresses = mapped.start..mapped.start.saturating_add(mapped.length);
+                if KERNEL_PAGES.contains(&&*mapped.path) {
+                    processes
+                        .entry(sample_id.pid)
+                        .or_default()
+                        .make_hole(addresses.clone());
+                }
                 vec![Mapping::new(
                     addresses,
                     mapped.offset,
@@ -125,18 +119,6 @@ fn processes(
         }
     }
     Ok(processes)
-}
-
-/// Where simpleperf has found the library, the path is `app.apk!/library` and the offset is the
-/// library's, as for any other file.
-fn role(mapped: &Mapped) -> Role {
-    if mapped.path.ends_with(".apk") {
-        Role::InArchive {
-            offset: FileOffset(mapped.offset),
-        }
-    } else {
-        Role::User
-    }
 }
 
 fn threads(records: &SideBand, follows_tasks: bool) -> Threads {

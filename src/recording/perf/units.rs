@@ -2,7 +2,7 @@
 
 use crate::coresight::{Config, Etm3Registers, Etm4Registers};
 use crate::perfdata::Refusal;
-use crate::recording::TraceUnit;
+use crate::recording::{Fragment, Framing, TraceUnit};
 
 /// The record's kind.
 pub const CORESIGHT: u32 = 3;
@@ -58,6 +58,32 @@ pub fn find(units: &[TraceUnit], cpu: i32) -> Option<u32> {
         .binary_search_by_key(&Some(cpu), |unit| unit.cpu)
         .ok()
         .map(|index| index as u32)
+}
+
+/// The unit of raw trace whose CPU no record names. Unless there is only one, that is an extra unit
+/// with no CPU, which `add_unit_of_unknown_cpu` adds.
+pub fn of_unknown_cpu(units: &[TraceUnit]) -> u32 {
+    if units.len() == 1 {
+        0
+    } else {
+        units.len() as u32
+    }
+}
+
+/// It borrows the first unit's registers, since perf sets up all units alike.
+pub fn add_unit_of_unknown_cpu(units: &mut Vec<TraceUnit>, fragments: &[Fragment]) {
+    let unit = units.len() as u32;
+    if fragments
+        .iter()
+        .any(|fragment| fragment.framing == Framing::Raw { unit })
+    {
+        units.push(TraceUnit {
+            cpu: None,
+            name: None,
+            trace_id: None,
+            config: units[0].config,
+        });
+    }
 }
 
 /// Gives a unit and its `ts_source`.

@@ -158,9 +158,8 @@ impl Cutter<'_> {
     ) -> (Fragment, bool) {
         let per_thread = self.matching.per_thread;
         let unit = self.unit(buffer, sample_id);
-        // Where no record names the CPU, the first unit's registers have to do.
         let unnamed = per_thread && sample_id.and_then(SampleId::cpu).is_none();
-        let framing = match unit.or(unnamed.then_some(0)) {
+        let framing = match unit.or(unnamed.then(|| units::of_unknown_cpu(self.input.units))) {
             Some(unit) if raw => Framing::Raw { unit },
             _ => Framing::Frames {
                 sink: self.input.sinks.route(unit).table,

@@ -64,12 +64,17 @@ impl Cutter<'_> {
         let end = after
             .map_or(records.last_moment, |(sample_id, _)| sample_id.moment)
             .max(start);
-        // A thread's CPU is a guess, which matters only where the units' registers differ.
+        // The thread may have run on any CPU. Frames name their own, and need only a sink to look in.
         let neighbour = before
             .or(after)
             .map(|(sample_id, _)| sample_id)
             .filter(|_| self.matching.per_thread);
-        let (mut fragment, decodable) = self.blank(buffer, neighbour, raw, Window { start, end });
+        let (mut fragment, decodable) = self.blank(
+            buffer,
+            if raw { None } else { neighbour },
+            raw,
+            Window { start, end },
+        );
         fragment.time = None;
         let rank = match after {
             Some((sample_id, _)) => sample_id.rank(),
