@@ -7,7 +7,7 @@ use std::path::Path;
 
 use crate::binary::{Binaries, SearchPaths};
 use crate::coresight::Config;
-use crate::flow::{Caches, Code, DecodeContext, LoadMap, Sizes, decode_in_order};
+use crate::flow::{Caches, Code, DecodeContext, Learning, LoadMap, Sizes, decode_in_order};
 use crate::pipeline::Engine;
 use crate::recording::{Framing, Recording};
 use crate::schema::Table;
@@ -117,7 +117,8 @@ fn convert(folder: &Path, recording: &Recording, options: u8) {
 /// The pipeline's stages up to the samples, on this thread.
 fn count(recording: &Recording, settings: &Settings, sizes: Sizes) {
     let (code, binaries) = (Code::default(), Binaries::new(settings.search.clone()));
-    let load_map = LoadMap::new(recording, &code, &binaries);
+    let patches = Learning::new(recording, &binaries).map(|learning| learning.run());
+    let load_map = LoadMap::new(recording, &code, &binaries, patches);
     let context = DecodeContext::new(load_map, settings.itrace.timestamps, settings.trust_code);
     let synth = SynthContext::new(context, settings);
     let (period, ring) = (settings.period().unwrap(), settings.itrace.last_branches);

@@ -5,6 +5,7 @@
 pub enum GapReason {
     MissingBinary,
     WrongBinary,
+    PatchedCode,
     Unmapped,
     AmbiguousMapping,
     Overflow,
@@ -22,6 +23,7 @@ impl GapReason {
         match self {
             Self::MissingBinary => "missing_binary",
             Self::WrongBinary => "wrong_binary",
+            Self::PatchedCode => "patched_code",
             Self::Unmapped => "unmapped",
             Self::AmbiguousMapping => "ambiguous_mapping",
             Self::Overflow => "overflow",

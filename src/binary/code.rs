@@ -50,6 +50,10 @@ impl Code {
         &self.regions
     }
 
+    pub fn holes(&self) -> &[u64] {
+        &self.holes
+    }
+
     pub fn at(&self, offset: u64) -> &[u8] {
         let Some((region, distance)) = self.locate(offset) else {
             return &[];

@@ -1,11 +1,13 @@
 //! The files behind one binary.
 
+use std::ops::Range;
 use std::path::PathBuf;
 
 use super::code::Code;
 use super::elf::Elf;
 use super::file::FileIdentity;
 use super::kallsyms::Listing;
+use super::patch_sites::PatchSite;
 
 /// All that a search turned up for one binary.
 #[derive(Default)]
@@ -13,6 +15,12 @@ pub struct Content {
     pub file: Option<PathBuf>,
     pub verified: bool,
     pub code: Code,
+    /// `code` is from a copy of the kernel's memory.
+    pub is_memory: bool,
+    /// In order of offset.
+    pub patch_sites: Vec<PatchSite>,
+    /// Where a kernel has the alias of KPTI's trampoline.
+    pub trampoline: Option<Range<u64>>,
     pub elf: Option<Elf>,
     /// A separate debug file, or an unstripped copy.
     pub debug: Option<Elf>,

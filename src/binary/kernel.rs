@@ -9,8 +9,10 @@ use object::elf::{SHT_SYMTAB, STB_LOCAL};
 use super::code::{Code, Region};
 use super::elf::Elf;
 use super::kallsyms::{Kallsyms, Listing};
+use super::kernel_symbols::{self, Landmarks};
 use super::search::{Found, Search, below};
-use super::{Binary, Content, Exports, Status, file, kernel_symbols, trampoline};
+use super::trampoline::Trampoline;
+use super::{Binary, Content, Exports, Status, file, kernel_sites, patch_sites};
 
 const REMEDY: &str =
     "Give the traced kernel's image with --vmlinux, or record with perf record --kcore";
@@ -53,7 +55,7 @@ pub fn load(
                 address: region.address.wrapping_sub(slide),
                 ..region
             }));
-            content.file = Some(kcore.path);
+            (content.file, content.is_memory) = (Some(kcore.path), true);
             content.identities.push(kcore.identity);
             code
         }
@@ -75,9 +77,16 @@ pub fn load(
             bias,
         });
     }
-    if let Some(alias) = trampoline::alias(&content) {
-        content.code = Code::new(content.code.regions().iter().cloned().chain([alias]));
+    let landmarks = Landmarks::find(&content);
+    let mut sites = kernel_sites::read(&content, &landmarks);
+    if let Some(trampoline) = Trampoline::find(&content.code, &landmarks) {
+        sites.extend(trampoline.sites_at_alias(&sites));
+        let Region { offset, bytes, .. } = &trampoline.alias;
+        content.trampoline = Some(*offset..offset.saturating_add(bytes.len() as u64));
+        let regions = content.code.regions().iter().cloned();
+        content.code = Code::new(regions.chain([trampoline.alias]));
     }
+    content.patch_sites = patch_sites::sorted(sites);
     Ok(content)
 }
 

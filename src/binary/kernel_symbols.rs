@@ -1,11 +1,46 @@
 //! Looks up the few symbols that say where a kernel keeps its tables and its trampoline.
 
+use std::ops::Range;
+
 use object::elf::SHT_SYMTAB;
 
 use super::Content;
+use super::patch_sites::PATCH_NOPS;
+
+/// Their run-time addresses.
+pub struct Landmarks {
+    pub jump_table: Option<Range<u64>>,
+    pub patch_nops: Option<u64>,
+    pub trampoline: Option<Range<u64>>,
+    pub tramp_exit: Option<u64>,
+    pub ret_to_user: Option<u64>,
+}
+
+impl Landmarks {
+    pub fn find(content: &Content) -> Self {
+        let names = [
+            "__start___jump_table",
+            "__stop___jump_table",
+            "__entry_tramp_text_start",
+            "__entry_tramp_text_end",
+            PATCH_NOPS,
+            "tramp_exit",
+            "ret_to_user",
+        ];
+        let [bounds @ .., patch_nops, tramp_exit, ret_to_user] = addresses(content, names);
+        let range = |first: usize| Some(bounds[first]?..bounds[first + 1]?);
+        Self {
+            jump_table: range(0),
+            trampoline: range(2),
+            patch_nops,
+            tramp_exit,
+            ret_to_user,
+        }
+    }
+}
 
 /// The run-time address of each of `names`, from `vmlinux` or else from `kallsyms`.
-pub fn addresses<const N: usize>(content: &Content, names: [&str; N]) -> [Option<u64>; N] {
+fn addresses<const N: usize>(content: &Content, names: [&str; N]) -> [Option<u64>; N] {
     let mut linked = linked_addresses(content, names);
     if let Some(listing) = &content.listing {
         for (address, name) in linked.iter_mut().zip(names) {

@@ -8,19 +8,19 @@ use object::elf::{self, SHT_SYMTAB};
 use walkdir::WalkDir;
 
 use super::code::{Code, Region};
-use super::elf::{Elf, Relocation, Symbol};
+use super::elf::{Elf, Symbol};
 use super::file::{self, FileIdentity};
 use super::kallsyms::{Kallsyms, Listing};
-use super::module_layout::{self, Layout};
+use super::module_layout::{self, Layout, PlacedModule};
+use super::module_link::link;
 use super::search::{Found, Search, base_name};
-use super::{Binary, Content, Role, Status, kernel};
+use super::{Binary, Content, Role, Status, kernel, module_sites, patch_sites};
 
 const REMEDY: &str = "Give the traced machine's modules with --symfs or --buildid-dir, or record \
                       with perf record --kcore";
 const LAYOUT_REMEDY: &str = "Give the traced machine's /proc/kallsyms, of the same boot, with \
                              --kallsyms, or record with perf record --kcore";
 const COMPRESSIONS: [&str; 4] = ["", ".xz", ".gz", ".zst"];
-const A64_NOP: u32 = 0xd503_201f;
 
 pub fn load(
     mut search: Search<'_>,
@@ -59,20 +59,26 @@ pub fn load(
         let kallsyms = kallsyms.as_deref().filter(|_| !listed.is_empty());
         let mut layout = module_layout::computed(module, &symbols, release(&search));
         layout.extend(listed);
+        let outside = match memory {
+            Some(_) => HashMap::new(),
+            None => outside_symbols(&symbols, kallsyms, kernel),
+        };
+        let placed = PlacedModule {
+            module,
+            symbols: &symbols,
+            layout: &layout,
+            start,
+            outside: &outside,
+        };
         content.code = match &memory {
             Some((memory, _)) => from_memory(module, &layout, memory, start),
-            None => {
-                let outside = outside_symbols(&symbols, kallsyms, kernel);
-                Linker {
-                    module,
-                    symbols: &symbols,
-                    layout: &layout,
-                    start,
-                    outside,
-                }
-                .link()
-            }
+            None => link(&placed),
         };
+        let mut sites = module_sites::keys(&placed, &content.code);
+        if memory.is_none() {
+            sites.extend(module_sites::alternatives(&placed, &content.code));
+        }
+        content.patch_sites = patch_sites::sorted(sites);
     } else if let Some((memory, _)) = &memory {
         content.code = Code::new([Region {
             offset: 0,
@@ -87,7 +93,7 @@ pub fn load(
     }
 
     if let Some((_, Found { path, identity, .. })) = memory {
-        content.file = Some(path);
+        (content.file, content.is_memory) = (Some(path), true);
         content.identities.push(identity);
     } else if let Some(kernel) = kernel {
         content
@@ -196,109 +202,4 @@ fn outside_symbols<'a>(
         }
     }
     addresses
-}
-
-/// Does to the branches what the kernel's loader does.
-struct Linker<'a> {
-    module: &'a Elf,
-    symbols: &'a [Symbol<'a>],
-    layout: &'a Layout,
-    start: u64,
-    outside: HashMap<&'a [u8], Option<u64>>,
-}
-
-/// Where a branch keeps its displacement, which counts words.
-#[derive(Clone, Copy)]
-struct Field {
-    low_bit: u32,
-    width: u32,
-}
-
-impl Linker<'_> {
-    fn link(&self) -> Code {
-        let sections = &self.module.sections;
-        let copy = |&index: &usize| (index, self.module.contents(&sections[index]).to_vec());
-        let mut copies: HashMap<_, _> = self.layout.keys().map(copy).collect();
-        let mut holes = Vec::new();
-        for table in sections {
-            let Some(code) = copies.get_mut(&table.info) else {
-                continue;
-            };
-            for relocation in self
-                .module
-                .relocations(table)
-                .iter()
-                .filter(|r| is_branch(r.kind))
-            {
-                let Some(opcode) = file::u32_at(code, relocation.offset) else {
-                    continue;
-                };
-                let offset = self.layout[&table.info].saturating_add(relocation.offset);
-                match self.relocate(opcode, relocation, self.start.wrapping_add(offset)) {
-                    Some(opcode) => code[relocation.offset as usize..][..4]
-                        .copy_from_slice(&opcode.to_le_bytes()),
-                    None => holes.push(offset),
-                }
-            }
-        }
-        let regions = self.layout.iter().map(|(index, &offset)| Region {
-            offset,
-            address: sections[*index].address,
-            bytes: copies.remove(index).unwrap_or_default().into(),
-        });
-        Code::new(regions).with_holes(holes)
-    }
-
-    /// `None` if the target is unknown, or so far that the loader sent the branch to a veneer.
-    fn relocate(&self, opcode: u32, relocation: &Relocation, place: u64) -> Option<u32> {
-        let symbol = self.symbols.get(relocation.symbol)?;
-        if symbol.name() == b"_mcount" && self.module.section("__mcount_loc").is_some() {
-            // ftrace turns these calls off as it loads the module.
-            return Some(A64_NOP);
-        }
-        let Field { low_bit, width } = field(relocation.kind)?;
-        let mask = ((1 << width) - 1) << low_bit;
-        let in_place = || i64::from((opcode << (32 - width - low_bit)) as i32 >> (32 - width)) * 4;
-        let target = self
-            .address_of(symbol)?
-            .wrapping_add_signed(relocation.addend.unwrap_or_else(in_place));
-        let bytes = target.wrapping_sub(place) as i64;
-        let reach = 1i64 << (width + 1);
-        let fits = bytes % 4 == 0 && (-reach..reach).contains(&bytes);
-        fits.then_some((opcode & !mask) | (((bytes >> 2) as u32) << low_bit & mask))
-    }
-
-    fn address_of(&self, symbol: &Symbol<'_>) -> Option<u64> {
-        let Some(index) = symbol.section else {
-            return *self.outside.get(symbol.name())?;
-        };
-        let within = symbol
-            .value
-            .wrapping_sub(self.module.sections[index].address);
-        Some(
-            self.start
-                .wrapping_add(*self.layout.get(&index)?)
-                .wrapping_add(within),
-        )
-    }
-}
-
-fn field(kind: elf::RelocationType) -> Option<Field> {
-    let (low_bit, width) = match kind {
-        elf::R_AARCH64_JUMP26 | elf::R_AARCH64_CALL26 => (0, 26),
-        elf::R_AARCH64_CONDBR19 => (5, 19),
-        elf::R_AARCH64_TSTBR14 => (5, 14),
-        elf::R_ARM_PC24 | elf::R_ARM_CALL | elf::R_ARM_JUMP24 => (0, 24),
-        _ => return None,
-    };
-    Some(Field { low_bit, width })
-}
-
-fn is_branch(kind: elf::RelocationType) -> bool {
-    let thumb = [
-        elf::R_ARM_THM_PC22,
-        elf::R_ARM_THM_JUMP24,
-        elf::R_ARM_THM_JUMP19,
-    ];
-    field(kind).is_some() || thumb.contains(&kind)
 }

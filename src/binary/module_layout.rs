@@ -14,6 +14,28 @@ use super::kallsyms::Entry;
 /// The offset from the module's start of each section whose place is certain, by section index.
 pub type Layout = BTreeMap<usize, u64>;
 
+/// A module's file, and where its code and its callees lay.
+pub struct PlacedModule<'a> {
+    pub module: &'a Elf,
+    pub symbols: &'a [Symbol<'a>],
+    pub layout: &'a Layout,
+    pub start: u64,
+    /// The run-time addresses of undefined symbols, where they are known.
+    pub outside: &'a HashMap<&'a [u8], Option<u64>>,
+}
+
+impl PlacedModule<'_> {
+    /// The run-time address of a symbol that lies in the module's code, or outside the module.
+    pub fn address_of(&self, symbol: &Symbol<'_>) -> Option<u64> {
+        let Some(index) = symbol.section else {
+            return *self.outside.get(symbol.name())?;
+        };
+        let within = (symbol.value).wrapping_sub(self.module.sections[index].address);
+        let offset = self.layout.get(&index)?.wrapping_add(within);
+        Some(self.start.wrapping_add(offset))
+    }
+}
+
 const CACHE_LINE_BYTES: u64 = 64;
 const PAGE_BYTES: u64 = 4096;
 

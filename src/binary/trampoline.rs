@@ -3,35 +3,51 @@
 //! The alias is fixed when the kernel is built, and differs between releases and configurations.
 //! No symbol has it, but `ret_to_user` puts it in a register with a few `MOV` instructions.
 
+use std::ops::Range;
+
 use super::code::{Code, Region};
-use super::{Content, file, kernel_symbols};
+use super::file;
+use super::kernel_symbols::Landmarks;
+use super::patch_sites::PatchSite;
 
 /// How far into `ret_to_user` the search goes.
 const SEARCHED_BYTES: usize = 2048;
 const PAGE_BYTES: u64 = 4096;
 
-/// The trampoline's code: at the alias, and with the binary addresses of the original.
-pub fn alias(content: &Content) -> Option<Region> {
-    let names = [
-        "__entry_tramp_text_start",
-        "__entry_tramp_text_end",
-        "tramp_exit",
-        "ret_to_user",
-    ];
-    let [start, end, exit, ret_to_user] = kernel_symbols::addresses(content, names);
-    let (start, code) = (start?, &content.code);
-    let (constant, is_added_to) = first_kernel_constant(code, ret_to_user?)?;
-    // Older kernels add the exit's offset at run time, and newer ones have the sum in the code.
-    let alias = match is_added_to {
-        true => constant,
-        false => constant.wrapping_sub(exit?.wrapping_sub(start)),
-    };
-    let (region, distance) = code.locate(start)?;
-    (alias % PAGE_BYTES == 0 && code.locate(alias).is_none()).then_some(Region {
-        offset: alias,
-        address: code.address(start)?,
-        bytes: file::part(&region.bytes, distance, end?.checked_sub(start)?),
-    })
+pub struct Trampoline {
+    /// Its code at the alias, with the binary addresses of the original.
+    pub alias: Region,
+    /// The original's run-time address.
+    start: u64,
+}
+
+impl Trampoline {
+    pub fn find(code: &Code, landmarks: &Landmarks) -> Option<Self> {
+        let Range { start, end } = landmarks.trampoline.clone()?;
+        let (constant, is_added_to) = first_kernel_constant(code, landmarks.ret_to_user?)?;
+        // Older kernels add the exit's offset at run time, and newer ones have the sum in the code.
+        let offset = match is_added_to {
+            true => constant,
+            false => constant.wrapping_sub(landmarks.tramp_exit?.wrapping_sub(start)),
+        };
+        let (region, distance) = code.locate(start)?;
+        let alias = Region {
+            offset,
+            address: code.address(start)?,
+            bytes: file::part(&region.bytes, distance, end.checked_sub(start)?),
+        };
+        (offset % PAGE_BYTES == 0 && code.locate(offset).is_none()).then_some(Self { alias, start })
+    }
+
+    /// Those of `sites` that lie in the trampoline, moved to the alias.
+    pub fn sites_at_alias(&self, sites: &[PatchSite]) -> Vec<PatchSite> {
+        let moved = sites.iter().map(|site| PatchSite {
+            offset: (site.offset.wrapping_sub(self.start)).wrapping_add(self.alias.offset),
+            ..*site
+        });
+        let is_inside = |site: &PatchSite| self.alias.distance_to(site.offset).is_some();
+        moved.filter(is_inside).collect()
+    }
 }
 
 /// The first address in the kernel's half that a `MOVN` and `MOVK`s make, and whether an `ADD` or

@@ -1,5 +1,7 @@
 //! A trace unit's registers, and what they mean for decoding.
 
+use crate::isa::Class;
+
 /// Which protocol a trace unit speaks, and with which options.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Config {
@@ -32,6 +34,19 @@ pub struct Waypoints {
     pub every_instruction: bool,
     pub barriers: bool,
     pub waits: bool,
+}
+
+impl Waypoints {
+    /// Leaves `every_instruction` aside.
+    #[inline]
+    pub fn include(self, class: Class) -> bool {
+        match class {
+            Class::Plain => false,
+            Class::Barrier => self.barriers,
+            Class::Wait => self.waits,
+            _ => true,
+        }
+    }
 }
 
 pub(super) fn bit(register: u32, index: u32) -> bool {

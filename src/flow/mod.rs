@@ -8,6 +8,7 @@ mod context;
 mod decode;
 mod follow;
 mod image;
+mod patches;
 mod pe_context;
 mod segment;
 mod state;
@@ -20,5 +21,6 @@ pub use image::{
     BinaryId, Block, Code, Kind, LEGS_AHEAD, Leg, LegFacts, LegId, LoadMap, ModuleOffset, Place,
     SpaceId, flags,
 };
+pub use patches::{Learning, Patches};
 pub use pe_context::{Comm, PeContext};
 pub use segment::{Reader, Segment, Segments, Sizes, unit_of};

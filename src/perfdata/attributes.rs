@@ -19,6 +19,7 @@ const TRAILER_FIELDS: [u64; 6] = [
     SAMPLE_CPU,
     SAMPLE_IDENTIFIER,
 ];
+const FLAG_EXCLUDE_KERNEL: u64 = 1 << 5;
 const FLAG_SAMPLE_ID_ALL: u64 = 1 << 18;
 
 /// Who made a record, when and where, as far as its trailer tells.
@@ -60,6 +61,7 @@ impl Layout {
 struct Event {
     kind: u32,
     config: u64,
+    excludes_kernel: bool,
     layout: Layout,
 }
 
@@ -91,6 +93,7 @@ impl Attributes {
         self.events.push(Event {
             kind,
             config,
+            excludes_kernel: flags & FLAG_EXCLUDE_KERNEL != 0,
             layout,
         });
         Some(())
@@ -151,6 +154,14 @@ impl Attributes {
         }
         origin.cpu = origin.cpu.or_else(|| self.cpu_of_id.get(&id?).copied());
         origin
+    }
+
+    /// Whether the trace is of user code alone, as with `cs_etm//u`.
+    pub fn exclude_kernel(&self) -> bool {
+        /// Lower types are perf's generic events, and a trace unit's driver gets one from here on.
+        const FIRST_DRIVER: u32 = 6;
+        let of_drivers = || self.events.iter().filter(|it| it.kind >= FIRST_DRIVER);
+        of_drivers().next().is_some() && of_drivers().all(|event| event.excludes_kernel)
     }
 
     /// What to call the events in a file that does not name them.

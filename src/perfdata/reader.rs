@@ -18,6 +18,8 @@ pub struct Contents {
     pub features: Features,
     /// Why the records ended early, if they did.
     pub damage: Option<Damage>,
+    /// The trace is of user code alone.
+    pub excludes_kernel: bool,
     /// The recorder never wrote the size of the data.
     pub unfinished: bool,
     /// Some features that the header promises are absent or damaged.
@@ -48,6 +50,7 @@ pub fn read(
         Header::File(header) => reader.read_file(&header)?,
     }
     let mut contents = reader.contents;
+    contents.excludes_kernel = reader.attributes.exclude_kernel();
     if contents.features.event_names.is_empty() {
         contents.features.event_names = reader.attributes.names();
     }

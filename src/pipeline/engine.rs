@@ -9,7 +9,7 @@ use super::pool::Pool;
 use super::timings::{Chain, Stage, Timings};
 use crate::binary::Binaries;
 use crate::error::Result;
-use crate::flow::{Caches, Code, DecodeContext, Decoded, LoadMap, Sizes, decode_in_order};
+use crate::flow::{Caches, Code, DecodeContext, Decoded, LoadMap, Patches, Sizes, decode_in_order};
 use crate::recording::Recording;
 use crate::settings::Settings;
 use crate::synth::SynthContext;
@@ -92,15 +92,21 @@ impl Engine {
             ..self.sizes
         };
         let code = Code::default();
+        let patches = self.learning(recording).map(|learning| learning.run());
         let context = DecodeContext {
             logs_ranges: true,
-            ..self.decode_context(recording, &code)
+            ..self.decode_context(recording, &code, patches)
         };
         decode_in_order(&context, &mut Caches::default(), sizes).all(take);
     }
 
-    fn decode_context<'a>(&'a self, recording: &'a Recording, code: &'a Code) -> DecodeContext<'a> {
-        let load_map = LoadMap::new(recording, code, &self.binaries);
+    fn decode_context<'a>(
+        &'a self,
+        recording: &'a Recording,
+        code: &'a Code,
+        patches: Option<Patches>,
+    ) -> DecodeContext<'a> {
+        let load_map = LoadMap::new(recording, code, &self.binaries, patches);
         DecodeContext::new(
             load_map,
             self.settings.itrace.timestamps,
@@ -112,8 +118,8 @@ impl Engine {
     pub(super) fn with_recording<T>(
         &self,
         recording: &Recording,
-        work: impl FnOnce(&SynthContext<'_>, &KnownCode, Chain) -> T,
-    ) -> T {
+        work: impl FnOnce(&SynthContext<'_>, &KnownCode, Chain) -> Result<T>,
+    ) -> Result<T> {
         let known_code = {
             let mut known = self
                 .known_code
@@ -126,9 +132,10 @@ impl Engine {
             }
             known.clone()
         };
-        let job = self.job_starter().start(Stage::Read, Chain::default());
+        let mut job = self.job_starter().start(Stage::Read, Chain::default());
+        let patches = self.learn(recording, &mut job)?;
         let synth = SynthContext::new(
-            self.decode_context(recording, &known_code.code),
+            self.decode_context(recording, &known_code.code, patches),
             &self.settings,
         );
         work(&synth, &known_code, job.finish())

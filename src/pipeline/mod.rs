@@ -19,6 +19,7 @@ mod encode;
 mod engine;
 mod fingerprint;
 mod jobs;
+mod learn;
 mod pool;
 mod read;
 mod row_groups;

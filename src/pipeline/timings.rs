@@ -8,6 +8,7 @@ pub(super) enum Stage {
     Index,
     Fingerprint,
     Read,
+    Learn,
     Decode,
     Count,
     Sequence,
@@ -20,10 +21,11 @@ pub(super) enum Stage {
 }
 
 /// Each stage's name, and whether it is serial for a recording or for one of its processes.
-const STAGES: [(&str, bool); 12] = [
+const STAGES: [(&str, bool); 13] = [
     ("index", true),
     ("fingerprint", false),
     ("read", true),
+    ("learn kernel patches", false),
     ("decode", false),
     ("count and follow stacks", false),
     ("sequence", true),

@@ -76,6 +76,8 @@ pub struct Recording {
     pub clock: Clock,
     /// Every trace unit says that its ticks are the perf clock's.
     pub ticks_are_perf_time: bool,
+    /// The trace is known to be of user code alone.
+    pub excludes_kernel: bool,
     /// `Mapping::binary` counts in here.
     pub binaries: Vec<Wanted>,
     pub companions: Companions,
@@ -128,6 +130,12 @@ impl Recording {
             .iter()
             .find(|other| matches!(other.role, Role::Kernel { .. }));
         finder.find_with_kernel(wanted, &self.companions, kernel)
+    }
+
+    /// The host's kernel, as an index in `binaries`.
+    pub fn kernel_binary(&self) -> Option<u32> {
+        let is_kernel = |wanted: &Wanted| matches!(wanted.role, Role::Kernel { .. });
+        Some(self.binaries.iter().position(is_kernel)? as u32)
     }
 
     pub fn process(&self, pid: i32) -> Option<&Space> {

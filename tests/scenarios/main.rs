@@ -12,6 +12,7 @@ mod exceptions_v7;
 mod kernel;
 mod names;
 mod options;
+mod patched_kernel;
 mod protocols;
 mod recorder;
 mod round_trip;

@@ -78,6 +78,7 @@ impl CodeFollower<'_> {
                 let located = self.locate().located;
                 match self.readable(located) {
                     Some(location) => self.enter(location),
+                    None if self.enter_open_site(located, at) => {}
                     None => self.miss_code(located),
                 }
             }
@@ -125,7 +126,7 @@ impl CodeFollower<'_> {
     }
 
     /// Starts a leg at the pending address, which lies at `location`.
-    fn enter(&mut self, location: ModuleOffset) {
+    pub(super) fn enter(&mut self, location: ModuleOffset) {
         let isa = self.pending.isa;
         if self.connected {
             self.lead_to(location);

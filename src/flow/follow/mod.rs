@@ -8,6 +8,7 @@
 mod addresses;
 mod exceptions;
 mod gaps;
+mod open_sites;
 mod ranges;
 mod return_stack;
 mod slice_parts;

@@ -1,15 +1,18 @@
 //! The binaries, modules and legs that decoders have met, shared by all threads.
 
+use std::hash::Hash;
 use std::num::NonZeroU32;
 use std::sync::Arc;
 
+use xxhash_rust::xxh3::Xxh3;
+
 use super::ids::{BinaryId, LegId, ModuleId, ModuleOffset};
 use super::leg::{Kind, Leg, Rules};
-use super::module::{LoadAddress, Module, ModuleKey};
+use super::module::{LoadAddress, Module, ModuleBytes, ModuleKey};
 use super::place::Place;
 use super::walk::Walk;
 use crate::address::{BinaryAddress, FileOffset, RuntimeAddress};
-use crate::binary::Binary;
+use crate::binary::{Binary, Edits, PatchedCode};
 use crate::cpu::prefetch;
 use crate::interner::Interner;
 use crate::isa::{Instruction, Isa};
@@ -55,6 +58,8 @@ impl Block {
 
 pub struct Code {
     binaries: Interner<Arc<Binary>>,
+    /// By the binary and a hash of its edits.
+    patched: Interner<((BinaryId, u128), Arc<PatchedCode>)>,
     modules: Interner<Module>,
     legs: Interner<LegFacts>,
 }
@@ -63,6 +68,7 @@ impl Default for Code {
     fn default() -> Self {
         let code = Self {
             binaries: Interner::default(),
+            patched: Interner::default(),
             modules: Interner::default(),
             legs: Interner::default(),
         };
@@ -72,6 +78,7 @@ impl Default for Code {
             file_offset,
             len: u64::MAX,
             load_address: LoadAddress::Fixed(RuntimeAddress(0)),
+            bytes: ModuleBytes::OfBinary,
         });
         code
     }
@@ -87,13 +94,27 @@ impl Code {
         &self.binaries.values[id.0 as usize]
     }
 
+    pub fn patch(&self, id: BinaryId, edits: &Edits) -> ModuleBytes {
+        if *edits == Edits::default() {
+            return ModuleBytes::OfBinary;
+        }
+        let mut hasher = Xxh3::new();
+        edits.hash(&mut hasher);
+        let key = (id, hasher.digest128());
+        let new = || (key, Arc::new(self.binary(id).patched(edits)));
+        ModuleBytes::Patched(self.patched.number(key, |known| known.0, new))
+    }
+
     pub fn module_id(&self, key: ModuleKey) -> ModuleId {
-        let binary = key
-            .binary
-            .map(|id| self.binaries.values[id.0 as usize].clone());
-        let index = self
-            .modules
-            .number(key, |module| module.key, || Module::new(key, binary));
+        let new = || {
+            let binary = key.binary.map(|id| &self.binaries.values[id.0 as usize]);
+            let patched = match key.bytes {
+                ModuleBytes::Patched(index) => Some(&self.patched.values[index as usize].1),
+                _ => None,
+            };
+            Module::new(key, binary.cloned(), patched.cloned())
+        };
+        let index = self.modules.number(key, |module| module.key, new);
         ModuleId(NonZeroU32::MIN.saturating_add(index))
     }
 
@@ -141,7 +162,9 @@ impl Code {
 
     /// How many legs and binaries are kept, as a measure of memory and of open maps.
     pub fn size(&self) -> (usize, usize) {
-        (self.legs.limit(), self.binaries.limit())
+        let copied = self.patched.values.iter().map(|(_, it)| it.1.copied_bytes);
+        let copies_as_legs = copied.sum::<usize>() / size_of::<LegFacts>();
+        (self.legs.limit() + copies_as_legs, self.binaries.limit())
     }
 
     pub fn place(&self, location: ModuleOffset) -> Place {

@@ -89,12 +89,7 @@ impl Rules {
     /// Leaves ETMv3 aside, which has an atom for every instruction.
     #[inline]
     pub fn is_waypoint(self, class: Class) -> bool {
-        match class {
-            Class::Plain => false,
-            Class::Barrier => self.waypoints.barriers,
-            Class::Wait => self.waypoints.waits,
-            _ => true,
-        }
+        self.waypoints.include(class)
     }
 }
 

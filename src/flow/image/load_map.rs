@@ -7,9 +7,10 @@ use rustc_hash::FxHashMap;
 
 use super::code::Code;
 use super::ids::{BinaryId, ModuleId, ModuleOffset};
-use super::module::{LoadAddress, ModuleKey};
-use crate::address::RuntimeAddress;
+use super::module::{LoadAddress, ModuleBytes, ModuleKey};
+use crate::address::{FileOffset, RuntimeAddress};
 use crate::binary::Binaries;
+use crate::flow::patches::Patches;
 use crate::recording::{Moment, Recording, Space};
 
 /// The `Space::index` of a process, or `None` for code that runs in no known one.
@@ -20,9 +21,12 @@ pub struct LoadMap<'a> {
     pub code: &'a Code,
     /// Tells it from the load map of every other recording.
     pub id: u64,
+    /// `None` if the kernel's code is taken as it is found.
+    pub patches: Option<Patches>,
     finder: &'a Binaries,
     /// One for each of `Recording::binaries`, and for each of `Recording::spaces`.
     binaries: Vec<OnceLock<BinaryId>>,
+    bytes: Vec<OnceLock<ModuleBytes>>,
     spaces: Vec<OnceLock<SpaceMap>>,
     /// Likewise, whether the trace entered it. A decoder that guessed wrong may look at others.
     entered_binaries: Vec<AtomicBool>,
@@ -59,13 +63,20 @@ fn defaults<T: Default>(count: usize) -> Vec<T> {
 }
 
 impl<'a> LoadMap<'a> {
-    pub fn new(recording: &'a Recording, code: &'a Code, finder: &'a Binaries) -> Self {
+    pub fn new(
+        recording: &'a Recording,
+        code: &'a Code,
+        finder: &'a Binaries,
+        patches: Option<Patches>,
+    ) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         Self {
             recording,
             code,
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
+            patches,
             finder,
+            bytes: defaults(recording.binaries.len()),
             binaries: defaults(recording.binaries.len()),
             spaces: defaults(recording.spaces.len()),
             entered_binaries: defaults(recording.binaries.len()),
@@ -79,6 +90,31 @@ impl<'a> LoadMap<'a> {
             let wanted = &self.recording.binaries[index as usize];
             (self.code).binary_id(self.recording.find(wanted, self.finder))
         })
+    }
+
+    fn bytes(&self, index: u32) -> ModuleBytes {
+        *self.bytes[index as usize].get_or_init(|| {
+            let id = self.binary(index);
+            let edits = (self.patches.as_ref()).map(|it| it.edits(self.code.binary(id)));
+            self.code.patch(id, &edits.unwrap_or_default())
+        })
+    }
+
+    /// For an address outside every mapping, as the alias of KPTI's trampoline may be.
+    pub fn in_trampoline(&self, ip: RuntimeAddress) -> Option<ModuleOffset> {
+        let index = self.recording.kernel_binary()?;
+        let binary = self.binary(index);
+        let alias = self.code.binary(binary).trampoline();
+        let alias = alias.filter(|alias| alias.contains(&ip.0))?;
+        let module = self.code.module_id(ModuleKey {
+            binary: Some(binary),
+            file_offset: FileOffset(alias.start),
+            len: alias.end - alias.start,
+            load_address: LoadAddress::Fixed(RuntimeAddress(alias.start)),
+            bytes: self.bytes(index),
+        });
+        let offset = ip.0 - alias.start;
+        Some(ModuleOffset { module, offset })
     }
 
     pub fn has_entered_binary(&self, index: u32) -> bool {
@@ -144,11 +180,13 @@ impl<'a> LoadMap<'a> {
         *space_map.modules[mapping as usize].get_or_init(|| {
             let mapping = &space.mappings[mapping as usize];
             let binary = Some(self.binary(mapping.binary));
+            let bytes = self.bytes(mapping.binary);
             let key = |load_address| ModuleKey {
                 binary,
                 file_offset: mapping.offset,
                 len: mapping.end.0 - mapping.start.0,
                 load_address,
+                bytes,
             };
             if space.pid.is_none() {
                 return self.code.module_id(key(LoadAddress::Fixed(mapping.start)));

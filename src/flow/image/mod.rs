@@ -13,6 +13,6 @@ pub use code::{Block, Code, LEGS_AHEAD, LegFacts};
 pub use ids::{BinaryId, LegId, ModuleId, ModuleOffset};
 pub use leg::{Kind, Leg, Rules, exception_flags, flags};
 pub use load_map::{Entered, LoadMap, SpaceId};
-pub use module::Module;
+pub use module::{LoadAddress, Module, ModuleBytes, ModuleKey};
 pub use place::Place;
 pub use walk::{Met, Walk};

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::ids::BinaryId;
 use crate::address::{BinaryAddress, FileOffset, RuntimeAddress};
-use crate::binary::{Binary, Region};
+use crate::binary::{Binary, PatchSite, PatchedCode, Region};
 use crate::isa::{self, Instruction, Isa};
 
 /// What makes two mappings the same module.
@@ -14,6 +14,16 @@ pub struct ModuleKey {
     pub file_offset: FileOffset,
     pub len: u64,
     pub load_address: LoadAddress,
+    pub bytes: ModuleBytes,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum ModuleBytes {
+    OfBinary,
+    /// Of a kernel as it patched itself. `Code::patch` gives the number.
+    Patched(u32),
+    /// One form of one patch site.
+    Opcode(u32),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -29,17 +39,35 @@ pub struct Module {
     pub binary: Option<Arc<Binary>>,
     /// The binary's longest region in this module. Nearly all code lies there, and needs no search.
     usual: Region,
+    patched: Option<Arc<PatchedCode>>,
 }
 
 impl Module {
-    pub(super) fn new(key: ModuleKey, binary: Option<Arc<Binary>>) -> Self {
+    pub(super) fn new(
+        key: ModuleKey,
+        binary: Option<Arc<Binary>>,
+        patched: Option<Arc<PatchedCode>>,
+    ) -> Self {
         let usual =
             (binary.as_ref()).and_then(|binary| binary.longest_region(key.file_offset, key.len));
+        let mut usual = usual.unwrap_or_default();
+        match key.bytes {
+            ModuleBytes::OfBinary => {}
+            ModuleBytes::Patched(_) => usual = Region::default(),
+            ModuleBytes::Opcode(opcode) => usual.bytes = opcode.to_le_bytes().to_vec().into(),
+        }
         Self {
             key,
             binary,
-            usual: usual.unwrap_or_default(),
+            usual,
+            patched,
         }
+    }
+
+    /// The patch site at `offset`, where `code` has a hole.
+    pub fn open_site(&self, offset: u64) -> Option<&PatchSite> {
+        let binary = self.binary.as_ref().filter(|_| self.patched.is_some())?;
+        binary.patch_site(self.file_offset(offset)?.0)
     }
 
     /// The code from `offset` on; empty if there is none.
@@ -54,7 +82,10 @@ impl Module {
     fn other_code(&self, offset: u64) -> &[u8] {
         let code = || {
             let left = usize::try_from(self.key.len.checked_sub(offset)?).unwrap_or(usize::MAX);
-            let code = self.binary.as_ref()?.code(self.file_offset(offset)?);
+            let code = match &self.patched {
+                Some(patched) => patched.at(self.file_offset(offset)?.0),
+                None => self.binary.as_ref()?.code(self.file_offset(offset)?),
+            };
             Some(&code[..code.len().min(left)])
         };
         code().unwrap_or_default()

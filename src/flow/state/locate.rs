@@ -71,6 +71,10 @@ impl<'a> ExecutionState<'a> {
         if in_kernel {
             let holds_for_epoch = answer.holds_for_epoch;
             answer = self.locate_in(self.kernel, ip, position);
+            if answer.located == Located::Unmapped && self.pe().kernel {
+                let location = self.context.load_map.in_trampoline(ip);
+                answer.located = location.map_or(Located::Unmapped, Located::At);
+            }
             answer.holds_for_epoch &= holds_for_epoch;
         }
         if let (Located::At(location), true) = (answer.located, self.is_linux()) {

@@ -30,6 +30,7 @@ pub struct Known {
 
 pub struct ExecutionState<'a> {
     pub context: &'a DecodeContext<'a>,
+    pub source: Source,
     pub fragment: &'a Fragment,
     pub config: Config,
     pub known: Known,
@@ -77,6 +78,7 @@ impl<'a> ExecutionState<'a> {
         });
         let mut state = Self {
             context,
+            source,
             fragment,
             config: unit.config,
             process: (known.pe.space).map(|index| &recording.spaces[index as usize]),

@@ -144,6 +144,7 @@ pub fn index(file: Bytes, name: &Path) -> Result<Recording, Refusal> {
         timed: records.timed,
         clock: Clock(records.time_conv),
         ticks_are_perf_time: header.ticks_are_perf_time,
+        excludes_kernel: contents.excludes_kernel,
         binaries: tasks.binaries,
         companions: Companions::default(),
         spaces: tasks.spaces,

@@ -123,6 +123,7 @@ pub fn index(index_file: &Path, load: Load<'_>, name: &Path) -> Result<Recording
         timed: false,
         clock: Clock::default(),
         ticks_are_perf_time: false,
+        excludes_kernel: false,
         binaries: binaries.wanted,
         companions: Companions::default(),
         spaces,

@@ -24,6 +24,18 @@ pub struct Elf {
     segments: Vec<Segment>,
     symbols: Vec<Symbol>,
     debug_data: Option<Vec<u8>>,
+    tables: Vec<Table>,
+}
+
+/// A section of data, in no segment.
+#[derive(Clone, Debug, Hash)]
+pub struct Table {
+    /// `.altinstructions` or `__jump_table`.
+    pub name: &'static str,
+    pub address: u64,
+    pub bytes: Vec<u8>,
+    /// For a 64-bit module: an offset in the table, a symbol, and an addend.
+    pub relocations: Vec<(u64, String, u64)>,
 }
 
 #[derive(Clone, Debug, Hash)]
@@ -68,6 +80,7 @@ impl Elf {
             segments: Vec::new(),
             symbols: Vec::new(),
             debug_data: None,
+            tables: Vec::new(),
         }
     }
 
@@ -112,6 +125,22 @@ impl Elf {
     pub fn debug_data(mut self, compressed: Vec<u8>) -> Self {
         self.debug_data = Some(compressed);
         self
+    }
+
+    pub fn table(mut self, table: Table) -> Self {
+        self.tables.push(table);
+        self
+    }
+
+    fn relocations(&self, table: &Table) -> Vec<u8> {
+        const PREL32: u32 = 261;
+        let mut out = Vec::new();
+        for (offset, name, addend) in &table.relocations {
+            let index = self.symbols.iter().position(|symbol| symbol.name == *name);
+            let symbol = index.expect("a symbol of the file") as u32 + 1;
+            out.u64(*offset).u32(PREL32).u32(symbol).u64(*addend);
+        }
+        out
     }
 
     fn segment_near(&mut self, address: u64) -> &mut Segment {
@@ -159,6 +188,7 @@ impl Elf {
     pub fn to_bytes(&self) -> Vec<u8> {
         const SYMTAB: u32 = 2;
         const STRTAB: u32 = 3;
+        const RELA: u32 = 4;
         const NOTE: u32 = 7;
         const ALLOCATED_CODE: u64 = 6;
 
@@ -207,6 +237,19 @@ impl Elf {
         if !self.symbols.is_empty() {
             add(&mut file, symtab, &symbols);
             add(&mut file, section(".strtab", STRTAB), &names);
+        }
+        for (table, info) in self.tables.iter().zip((link + 1..).step_by(2)) {
+            let data = Section {
+                address: table.address,
+                ..section(table.name, 1)
+            };
+            add(&mut file, data, &table.bytes);
+            let relocations = Section {
+                link: link - 1,
+                info,
+                ..section(".rela", RELA)
+            };
+            add(&mut file, relocations, &self.relocations(table));
         }
         if let Some(compressed) = &self.debug_data {
             add(&mut file, section(".gnu_debugdata", 1), compressed);
@@ -360,5 +403,5 @@ impl Elf {
     }
 }
 
-const SECTION_NAMES: &str =
-    "\0.text\0.note.gnu.build-id\0.symtab\0.strtab\0.shstrtab\0.gnu_debugdata\0";
+const SECTION_NAMES: &str = "\0.text\0.note.gnu.build-id\0.symtab\0.strtab\0.shstrtab\0.gnu_debugdata\0\
+    .altinstructions\0__jump_table\0.rela\0";

@@ -11,6 +11,7 @@ pub mod elf;
 pub mod frames;
 pub mod isa;
 pub mod packets;
+pub mod patch_tables;
 pub mod perfdata;
 pub mod random;
 pub mod scenario;

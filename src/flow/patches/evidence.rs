@@ -1,0 +1,85 @@
+//! What some stretch of trace shows of the switches.
+
+use std::collections::BTreeMap;
+
+use super::window::Window;
+use crate::binary::Switch;
+use crate::coresight::Waypoints;
+
+/// How many windows that leave one switch in doubt are kept, from the whole recording.
+const MAX_DOUBTS: usize = 64;
+
+/// One trace unit's part of one stream, within which points are in order of time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Track {
+    pub stream: Option<u32>,
+    pub unit: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Point {
+    pub fragment: u32,
+    pub position: u64,
+}
+
+/// Windows that prove one value of a switch, with none between them that proves the other.
+#[derive(Clone, Copy, Debug)]
+pub struct Proofs {
+    pub value: bool,
+    pub count: u64,
+    /// Where the first begins, exclusive, and where the last ends, inclusive.
+    pub after: Point,
+    pub until: Point,
+}
+
+/// A window that both values of a switch fit. It may prove one once other switches are known.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Doubt {
+    pub window: Window,
+    pub waypoints: Waypoints,
+    /// The return stack's addresses, oldest first, and whether they are all.
+    pub returns: Option<(Vec<u64>, bool)>,
+}
+
+#[derive(Default)]
+pub struct Evidence {
+    /// Each list is in order.
+    pub proofs: BTreeMap<(Switch, Track), Vec<Proofs>>,
+    pub doubts: BTreeMap<Switch, Vec<Doubt>>,
+}
+
+impl Proofs {
+    /// Takes in those that come next, unless they prove the other value.
+    #[inline]
+    pub fn extend(&mut self, later: &Self) -> bool {
+        if self.value == later.value {
+            (self.count, self.until) = (self.count + later.count, later.until);
+        }
+        self.value == later.value
+    }
+}
+
+impl Evidence {
+    pub fn add_proofs(&mut self, switch: Switch, track: Track, later: Proofs) {
+        let list = self.proofs.entry((switch, track)).or_default();
+        if !list.last_mut().is_some_and(|last| last.extend(&later)) {
+            list.push(later);
+        }
+    }
+
+    pub fn add_doubt(&mut self, switch: Switch, doubt: Doubt) {
+        let list = self.doubts.entry(switch).or_default();
+        if list.len() < MAX_DOUBTS && !list.contains(&doubt) {
+            list.push(doubt);
+        }
+    }
+
+    pub fn append(&mut self, later: Self) {
+        for ((switch, track), list) in later.proofs {
+            (list.into_iter()).for_each(|proofs| self.add_proofs(switch, track, proofs));
+        }
+        for (switch, list) in later.doubts {
+            (list.into_iter()).for_each(|doubt| self.add_doubt(switch, doubt));
+        }
+    }
+}

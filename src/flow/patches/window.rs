@@ -1,0 +1,169 @@
+//! Cuts one source's elements into windows, without a look at the code.
+
+use crate::coresight::{Consumer, Element};
+use crate::isa::Isa;
+
+/// The trace from one address in the kernel to the next address of any kind.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Window {
+    pub start: u64,
+    pub atoms: Atoms,
+    pub end: End,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum End {
+    /// The target of the last atom's branch, or the next instruction restated.
+    Address(u64),
+    /// Instructions ran up to here, exclusive, with no branch among them.
+    Exception(u64),
+    /// Instructions ran up to here, exclusive, with no taken branch among them.
+    SourceAddress(u64),
+    /// Trace stopped.
+    #[default]
+    Open,
+}
+
+/// Outcomes, oldest in bit 0 of the first word.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Atoms {
+    full: Vec<u64>,
+    last: u64,
+    in_last: u32,
+}
+
+impl Atoms {
+    #[inline]
+    fn push(&mut self, outcomes: u64, count: u32) {
+        let outcomes = outcomes & !u64::MAX.unbounded_shl(count);
+        self.last |= outcomes << self.in_last;
+        self.in_last += count;
+        if self.in_last >= u64::BITS {
+            self.in_last -= u64::BITS;
+            self.full.push(self.last);
+            self.last = outcomes.unbounded_shr(count - self.in_last);
+        }
+    }
+
+    fn clear(&mut self) {
+        self.full.clear();
+        (self.last, self.in_last) = (0, 0);
+    }
+
+    /// All of them below a bit that marks their end, if they are few enough.
+    #[inline]
+    pub fn as_word(&self) -> Option<u64> {
+        self.full
+            .is_empty()
+            .then_some(self.last | 1 << self.in_last)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = bool> {
+        let words = self.full.iter().map(|&word| (word, u64::BITS));
+        (words.chain([(self.last, self.in_last)]))
+            .flat_map(|(word, count)| (0..count).map(move |bit| word >> bit & 1 == 1))
+    }
+}
+
+pub trait WindowSink {
+    /// `from` and `to` are the positions of the packets that begin and end the window.
+    fn window(&mut self, window: &Window, from: u64, to: u64);
+
+    /// The trace unit has emptied its return stack.
+    fn empty_return_stack(&mut self);
+}
+
+pub struct WindowCutter<S> {
+    pub sink: S,
+    window: Window,
+    /// The position at which `window` began; `None` outside the host's kernel.
+    began_at: Option<u64>,
+    /// A synchronisation point lies before the next address.
+    synced: bool,
+    el: Option<u8>,
+    kernel_at_el2: bool,
+}
+
+impl<S: WindowSink> WindowCutter<S> {
+    pub fn new(sink: S, kernel_at_el2: bool) -> Self {
+        Self {
+            sink,
+            window: Window::default(),
+            began_at: None,
+            synced: false,
+            el: None,
+            kernel_at_el2,
+        }
+    }
+
+    #[inline]
+    pub fn end(&mut self, end: End, at: u64) {
+        if let Some(from) = self.began_at.take() {
+            self.window.end = end;
+            self.sink.window(&self.window, from, at);
+        }
+    }
+
+    #[inline]
+    fn begin(&mut self, address: u64, isa: Isa, at: u64) {
+        if std::mem::take(&mut self.synced) {
+            self.sink.empty_return_stack();
+        }
+        if address >> 63 == 1 && isa == Isa::A64 {
+            self.kernel_at_el2 |= self.el == Some(2);
+            // A guest's kernel may lie at the host's addresses.
+            let is_guest = self.kernel_at_el2 && self.el == Some(1);
+            self.began_at = Some(at).filter(|_| !is_guest);
+            self.window.start = address;
+            self.window.atoms.clear();
+        }
+    }
+}
+
+impl<S: WindowSink> Consumer for WindowCutter<S> {
+    #[inline]
+    fn atoms(&mut self, outcomes: u32, count: u32, _: u64) {
+        self.plain_atoms(outcomes.into(), count);
+    }
+
+    #[inline]
+    fn plain_atoms(&mut self, outcomes: u64, count: u32) -> bool {
+        if self.began_at.is_some() {
+            self.window.atoms.push(outcomes, count);
+        }
+        true
+    }
+
+    #[inline]
+    fn address(&mut self, address: u64, isa: Isa, at: u64) {
+        self.end(End::Address(address), at);
+        self.begin(address, isa, at);
+    }
+
+    #[inline]
+    fn timestamp(&mut self, _: u64, _: u64) {}
+
+    fn element(&mut self, element: Element, at: u64) {
+        match element {
+            Element::Sync => self.synced = true,
+            Element::TraceOn | Element::Lost(_) => {
+                self.end(End::Open, at);
+                self.synced = true;
+            }
+            Element::Context(context) => self.el = context.el.or(self.el),
+            Element::Exception { return_address, .. } => {
+                self.end(return_address.map_or(End::Open, End::Exception), at);
+            }
+            Element::SourceAddress(address, isa) => {
+                self.end(End::SourceAddress(address), at);
+                self.begin(address, isa, at);
+                self.plain_atoms(1, 1);
+            }
+            Element::Untraced { next, .. } => {
+                self.end(End::Open, at);
+                self.begin(next.0, next.1, at);
+            }
+            _ => {}
+        }
+    }
+}
