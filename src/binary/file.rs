@@ -7,6 +7,8 @@ use std::path::Path;
 
 use bytes::Bytes;
 
+use crate::mapped::Mapped;
+
 /// The most that one compressed file or section, or one `kallsyms`, may hold.
 pub const MAX_UNPACKED_BYTES: u64 = 2 << 30;
 /// The most memory that an xz stream may ask for; `xz -9` needs 65 MiB.
@@ -53,10 +55,7 @@ pub fn open(path: &Path) -> io::Result<(File, FileIdentity)> {
 
 pub fn map(path: &Path) -> io::Result<(Bytes, FileIdentity)> {
     let (file, identity) = open(path)?;
-    // SAFETY: the map is only read. Linkers and package managers replace a binary with a new
-    // file, which leaves a mapped one as it was.
-    let map = unsafe { memmap2::Mmap::map(&file)? };
-    Ok((Bytes::from_owner(map), identity))
+    Ok((Bytes::from_owner(Mapped::new(&file, path)?), identity))
 }
 
 /// Undoes xz, gzip or zstd, known by their magic numbers; other bytes pass unchanged.

@@ -1,10 +1,12 @@
 //! A binary once the search for it has ended.
 
 use std::collections::HashMap;
+use std::hash::{Hash, Hasher};
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
+use xxhash_rust::xxh3::Xxh3;
 
 use super::build_id;
 use super::code::Region;
@@ -14,6 +16,8 @@ use super::functions::{Function, Functions};
 use super::lines::{self, LineRange};
 use super::wanted::{Role, Status, Wanted};
 use crate::address::{BinaryAddress, FileOffset};
+use crate::mapped::Watch;
+use crate::scratch::lasting_name;
 
 /// The run-time addresses of the symbols that modules may call.
 pub type Exports = HashMap<Bytes, u64>;
@@ -25,6 +29,8 @@ pub struct Binary {
     pub status: Status,
     /// A kernel, a kernel module or a BPF program.
     pub is_kernel: bool,
+    /// Of the mapped files that it is read from.
+    pub watches: Vec<Watch>,
     pub(super) content: Content,
     functions: OnceLock<Functions>,
     pub(super) exports: OnceLock<Exports>,
@@ -43,7 +49,11 @@ impl Binary {
             Err(status) => (status, Content::default()),
         };
         let own_id = content.elves().find_map(|elf| elf.build_id.as_deref());
+        let elves = content.elves().chain(&content.supplement);
+        let regions = content.code.regions().iter().map(|region| &region.bytes);
+        let mapped = elves.map(|elf| &elf.data).chain(regions);
         Self {
+            watches: Watch::of(mapped.map(|bytes| &bytes[..])),
             dso: wanted.path.clone(),
             build_id: own_id
                 .or(build_id::recorded(wanted))
@@ -132,6 +142,18 @@ impl Binary {
     /// Visits the line table in order of address; no range crosses a function's end.
     pub fn lines(&self, visit: &mut dyn FnMut(&LineRange)) {
         lines::visit(&self.content, || self.functions(), visit);
+    }
+
+    /// Differs if a search has found other files, or the same ones with other content.
+    pub fn digest(&self) -> u64 {
+        let mut hash = Xxh3::new();
+        (self.file().map(lasting_name), &self.content.identities).hash(&mut hash);
+        hash.finish()
+    }
+
+    /// Whether one of its files has been cut or rewritten since it was found.
+    pub fn is_stale(&self) -> bool {
+        self.watches.iter().any(Watch::has_changed)
     }
 
     fn function_table(&self) -> &Functions {

@@ -74,10 +74,12 @@ impl Binaries {
             .by_request
             .get(&request)
             .and_then(Weak::upgrade);
-        earlier.unwrap_or_else(|| {
-            let binary = self.load(&request);
-            self.known().keep(request, binary)
-        })
+        earlier
+            .filter(|binary| !binary.is_stale())
+            .unwrap_or_else(|| {
+                let binary = self.load(&request);
+                self.known().keep(request, binary)
+            })
     }
 
     /// Unmaps the binaries that nobody else holds. `find` also does so as they pile up.
@@ -136,6 +138,9 @@ impl Known {
             binary.status.clone(),
             binary.content.identities.clone(),
         );
+        if self.by_files.get(&files).is_some_and(|old| old.is_stale()) {
+            self.by_files.remove(&files);
+        }
         let kept = self.by_files.entry(files).or_insert_with(|| {
             self.added_since_sweep += 1;
             Arc::new(binary)

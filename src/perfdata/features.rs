@@ -1,5 +1,7 @@
 //! What the recorder noted of the machine and the binaries.
 
+use std::time::Duration;
+
 use super::cursor::Cursor;
 use super::record::{CpuMode, RecordHeader, build_id};
 
@@ -7,8 +9,11 @@ const BUILD_IDS: u64 = 2;
 const HOSTNAME: u64 = 3;
 const OS_RELEASE: u64 = 4;
 const ARCHITECTURE: u64 = 6;
+const CPU_DESCRIPTION: u64 = 8;
+const CPU_ID: u64 = 9;
 const COMMAND_LINE: u64 = 11;
 const EVENT_NAMES: u64 = 12;
+const CLOCK_DATA: u64 = 29;
 const SIMPLEPERF_FIRST: u64 = 128;
 const SIMPLEPERF_META_INFO: u64 = 129;
 const SIMPLEPERF_BRANCH_LIST: u64 = 133;
@@ -21,6 +26,10 @@ pub struct Features {
     /// As `uname -m` prints it.
     pub architecture: Option<String>,
     pub command_line: Option<String>,
+    /// The CPU's description, or else its ID, which on Arm is the value of MIDR_EL1.
+    pub cpu_model: Option<String>,
+    /// From 1970 to the start of the recording.
+    pub wall_clock: Option<Duration>,
     pub event_names: Vec<String>,
     pub build_ids: Vec<BuildId>,
     pub simpleperf: bool,
@@ -55,6 +64,14 @@ impl Features {
             HOSTNAME => self.host = Some(fields.string()?),
             OS_RELEASE => self.kernel_release = Some(fields.string()?),
             ARCHITECTURE => self.architecture = Some(fields.string()?),
+            CPU_DESCRIPTION | CPU_ID => {
+                let text = Some(fields.string()?).filter(|text| !text.is_empty());
+                self.cpu_model = self.cpu_model.take().or(text);
+            }
+            CLOCK_DATA => {
+                let (version, _clock_id, ns) = (fields.u32()?, fields.u32()?, fields.u64()?);
+                self.wall_clock = (version == 1 && ns != 0).then(|| Duration::from_nanos(ns));
+            }
             COMMAND_LINE => {
                 let words: Option<Vec<_>> = (0..fields.u32()?).map(|_| fields.string()).collect();
                 self.command_line = Some(words?.join(" "));
@@ -96,6 +113,7 @@ impl Features {
         while let (Some(key), Some(value)) = (words.next(), words.next()) {
             match key {
                 "system_wide_collection" => self.system_wide = Some(value == "true"),
+                "timestamp" => self.wall_clock = value.parse().ok().map(Duration::from_secs),
                 "event_type_info" => {
                     let names = value.lines().filter_map(|line| line.split(',').next());
                     self.event_names = names.map(str::to_owned).collect();

@@ -16,6 +16,10 @@ const RELEASE_STEP: usize = 4 << 20;
 #[derive(Debug, Default)]
 pub struct Contents {
     pub features: Features,
+    /// The offset of the first record.
+    pub data_start: usize,
+    /// It is in the format that perf writes to a pipe.
+    pub piped: bool,
     /// Why the records ended early, if they did.
     pub damage: Option<Damage>,
     /// The trace is of user code alone.
@@ -46,7 +50,10 @@ pub fn read(
         contents: Contents::default(),
     };
     match header::parse(file, &mut reader.attributes)? {
-        Header::Pipe => reader.contents.damage = reader.walk(PIPE_HEADER_SIZE..file.len())?,
+        Header::Pipe => {
+            (reader.contents.piped, reader.contents.data_start) = (true, PIPE_HEADER_SIZE);
+            reader.contents.damage = reader.walk(PIPE_HEADER_SIZE..file.len())?;
+        }
         Header::File(header) => reader.read_file(&header)?,
     }
     let mut contents = reader.contents;
@@ -73,6 +80,7 @@ struct InnerStream {
 
 impl Reader<'_> {
     fn read_file(&mut self, header: &FileHeader) -> Result<(), Refusal> {
+        self.contents.data_start = header.data_start;
         if let Some(end) = header.data_end {
             self.read_features(header, end)?;
             self.contents.damage = self.walk(header.data_start..end)?;

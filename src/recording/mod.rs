@@ -18,6 +18,7 @@ mod window;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use rustc_hash::FxHashMap;
 
@@ -34,6 +35,9 @@ pub use self::unit::{IGNORED_UNIT, TraceUnit};
 pub use self::window::{Moment, Window};
 use crate::address::FileOffset;
 use crate::binary::{Binaries, Binary, Companions, Role, Wanted};
+use crate::error::Error;
+use crate::lineage::Lineage;
+use crate::mapped::Watch;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
@@ -59,6 +63,13 @@ pub struct Recording {
     pub host: Option<String>,
     pub kernel_release: Option<String>,
     pub command_line: Option<String>,
+    pub cpu_model: Option<String>,
+    /// When the recorder began, if its header says.
+    started: Option<SystemTime>,
+    /// Ns from the first side-band record that has a time to the last.
+    pub duration: Option<u64>,
+    /// For a perf.data: its lineage, and the extent from its first record to its end.
+    pub lineage: Option<(Lineage, Range<u64>)>,
     /// What the user should know, such as that the file is cut short.
     pub warnings: Vec<String>,
     /// In order of CPU. A last one with no CPU stands for any of them.
@@ -102,6 +113,16 @@ impl Recording {
     /// a snapshot.
     pub fn content(&self) -> Vec<Range<u64>> {
         self.storage.content()
+    }
+
+    /// By the recorder's clock, or else the time of the input's first file.
+    pub fn recorded_at(&self) -> Option<SystemTime> {
+        (self.started).or_else(|| self.storage.watches().next()?.modified())
+    }
+
+    /// Fails if a file of the input has been cut or rewritten since it was opened.
+    pub fn check_unchanged(&self) -> Result<(), Error> {
+        self.storage.watches().try_for_each(Watch::check)
     }
 
     /// The bytes of an extent, or part of one.

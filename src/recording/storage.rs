@@ -5,9 +5,10 @@ use std::io;
 use std::ops::{Deref, Range};
 use std::path::Path;
 
-use memmap2::{Mmap, UncheckedAdvice};
+use memmap2::UncheckedAdvice;
 
 use crate::address::FileOffset;
+use crate::mapped::{Mapped, Watch};
 
 pub const HUGE_PAGE: u64 = 2 << 20;
 /// Linux's default `fault_around_bytes`: a fault also maps the cached pages within this much.
@@ -22,7 +23,7 @@ fn page_table_span() -> usize {
 }
 
 pub enum Bytes {
-    Mapped(Mmap),
+    Mapped(Mapped),
     #[cfg(any(test, fuzzing))]
     Owned(Vec<u8>),
 }
@@ -33,12 +34,20 @@ impl Bytes {
         if !path.metadata()?.is_file() {
             return Err(io::Error::other("not a regular file"));
         }
-        Self::map(&File::open(path)?)
+        Mapped::new(&File::open(path)?, path).map(Self::Mapped)
     }
 
+    /// Maps a temporary file that has no name.
     pub fn map(file: &File) -> io::Result<Self> {
-        // SAFETY: the map is only read, and inputs are not changed while they are converted.
-        unsafe { Mmap::map(file) }.map(Self::Mapped)
+        Mapped::new(file, Path::new("")).map(Self::Mapped)
+    }
+
+    fn watch(&self) -> Option<&Watch> {
+        match self {
+            Self::Mapped(map) => Some(map.watch()),
+            #[cfg(any(test, fuzzing))]
+            Self::Owned(_) => None,
+        }
     }
 
     /// Also drops the pages that reading `range` can have brought in around it.
@@ -109,6 +118,10 @@ impl Storage {
         let extent = part.extent();
         self.parts.push(part);
         extent
+    }
+
+    pub fn watches(&self) -> impl Iterator<Item = &Watch> {
+        self.parts.iter().filter_map(|part| part.bytes.watch())
     }
 
     pub fn content(&self) -> Vec<Range<u64>> {

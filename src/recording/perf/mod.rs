@@ -18,6 +18,7 @@ mod user_binaries;
 use std::fs::File;
 use std::io::{BufWriter, Read};
 use std::path::Path;
+use std::time::SystemTime;
 
 use self::side_band::{Saved, SideBand};
 use self::sinks::Sinks;
@@ -26,6 +27,7 @@ use super::{Clock, Format, Recording};
 use crate::address::FileOffset;
 use crate::binary::Companions;
 use crate::error::Error;
+use crate::lineage::{Ending, Lineage};
 use crate::perfdata::{self, Contents, Damage, Features, PayloadUnpacker, Refusal};
 
 const HOW_TO_RECORD: &str = "Record one with: perf record -e cs_etm//u -- COMMAND";
@@ -91,6 +93,8 @@ pub fn index(file: Bytes, name: &Path) -> Result<Recording, Refusal> {
     };
     let mut units = header.units;
     let sinks = Sinks::new(&mut units, &records)?;
+    let lineage = lineage(&contents, &records, storage.bytes(whole.clone()));
+    let lineage = Some((lineage, contents.data_start as u64..whole.end));
     unpack(&mut records.saved, &mut storage)?;
 
     let narrow = match &features.architecture {
@@ -123,6 +127,8 @@ pub fn index(file: Bytes, name: &Path) -> Result<Recording, Refusal> {
         host,
         kernel_release,
         command_line,
+        cpu_model,
+        wall_clock,
         simpleperf,
         ..
     } = contents.features;
@@ -136,6 +142,10 @@ pub fn index(file: Bytes, name: &Path) -> Result<Recording, Refusal> {
         host,
         kernel_release,
         command_line,
+        cpu_model,
+        started: wall_clock.and_then(|since| SystemTime::UNIX_EPOCH.checked_add(since)),
+        duration: records.duration(),
+        lineage,
         warnings,
         units,
         sinks: sinks.tables,
@@ -152,6 +162,22 @@ pub fn index(file: Bytes, name: &Path) -> Result<Recording, Refusal> {
         threads: tasks.threads,
         storage,
     })
+}
+
+fn lineage(contents: &Contents, records: &SideBand, file: &[u8]) -> Lineage {
+    let is_cut = contents.damage == Some(Damage::Cut) || contents.features_lost;
+    let ending = match contents.piped {
+        true => Ending::Open,
+        false if is_cut || contents.unfinished => Ending::Cut,
+        false => Ending::Whole,
+    };
+    let start = contents.data_start;
+    let first_payload = records
+        .saved
+        .first()
+        .map(|saved| saved.auxtrace.payload.start);
+    let first_trace = first_payload.and_then(|offset| (offset as usize).checked_sub(start));
+    Lineage::new(&file[start..], first_trace, ending)
 }
 
 /// Moves compressed payloads to a temporary file, so that all trace is read from a memory map.

@@ -82,6 +82,7 @@ pub struct SideBand {
     pub last_moment: Moment,
 
     count: u32,
+    earliest_time: Option<u64>,
     latest_time: u64,
     some_lack_time: bool,
     names: FxHashSet<Arc<str>>,
@@ -168,6 +169,14 @@ impl SideBand {
         }
         self.some_lack_time |= origin.time.is_none();
         self.latest_time = self.latest_time.max(sample_id.time);
+        // The records that perf makes up of what ran before it have the time 0.
+        let time = origin.time.filter(|&time| time != 0);
+        self.earliest_time = self.earliest_time.into_iter().chain(time).min();
+    }
+
+    /// Ns from the first record that has a time to the last.
+    pub fn duration(&self) -> Option<u64> {
+        Some(self.latest_time - self.earliest_time?).filter(|&ns| ns > 0)
     }
 
     fn add_mapping(&mut self, sample_id: SampleId, mmap: &Mmap<'_>) {
