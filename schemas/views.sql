@@ -5,8 +5,10 @@
 --
 -- A view shows only complete recordings: those with a row in `recordings`.
 
+-- The pattern leaves out stray copies, such as '...-00000 (1).parquet'.
 CREATE OR REPLACE MACRO table_files(name) AS
-    coalesce(getvariable('dataset'), '.') || '/' || name || '/*.parquet';
+    coalesce(getvariable('dataset'), '.') || '/' || name
+    || '/r????????????????????????????????-?????.parquet';
 
 -- Addresses are signed, so a kernel's are negative and '0xffff...'::BIGINT fails.
 -- parse_address('0xffff800008010000') and parse_address('4005d0') give a column's value.

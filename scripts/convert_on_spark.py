@@ -38,6 +38,9 @@ USAGE_STATUS = 2
 NAME_OF_RECORDING = re.compile(r"\.data(\.old)?(\.(bz2|gz|xz|zst))?$")
 NOT_A_RECORDING = re.compile(r"not a perf\.data file|holds no recording|is empty\.")
 
+# What rsync and macOS leave while and after they copy, which `convert` passes over too.
+COPYING_DEBRIS = re.compile(r"\..+\.[A-Za-z0-9]{6}|\._.*|\.~tmp~|\.rsync-partial|__MACOSX", re.S)
+
 Report = dict[str, Any]
 
 
@@ -52,6 +55,11 @@ class Input:
 
 def is_url(path: str) -> bool:
     return "://" in path
+
+
+def shown(path: str) -> str:
+    """The path as `convert` reports it: bytes that are not UTF-8 become U+FFFD."""
+    return os.fsencode(path).decode(errors="replace")
 
 
 def find_inputs(paths: Iterable[str], output: str) -> list[Input]:
@@ -92,7 +100,8 @@ def search(path: Path, entered: set[Path]) -> Iterator[Input]:
         yield Input(str(path), sum(map(size_of, children)))
     else:
         for child in children:
-            yield from search(child, entered)
+            if not COPYING_DEBRIS.fullmatch(child.name):
+                yield from search(child, entered)
 
 
 def plan_tasks(inputs: Sequence[Input], cores: int) -> list[list[Input]]:
@@ -108,6 +117,15 @@ def plan_tasks(inputs: Sequence[Input], cores: int) -> list[list[Input]]:
         tasks[-1].append(item)
         room -= item.size
     return tasks
+
+
+def failure(item: Input, error: str) -> Report:
+    return {"path": shown(item.path), "outcome": "failed", "error": error}
+
+
+def is_archive_of_binaries(item: Input) -> bool:
+    """`convert` says nothing of one that is named together with its recording."""
+    return ".tar" in Path(item.path).name
 
 
 @dataclass(frozen=True)
@@ -131,13 +149,21 @@ class Converter:
 
     def settle(self, inputs: list[Input], jobs: int, attempt: int) -> Iterator[Report]:
         """Retries failed inputs one by one, so one that kills the converter costs no other."""
+        names = [shown(item.path) for item in inputs]
+        if len(set(names)) < len(names):
+            # Their reports could not be told apart.
+            for item in inputs:
+                yield from self.settle([item], jobs, attempt)
+            return
         reported = self.run(inputs, jobs)
-        for item in inputs:
+        for item, name in zip(inputs, names, strict=True):
+            own = [report for report in reported if Path(report["path"]).is_relative_to(name)]
+            if not own and not item.may_be_something_else and not is_archive_of_binaries(item):
+                own = [failure(item, "the converter did not report on it")]
             reports = [
                 report | {"attempts": attempt}
-                for report in reported
-                if Path(report["path"]).is_relative_to(item.path)
-                and not (
+                for report in own
+                if not (
                     item.may_be_something_else and NOT_A_RECORDING.search(report["error"] or "")
                 )
             ]
@@ -174,7 +200,7 @@ class Converter:
             error = (
                 f"the converter ended with status {done.returncode}: {done.stderr[-2000:].strip()}"
             )
-            return [{"path": item.path, "outcome": "failed", "error": error} for item in inputs]
+            return [failure(item, error) for item in inputs]
         return list(summary["inputs"])
 
 

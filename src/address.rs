@@ -9,7 +9,19 @@ pub struct RuntimeAddress(pub u64);
 pub struct BinaryAddress(pub u64);
 
 /// A byte's position in a file.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    serde::Serialize,
+    serde::Deserialize,
+)]
 pub struct FileOffset(pub u64);
 
 impl RuntimeAddress {

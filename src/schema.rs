@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
 
-use arrow_schema::{DataType, Field, Schema, SchemaRef};
+use arrow_schema::{DataType, Field, Schema, SchemaRef, TimeUnit};
 
 /// The version of the dataset format that this build writes.
-pub const FORMAT_VERSION: u32 = 1;
+pub const FORMAT_VERSION: u32 = 2;
 /// The key of [`FORMAT_VERSION`] in each file's metadata.
 pub const FORMAT_VERSION_KEY: &str = "etm2parquet.schema_version";
 
@@ -69,7 +69,7 @@ impl Table {
     }
 }
 
-/// The columns named `prefix` and one more word. Those of a list's elements are `list.field`.
+/// The columns named `prefix` and one more word. Those in a list or a map are `list.field`.
 fn fields(definition: &str, prefix: &str) -> Vec<Field> {
     let field = |line: &str| {
         let (path, rest) = line.strip_prefix("| `")?.split_once("` | ")?;
@@ -81,6 +81,12 @@ fn fields(definition: &str, prefix: &str) -> Vec<Field> {
             "int32" => DataType::Int32,
             "int64" => DataType::Int64,
             "string" => DataType::Utf8,
+            // With a time zone, DuckDB could give it to Python only with pytz installed.
+            "timestamp" => DataType::Timestamp(TimeUnit::Microsecond, None),
+            "map" => {
+                let entry = DataType::Struct(fields(definition, &format!("{path}.")).into());
+                DataType::Map(Arc::new(Field::new("key_value", entry, false)), false)
+            }
             "list" => {
                 let element = DataType::Struct(fields(definition, &format!("{path}.")).into());
                 DataType::List(Arc::new(Field::new("element", element, false)))

@@ -1,9 +1,9 @@
-//! A dataset of each released format must open in every later release. Never rewrite one.
+//! A dataset of each format must open in every later release. Never rewrite one that is released.
 
 use assert_cmd::cargo::cargo_bin_cmd;
 
 /// The bundled example, converted with `--calls --itrace=bi10000il4 --tid 4002`.
-const VERSION_1: &str = "tests/datasets/v1";
+const DATASETS: [&str; 2] = ["tests/datasets/v1", "tests/datasets/v2"];
 /// Its thread's instructions, by the emulator's record.
 const INSTRUCTIONS: u64 = 244832;
 
@@ -18,8 +18,23 @@ fn run(arguments: &[&str]) -> Vec<u8> {
 }
 
 #[test]
-fn version_1_is_reported() {
-    let report = String::from_utf8(run(&["report", VERSION_1])).unwrap();
+fn each_is_reported_and_exported() {
+    for dataset in DATASETS {
+        is_reported(dataset);
+        is_exported_in_every_format(dataset);
+    }
+}
+
+#[test]
+fn version_2_has_its_label_and_date() {
+    let list = run(&["list", DATASETS[1], "--json", "--label", "kept=for ever"]);
+    let list: serde_json::Value = serde_json::from_slice(&list).unwrap();
+    assert_eq!(list[0]["recorded_at"], "2025-03-01T12:00:00Z");
+    assert_eq!(list[0]["instructions"], INSTRUCTIONS);
+}
+
+fn is_reported(dataset: &str) {
+    let report = String::from_utf8(run(&["report", dataset])).unwrap();
     assert!(
         report
             .replace(',', "")
@@ -28,9 +43,8 @@ fn version_1_is_reported() {
     );
 }
 
-#[test]
-fn version_1_is_exported_in_every_format() {
-    let export = |format| run(&["export", VERSION_1, "--format", format, "-o", "-"]);
+fn is_exported_in_every_format(dataset: &str) {
+    let export = |format| run(&["export", dataset, "--format", format, "-o", "-"]);
     for format in [
         "autofdo",
         "llvm-profgen",

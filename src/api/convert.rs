@@ -29,7 +29,7 @@ pub enum Outcome {
     Converted(Totals),
     /// The dataset already had it, with the same options and binaries.
     Skipped(Totals),
-    /// This earlier input has the same content.
+    /// This input has the same content, or the whole of what this one has a part of.
     Duplicate(PathBuf),
     /// It is not. The other inputs are unaffected.
     Failed(Error),
@@ -49,13 +49,13 @@ pub fn convert(
         .into_iter()
         .map(|input| input.as_ref().to_owned())
         .collect();
-    let summary = batch::convert(
-        &options.engine(),
-        &inputs,
-        dataset.as_ref(),
-        options.force,
-        &(),
-    )?;
+    let request = batch::Request {
+        inputs: &inputs,
+        dataset: dataset.as_ref(),
+        force: options.force,
+        labels: &options.labels,
+    };
+    let summary = batch::convert(&options.engine(), &request, &())?;
     let conversion = |report: batch::Report| {
         let totals = report.outcome.totals().unwrap_or_default();
         let outcome = match report.outcome {

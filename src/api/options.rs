@@ -3,6 +3,7 @@
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
+use crate::dataset::Label;
 use crate::error::Result;
 use crate::pipeline::Engine;
 use crate::settings::Settings;
@@ -15,6 +16,7 @@ pub struct Options {
     settings: Settings,
     jobs: Option<NonZeroUsize>,
     pub(super) force: bool,
+    pub(super) labels: Vec<Label>,
 }
 
 impl Options {
@@ -111,7 +113,14 @@ impl Options {
         self
     }
 
-    /// Converts even the recordings that the dataset already has.
+    /// Labels the recordings that [`convert`](crate::convert) is given. An empty value removes the key.
+    pub fn label(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        let (key, value) = (key.into(), value.into());
+        self.labels.push(Label { key, value });
+        self
+    }
+
+    /// Converts even the recordings that the dataset already has, whatever that loses.
     pub fn force(mut self, on: bool) -> Self {
         self.force = on;
         self

@@ -13,6 +13,7 @@ use parquet::arrow::arrow_reader::{
 use super::Options;
 use crate::error::{Error, Result};
 use crate::input::{Staged, stage};
+use crate::mapped::Watch;
 use crate::pipeline::{Converted, Engine};
 use crate::schema::Table;
 use crate::scratch::Scratch;
@@ -62,16 +63,22 @@ impl Recording {
     /// as the trace, which go when the recording is dropped.
     ///
     /// # Errors
-    /// If the scratch files cannot be written.
+    /// If the scratch files cannot be written, or the input or a binary has changed since it was opened.
     pub fn batches(&self, table: Table) -> Result<Batches<'_>> {
         let folder = self.scratch.path()?;
         let convert = || {
-            self.engine.convert(
+            let converted = self.engine.convert(
                 &self.staged.recording,
                 &self.id,
                 &|table, part| part_path(folder, table, part),
                 &|_| true,
-            )
+            );
+            self.staged.recording.check_unchanged()?;
+            let binaries = converted.iter().flat_map(|converted| &converted.binaries);
+            binaries
+                .flat_map(|row| &row.watches)
+                .try_for_each(Watch::check)?;
+            converted
         };
         let converted = self
             .converted

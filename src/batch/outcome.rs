@@ -1,18 +1,19 @@
 //! What became of each input of a batch.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 
 use crate::dataset::Totals;
-use crate::error::Error;
+use crate::error::{Error, Result};
 use crate::pipeline::Converted;
 
 /// Follows a batch. It is called from several threads.
 pub trait Observer: Sync {
-    /// The search has found files of this size in all. Not every file is a recording.
-    fn planned(&self, _bytes: u64) {}
+    /// There is this much to do: bytes of the files found, or recordings to merge.
+    fn planned(&self, _amount: u64) {}
 
-    /// This many more of those bytes are dealt with.
-    fn advanced(&self, _bytes: u64) {}
+    /// This much more of it is done.
+    fn advanced(&self, _amount: u64) {}
 
     /// Is called as recordings end, which need not be the order of the summary.
     fn finished(&self, _report: &Report) {}
@@ -47,21 +48,21 @@ pub struct Report {
 
 #[derive(Debug)]
 pub enum Outcome {
-    /// `replaced` if the dataset had the recording before.
+    /// `replaced` says why, if it took the place of an older version.
     Converted {
         converted: Converted,
-        replaced: bool,
+        replaced: Option<String>,
     },
     /// The dataset already had it.
     Skipped(Totals),
-    /// An earlier input of this batch has the same content.
+    /// An earlier input of this batch has the same content, or a longer recording begins with it.
     Duplicate {
         of: PathBuf,
     },
     Failed(Error),
 }
 
-pub fn totals_of(converted: &Converted) -> Totals {
+fn totals_of(converted: &Converted) -> Totals {
     Totals {
         instructions: converted.instructions,
         branches: converted.branches,
@@ -96,4 +97,14 @@ impl Report {
     pub(super) fn failed(path: &Path, error: Error) -> Self {
         Self::new(path, None, Outcome::Failed(error))
     }
+}
+
+/// One recording's panic must not end the batch.
+pub fn guarded<T>(path: &Path, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
+        let text = panic.downcast_ref::<String>().map(String::as_str);
+        let cause = text.or(panic.downcast_ref().copied()).unwrap_or("a panic");
+        let message = format!("internal error: {cause}. Please report it, with this file");
+        Err(Error::input(path, message))
+    })
 }

@@ -36,7 +36,7 @@ pub struct Wanted {
 }
 
 /// What sort of binary it is, which also says what its mappings' offsets count.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub enum Role {
     /// A program, a library, a `jitted-*.so`, or memory with no file such as `//anon`.
     /// Offsets are the file's.

@@ -1,13 +1,17 @@
 //! `export`.
 
-use std::fs::{self, File};
+use std::collections::BTreeSet;
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
+use super::choice::ChoiceOptions;
+use super::output::{counted, is_special, replace_file, say};
 use super::status::Status;
+use crate::dataset::Totals;
 use crate::dataset::read::Dataset;
 use crate::error::Result;
 use crate::export::{Format, Request};
+use crate::settings::Spelled;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -18,7 +22,7 @@ Examples:
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Arguments {
-    /// The dataset's folder
+    /// The dataset's folder or s3:// URL
     #[arg(value_name = "DIR")]
     dataset: PathBuf,
     /// What to write
@@ -30,30 +34,29 @@ pub struct Arguments {
     /// Only this binary: its recorded path, its file name, its build ID, or a path to a copy of it
     #[arg(long, value_name = "BINARY")]
     binary: Option<String>,
-    /// Only this recording; may be repeated [default: all, merged by build ID]
-    #[arg(long, value_name = "RECORDING")]
-    recording: Vec<String>,
+    #[command(flatten)]
+    choice: ChoiceOptions,
 }
 
 impl Arguments {
-    pub(super) fn run(self) -> Result<Status> {
+    pub(super) fn run(mut self) -> Result<Status> {
+        let choice = std::mem::take(&mut self.choice).into();
         let request = Request {
-            dataset: &Dataset::open(&self.dataset, &self.recording)?,
+            dataset: &Dataset::open(&self.dataset, &choice, self.format.tables())?,
             binary: self.binary.as_deref(),
             output: &self.output,
         };
+        warn_of_holes(request.dataset);
         if self.output == Path::new("-") {
             let output = Path::new("standard output");
             self.stream(&Request { output, ..request }, io::stdout().lock())?;
-        } else if fs::metadata(&self.output).is_ok_and(|existing| !existing.is_file()) {
-            // A rename would replace a device or a named pipe.
-            let file = File::create(&self.output).map_err(|cause| request.write_error(cause))?;
-            self.stream(&request, file)?;
+        } else if is_special(&self.output) {
+            replace_file(&self.output, |pipe| self.stream(&request, pipe))?;
         } else {
-            self.replace_file(&request)?;
+            replace_file(&self.output, |file| self.write(&request, file))?;
         }
         if let Some(warning) = self.format.warning(&request)? {
-            eprintln!("warning: {warning}");
+            say("warning", &warning);
         }
         Ok(Status::Done)
     }
@@ -70,21 +73,41 @@ impl Arguments {
         let outcome = self.write(request, &mut pipe);
         if pipe.closed { Ok(()) } else { outcome }
     }
+}
 
-    /// Leaves the whole new file, or whatever was there before.
-    fn replace_file(&self, request: &Request<'_>) -> Result<()> {
-        let failed = |cause| request.write_error(cause);
-        // A symbolic link is written through.
-        let target = fs::canonicalize(&self.output).unwrap_or_else(|_| self.output.clone());
-        let folder = target.parent().unwrap_or(Path::new(""));
-        // `create_new` gives the usual permissions, where a temporary file's are private.
-        let mut file = tempfile::Builder::new()
-            .make_in(folder, |path| File::create_new(path))
-            .map_err(failed)?;
-        self.write(request, file.as_file_mut())?;
-        file.as_file().sync_all().map_err(failed)?;
-        file.persist(target).map_err(|cause| failed(cause.error))?;
-        Ok(())
+/// An export has no place to say that it covers less than what ran.
+fn warn_of_holes(dataset: &Dataset) {
+    const MAX_FILTERS_NAMED: usize = 3;
+    let warn = |message: &str| {
+        say(
+            "warning",
+            &format!("{}: {message}", dataset.location().display()),
+        )
+    };
+    dataset.warning().into_iter().for_each(warn);
+
+    let rows = dataset.recordings();
+    let all = counted(rows.len() as u64, "recording");
+    let filters = rows.iter().map(|row| Spelled(&row.options).filters());
+    let filters = Vec::from_iter(filters.filter(|filters| !filters.is_empty()));
+    if !filters.is_empty() {
+        let named = BTreeSet::from_iter(filters.iter().map(String::as_str));
+        let named = Vec::from_iter(named.into_iter().take(MAX_FILTERS_NAMED)).join("; ");
+        let count = filters.len();
+        warn(&format!(
+            "filtered: {count} of {all}. Only the rows that passed {named} are counted"
+        ));
+    }
+    let totals = Totals::sum(rows.iter().map(|row| row.totals));
+    if totals.gaps > 0 {
+        let count = rows.iter().filter(|row| row.totals.gaps > 0).count();
+        let (gaps, share) = (counted(totals.gaps, "gap"), totals.share_decoded());
+        let share = share.map_or(String::new(), |share| {
+            format!(", and {share} of the trace is decoded")
+        });
+        warn(&format!(
+            "{gaps} in {count} of {all}{share}. What ran in a gap is not counted"
+        ));
     }
 }
 

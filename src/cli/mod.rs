@@ -1,11 +1,18 @@
 //! The command line. No other module prints.
 
+mod choice;
 mod convert;
 mod export;
 mod inspect;
+mod list;
 mod manual;
+mod merge;
 mod options;
+mod output;
+mod progress;
+mod remove;
 mod report;
+mod signals;
 mod status;
 
 use std::ffi::OsString;
@@ -14,7 +21,8 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use self::status::Status;
-use crate::error::ErrorKind;
+use crate::error::{ErrorKind, Result};
+use crate::mapped;
 
 const EXAMPLES: &str = "Examples:
   etm2parquet convert perf.data -o out
@@ -39,8 +47,16 @@ enum Command {
     Script(inspect::ScriptArguments),
     Dump(inspect::DumpArguments),
     Report(report::Arguments),
+    List(list::Arguments),
+    Remove(remove::Arguments),
+    Merge(merge::Arguments),
     Completions(manual::CompletionsArguments),
     Man(manual::ManArguments),
+}
+
+/// What was printed from a file that was cut meanwhile is not to be trusted.
+fn unless_changed(outcome: Result<Status>) -> Result<Status> {
+    mapped::first_change().map_or(outcome, Err)
 }
 
 /// Runs the `etm2parquet` command. The first argument is the program's name.
@@ -59,15 +75,19 @@ pub fn run_command(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
     let outcome = match arguments.command {
         Command::Convert(arguments) => arguments.run(),
         Command::Export(arguments) => arguments.run(),
-        Command::Info(arguments) => arguments.run(),
-        Command::Script(arguments) => arguments.run(),
-        Command::Dump(arguments) => arguments.run(),
+        Command::Info(arguments) => unless_changed(arguments.run()),
+        Command::Script(arguments) => unless_changed(arguments.run()),
+        Command::Dump(arguments) => unless_changed(arguments.run()),
         Command::Report(arguments) => arguments.run(),
+        Command::List(arguments) => arguments.run(),
+        Command::Remove(arguments) => arguments.run(),
+        Command::Merge(arguments) => arguments.run(),
         Command::Completions(arguments) => arguments.run(Arguments::command()),
         Command::Man(arguments) => arguments.run(Arguments::command()),
     };
     let status = outcome.unwrap_or_else(|error| {
         eprintln!("error: {error}");
+        signals::die_if_caught();
         if error.kind() == ErrorKind::Usage {
             Status::Usage
         } else {

@@ -5,7 +5,9 @@ use std::path::PathBuf;
 
 use clap::Args;
 
+use super::output::say;
 use crate::binary::SearchPaths;
+use crate::input::kallsyms_warning;
 use crate::settings::{Filter, IdList, Itrace, Settings, TimeRanges};
 
 #[derive(Args)]
@@ -89,6 +91,9 @@ impl CodeOptions {
             guestvmlinux,
             trust_code,
         } = self;
+        if let Some(warning) = kallsyms.as_deref().and_then(kallsyms_warning) {
+            say("warning", &warning);
+        }
         let search = SearchPaths {
             symfs,
             buildid_dir,

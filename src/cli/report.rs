@@ -1,13 +1,18 @@
 //! `report`.
 
-use std::io::{self, Write};
+use std::io::Write;
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
+use super::choice::ChoiceOptions;
+use super::output::{print, replace_file, say};
+use super::progress::Progress;
 use super::status::Status;
-use crate::dataset::read::Dataset;
+use crate::batch::Observer;
+use crate::dataset::read::{Choice, Dataset};
 use crate::error::{Error, Result};
-use crate::report::Report;
+use crate::report::{Page, Report};
+use crate::text::printable;
 
 const EXAMPLES: &str = "Examples:
   etm2parquet report out
@@ -21,9 +26,6 @@ pub struct Arguments {
     /// The dataset that `convert` made
     #[arg(value_name = "DIR")]
     dataset: PathBuf,
-    /// Only this recording: its path, its fingerprint or the start of that. May be repeated
-    #[arg(long, value_name = "RECORDING")]
-    recording: Vec<String>,
     /// Show what changed since this dataset, by function
     #[arg(long, value_name = "DIR")]
     baseline: Option<PathBuf>,
@@ -36,9 +38,11 @@ pub struct Arguments {
     /// Also write a self-contained page, with a flame graph, a timeline and annotated source
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
-    /// Look here for the page's source files, before the paths that the binaries name
+    /// Take the page's source files from below this folder [default: the working directory]
     #[arg(long, value_name = "DIR", requires = "html")]
     source_dir: Option<PathBuf>,
+    #[command(flatten)]
+    choice: ChoiceOptions,
 }
 
 impl Arguments {
@@ -47,19 +51,57 @@ impl Arguments {
             let folder = folder.display();
             return Err(Error::usage(format!("--source-dir {folder} is no folder")));
         }
-        let dataset = Dataset::open(&self.dataset, &self.recording)?;
+        let tables = Report::tables(self.html.is_some());
+        let dataset = Dataset::open(&self.dataset, &self.choice.into(), &tables)?;
+        if let Some(warning) = dataset.warning() {
+            say("warning", warning);
+        }
+        let baseline_choice = Choice {
+            names: self.baseline_recording,
+            ..Choice::default()
+        };
         let baseline = self.baseline.as_ref();
-        let baseline = baseline.map(|location| Dataset::open(location, &self.baseline_recording));
-        let report = Report::read(&dataset, baseline.transpose()?.as_ref(), self.top.get())?;
+        let baseline = baseline
+            .map(|location| Dataset::open(location, &baseline_choice, Report::BASELINE_TABLES));
+        let baseline = baseline.transpose()?;
+
+        let progress = Progress::of_recordings();
+        let datasets = baseline.iter().chain([&dataset]);
+        progress.planned(
+            datasets
+                .map(|dataset| dataset.recordings().len() as u64)
+                .sum(),
+        );
+        let report = Report::read(&dataset, baseline.as_ref(), self.top.get(), &|done| {
+            progress.advanced(done)
+        })?;
+        drop(progress);
+        let mut text = report.to_string();
         if let Some(path) = &self.html {
-            let page = report.page(&dataset, self.source_dir.as_deref())?;
-            std::fs::write(path, page).map_err(|cause| Error::output(path, cause))?;
+            let page = report.page(
+                &dataset,
+                self.source_dir.as_deref().unwrap_or(Path::new(".")),
+            )?;
+            replace_file(path, |file| {
+                (file.write_all(page.html.as_bytes()))
+                    .map_err(|cause| Error::output(path, &cause).caused_by(cause))
+            })?;
+            text += &sources_of(&page);
         }
-        match io::stdout().write_all(report.to_string().as_bytes()) {
-            Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe => {
-                Err(Error::output("standard output", cause))
-            }
-            _ => Ok(Status::Done),
-        }
+        print(&text).map(|()| Status::Done)
+    }
+}
+
+/// Whoever passes the page on should know what is in it.
+fn sources_of(page: &Page) -> String {
+    let mut text = "\nSource files in the page\n".to_owned();
+    text += "It has their whole text. They come only from below --source-dir.\n";
+    for source in &page.sources {
+        text += &format!("  {}\n", printable(&source.to_string_lossy()));
+    }
+    match (page.sources.len(), page.sources_left_out) {
+        (0, 0) => text + "  none\n",
+        (_, 0) => text,
+        (_, left_out) => text + &format!("  ({left_out} whose code ran are left out)\n"),
     }
 }

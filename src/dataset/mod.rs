@@ -1,12 +1,23 @@
 //! The dataset: a folder of Parquet files for each table.
+//!
+//! A recording is in the dataset once its *marker*, its file in `recordings`, is. The marker lists
+//! the recording's other files, its *parts*. `store` is the folder or the bucket, `write` changes
+//! a dataset, and `read` gives an unchanging view of one.
 
+mod catalog;
+mod file;
+mod files;
+mod journal;
 mod layout;
-mod local;
+mod marker;
 pub mod read;
-mod s3;
+mod recording_row;
+mod row;
 mod store;
-mod writer;
+pub mod write;
 
-pub use layout::folders;
-pub use s3::{Bucket, Object, is_url};
-pub use writer::{Entry, Totals, Writer};
+pub use catalog::{Catalog, Entry};
+pub use files::Files;
+pub use layout::{folders, part_tables};
+pub use marker::Marker;
+pub use recording_row::{Label, Labels, RecordingRow, Totals};

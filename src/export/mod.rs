@@ -21,6 +21,7 @@ use std::io::Write;
 
 pub use self::request::Request;
 use crate::error::Result;
+use crate::schema::Table;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
@@ -43,6 +44,18 @@ pub enum Format {
 }
 
 impl Format {
+    /// The tables that it reads.
+    pub fn tables(self) -> &'static [Table] {
+        use Table::*;
+        match self {
+            Self::Autofdo | Self::LlvmProfgen | Self::Bolt => &[Binaries, Symbols, Blocks, Edges],
+            Self::PerfData => &[Binaries, Symbols, Mappings, Instructions],
+            Self::Pprof | Self::Folded => &[Binaries, Stacks],
+            Self::Lcov => &[Binaries, Symbols, Blocks, Edges, Lines],
+            Self::Perfetto => &[Binaries, Threads, Calls],
+        }
+    }
+
     pub fn write(self, request: &Request<'_>, out: &mut dyn Write) -> Result<()> {
         match self {
             Self::Autofdo => autofdo::write(request, out),

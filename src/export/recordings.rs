@@ -47,9 +47,9 @@ impl Met {
     /// Refuses to leave out, in silence, a recording in which something ran.
     pub fn require_all(&self, request: &Request<'_>, what: &str, remedy: &str) -> Result<()> {
         let mut recordings = request.dataset.recordings().iter();
-        let Some(lacking) = recordings
-            .find(|row| row.instructions > 0 && self.0.binary_search(&row.recording).is_err())
-        else {
+        let Some(lacking) = recordings.find(|row| {
+            row.totals.instructions > 0 && self.0.binary_search(&row.recording).is_err()
+        }) else {
             return Ok(());
         };
         let or_choose = if self.0.is_empty() {

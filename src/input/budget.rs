@@ -85,7 +85,7 @@ impl<R: Read> Read for Metered<'_, R> {
 }
 
 /// Unlike `io::copy`, it tells a damaged input from a full disk.
-pub fn copy(mut from: impl Read, mut to: File) -> Result<(), Fault> {
+pub fn copy(mut from: impl Read, mut to: &File) -> Result<(), Fault> {
     let mut buffer = [0; 1 << 16];
     loop {
         match from.read(&mut buffer) {

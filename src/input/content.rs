@@ -16,6 +16,7 @@ pub enum Kind {
     /// Any perf.data, even one that the reader will refuse.
     Perf,
     Tar,
+    Zip,
     Compressed(Compression),
     Other,
 }
@@ -45,6 +46,7 @@ impl Kind {
                 Self::Tar
             }
             _ if is_cut_magic || magics.iter().any(|magic| head.starts_with(*magic)) => Self::Perf,
+            [b'P', b'K', 3, 4, ..] => Self::Zip,
             [0x1f, 0x8b, 8, ..] => Self::Compressed(Compression::Gzip),
             // pzstd begins with a skippable frame.
             [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {

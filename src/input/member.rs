@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use tempfile::TempDir;
 
+use super::kallsyms::kallsyms_warning;
 use crate::error::Result;
 use crate::pipeline::Engine;
 use crate::recording::Recording;
@@ -48,6 +49,11 @@ impl Member {
             .buildid_dirs
             .extend_from_slice(&self.caches);
         recording.warnings.extend_from_slice(&self.warnings);
+        let kallsyms =
+            (recording.companions.kcore_dir.as_ref()).map(|folder| folder.join("kallsyms"));
+        recording
+            .warnings
+            .extend(kallsyms.and_then(|file| kallsyms_warning(&file)));
         Ok(recording)
     }
 }

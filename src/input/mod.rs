@@ -3,18 +3,21 @@
 mod budget;
 mod candidate;
 mod content;
+mod kallsyms;
 mod member;
 mod names;
 mod remote;
 mod search;
 mod tarball;
 mod unpack;
+mod zip_file;
 
 use std::path::{Path, PathBuf};
 
 use rustc_hash::FxHashSet;
 
 pub use self::candidate::Candidate;
+pub use self::kallsyms::kallsyms_warning;
 pub use self::member::Member;
 pub use self::unpack::Unpacker;
 use crate::error::{Error, Result};

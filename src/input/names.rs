@@ -1,5 +1,6 @@
 //! What the names of files say. Content decides what a file is; names only link files together.
 
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 pub const SNAPSHOT_INDEX: &str = "snapshot.ini";
@@ -27,6 +28,25 @@ pub fn promises_recording(path: &Path) -> bool {
     original(path)
         .extension()
         .is_some_and(|last| last == "data")
+}
+
+pub fn is_zip(path: &Path) -> bool {
+    path.extension()
+        .is_some_and(|last| last.eq_ignore_ascii_case("zip"))
+}
+
+/// Whether it is rsync's file or folder for a copy in progress, or macOS's for a file's attributes.
+pub fn is_copying_debris(name: &OsStr) -> bool {
+    let name = name.as_encoded_bytes();
+    let is_temporary = match name {
+        // `.NAME.XXXXXX`
+        [b'.', _, .., b'.', a, b, c, d, e, f] => {
+            [a, b, c, d, e, f].iter().all(|c| c.is_ascii_alphanumeric())
+        }
+        _ => false,
+    };
+    let folders: [&[u8]; 3] = [b".~tmp~", b".rsync-partial", b"__MACOSX"];
+    is_temporary || name.starts_with(b"._") || folders.contains(&name)
 }
 
 /// Where the `perf archive` tarballs of a recording may be.

@@ -6,16 +6,17 @@ use std::path::{Component, Path, PathBuf};
 
 use rustc_hash::FxHashSet;
 
-use super::budget::KeepGoing;
 use super::candidate::{Candidate, Shape, Source, with_archives};
 use super::content::{HEAD_BYTES, Kind};
 use super::names::{self, KCORE_DATA, KCORE_DIR, SNAPSHOT_INDEX};
-use crate::dataset::{Bucket, Object};
 use crate::error::{Error, Result};
+use crate::s3::{Bucket, Object};
 use crate::scratch::Scratch;
 
 fn source(bucket: &Bucket, object: Object) -> Source {
-    let Object { key, size, version } = object;
+    let Object {
+        key, size, version, ..
+    } = object;
     Source {
         path: bucket.url(&key).into(),
         shape: Shape::File,
@@ -64,6 +65,12 @@ pub fn search(bucket: &Bucket, input: &Path, avoid: &[PathBuf]) -> Result<Vec<Re
         .map(|object| source(bucket, object))
         .collect();
     sources.retain(|source| !avoid.iter().any(|folder| source.path.starts_with(folder)));
+    sources.retain(|source| {
+        !source
+            .path
+            .strip_prefix(input)
+            .is_ok_and(|name| name.iter().any(names::is_copying_debris))
+    });
     let folder_of = |source: &Source| Some(source.path.parent()?.to_owned());
     let kcore_dirs = sources
         .iter()
@@ -94,13 +101,17 @@ pub fn may_hold_recording(bucket: &Bucket, size: u64) -> Result<bool> {
 }
 
 /// Copies the object, or all below the folder, to `to`.
-pub fn download(bucket: &Bucket, shape: Shape, to: &Path, keep_going: KeepGoing<'_>) -> Result<()> {
-    let copy = |key: &str, to: &Path| {
+pub fn download(bucket: &Bucket, shape: Shape, to: &Path) -> Result<()> {
+    let create = |to: &Path| {
         let folder = to.parent().map_or(Ok(()), fs::create_dir_all);
-        let file = folder
+        folder
             .and_then(|()| File::create(to))
-            .map_err(Scratch::error)?;
-        bucket.download(key, &file, keep_going)
+            .map_err(Scratch::error)
+    };
+    let copy = |key: &str, to: &Path| {
+        let file = create(to)?;
+        let modified = bucket.download(key, &file)?.modified;
+        (modified.map_or(Ok(()), |time| file.set_modified(time))).map_err(Scratch::error)
     };
     if shape != Shape::Folder {
         return copy(&bucket.key, to);
@@ -109,8 +120,11 @@ pub fn download(bucket: &Bucket, shape: Shape, to: &Path, keep_going: KeepGoing<
     for object in objects_below(bucket)? {
         let name = object.key.strip_prefix(&prefix).map(Path::new);
         let is_below = |name: &&Path| name.components().all(|c| matches!(c, Component::Normal(_)));
-        if let Some(name) = name.filter(is_below) {
-            copy(&object.key, &to.join(name))?;
+        match name.filter(is_below) {
+            // It may be the marker of an empty folder, which cannot be asked for.
+            Some(name) if object.size == 0 => drop(create(&to.join(name))?),
+            Some(name) => copy(&object.key, &to.join(name))?,
+            None => {}
         }
     }
     Ok(())

@@ -9,8 +9,9 @@ use walkdir::WalkDir;
 
 use super::candidate::{Candidate, Shape, Source, with_archives};
 use super::names::{self, KCORE_DATA, KCORE_DIR, SNAPSHOT_INDEX};
-use crate::dataset::{self, Bucket};
+use crate::dataset;
 use crate::error::{Error, Result};
+use crate::s3::Bucket;
 
 pub fn unreadable(path: &Path, cause: std::io::Error) -> Error {
     Error::input(
@@ -87,7 +88,8 @@ pub fn walk(root: &Path, avoid: &[PathBuf]) -> Vec<Result<Candidate>> {
     let mut entries = WalkDir::new(root)
         .follow_links(true)
         .sort_by_file_name()
-        .into_iter();
+        .into_iter()
+        .filter_entry(|entry| entry.depth() == 0 || !names::is_copying_debris(entry.file_name()));
     while let Some(entry) = entries.next() {
         let path = match entry {
             Ok(entry) => entry.into_path(),

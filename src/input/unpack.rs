@@ -13,9 +13,10 @@ use super::budget::{Budget, Fault, KeepGoing, copy};
 use super::candidate::{Candidate, Shape, Source};
 use super::content::{Content, Kind};
 use super::search::{unreadable, walk};
-use super::{Member, names, remote, tarball};
-use crate::dataset::Bucket;
+use super::{Member, names, remote, tarball, zip_file};
 use crate::error::{self, Error, Result};
+use crate::mapped::changed;
+use crate::s3::Bucket;
 use crate::scratch::Scratch;
 
 /// A tarball of bundles, each with its tarball of binaries, is three deep.
@@ -56,6 +57,12 @@ fn explain(name: &Path, fault: Fault) -> Error {
     }
 }
 
+/// The size and time of a local file, unless it is gone.
+fn stamp_now(path: &Path) -> Option<(u64, std::time::SystemTime)> {
+    let file = path.metadata().ok()?;
+    Some((file.len(), file.modified().ok()?))
+}
+
 impl Unpacker {
     /// The recordings in a candidate. Only one that the user did not name may have none.
     pub fn members(&self, candidate: &Candidate, keep_going: KeepGoing<'_>) -> Vec<Result<Member>> {
@@ -69,6 +76,7 @@ impl Unpacker {
             {
                 return Ok(Vec::new());
             }
+            let before = stamp_now(&source.path);
             let member = self.fetch(source, keep_going)?;
             let size = member.path.metadata().map_or(0, |file| file.len());
             let job = Job {
@@ -76,7 +84,19 @@ impl Unpacker {
                 budget: &Budget::new(size, keep_going),
                 keep_going,
             };
-            job.expand(member, candidate, 0)
+            let members = job.expand(member, candidate, 0)?;
+            // What is read in place is watched through its map. A copy could be half old, half new.
+            let is_unpacked = members
+                .iter()
+                .flatten()
+                .any(|member| member.path != source.path);
+            if is_unpacked
+                && source.shape == Shape::File
+                && stamp_now(&source.path).is_some_and(|now| Some(now) != before)
+            {
+                return Err(changed(&source.path));
+            }
+            Ok(members)
         };
         fetch_and_expand().unwrap_or_else(|error| vec![Err(error)])
     }
@@ -86,7 +106,7 @@ impl Unpacker {
         let mut member = Member::new(&source.path, &source.path);
         if let Some(bucket) = Bucket::of(&source.path)? {
             let to = member.move_to(self.scratch.folder()?);
-            remote::download(&bucket, source.shape, to, keep_going)?;
+            remote::download(&bucket, source.shape, to)?;
         } else if source.shape == Shape::Stream {
             let stream: Box<dyn Read> = if source.path == Path::new("-") {
                 Box::new(io::stdin())
@@ -95,7 +115,7 @@ impl Unpacker {
             };
             let file =
                 File::create(member.move_to(self.scratch.folder()?)).map_err(Scratch::error)?;
-            copy(Budget::new(u64::MAX, keep_going).meter(stream), file)
+            copy(Budget::new(u64::MAX, keep_going).meter(stream), &file)
                 .map_err(|fault| explain(&source.path, fault))?;
         }
         Ok(member)
@@ -134,7 +154,11 @@ impl Job<'_> {
                 Content::open(&member.path).map_err(|cause| explain(&name, Fault::Read(cause)))?;
             match content.kind {
                 Kind::Tar if content.is_build_id_cache && !from.named => return Ok(Vec::new()),
-                Kind::Tar => return self.expand_tarball(content, &member, from, depth),
+                Kind::Tar => return self.expand_archive(content, &member, from, depth),
+                // Libraries and documents are zip files too, so only the name says that one is an archive.
+                Kind::Zip if !content.compressed && (from.named || names::is_zip(&name)) => {
+                    return self.expand_archive(content, &member, from, depth);
+                }
                 Kind::Perf => {}
                 // The reader says what is wrong with it.
                 _ if from.named || names::promises_recording(&from.source.path) => {}
@@ -149,27 +173,27 @@ impl Job<'_> {
     }
 
     fn decompress(&self, content: Content, member: &mut Member) -> Result<()> {
-        let file = File::create(member.move_to(self.unpacker.scratch.folder()?));
+        let modified = member.path.metadata().and_then(|packed| packed.modified());
+        let file = File::create(member.move_to(self.unpacker.scratch.folder()?))
+            .map_err(Scratch::error)?;
         // Its first bytes are enough to refuse what is no recording.
         let wanted = if content.kind == Kind::Perf {
             u64::MAX
         } else {
             super::content::HEAD_BYTES as u64
         };
-        match copy(
-            self.budget.meter(content.bytes.take(wanted)),
-            file.map_err(Scratch::error)?,
-        ) {
+        match copy(self.budget.meter(content.bytes.take(wanted)), &file) {
             Err(Fault::Read(cause)) if cause.kind() == ErrorKind::UnexpectedEof => {
                 let warning = "the compressed file is cut short; what comes before the cut is read";
                 member.warnings.push(warning.into());
-                Ok(())
             }
-            copied => copied.map_err(|fault| explain(&member.name, fault)),
+            copied => copied.map_err(|fault| explain(&member.name, fault))?,
         }
+        // It may become the recording's date.
+        (modified.and_then(|time| file.set_modified(time))).map_err(Scratch::error)
     }
 
-    fn expand_tarball(
+    fn expand_archive(
         &self,
         content: Content,
         outer: &Member,
@@ -186,8 +210,11 @@ impl Job<'_> {
             ));
         }
         let folder = Arc::new(self.unpacker.scratch.folder()?);
-        let outside = tarball::unpack(content.bytes, folder.path(), self.budget)
-            .map_err(|fault| explain(name, fault))?;
+        let outside = match content.kind {
+            Kind::Zip => zip_file::unpack(&outer.path, folder.path(), self.budget),
+            _ => tarball::unpack(content.bytes, folder.path(), self.budget),
+        }
+        .map_err(|fault| explain(name, fault))?;
         let inner_name = |path: &Path| name.join(path.strip_prefix(folder.path()).unwrap_or(path));
 
         let mut members = Vec::new();

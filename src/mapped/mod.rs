@@ -11,7 +11,7 @@ use std::io;
 use std::ops::Deref;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::SystemTime;
 
 use memmap2::Mmap;
@@ -35,6 +35,8 @@ struct Watched {
     before: Metadata,
     guard: Guard,
 }
+
+static FIRST_CHANGE: OnceLock<Error> = OnceLock::new();
 
 /// The watch of each live map, by its first address.
 fn watches() -> MutexGuard<'static, BTreeMap<usize, Watch>> {
@@ -80,6 +82,9 @@ impl AsRef<[u8]> for Mapped {
 impl Drop for Mapped {
     fn drop(&mut self) {
         self.watch.0.guard.disarm();
+        if let Err(error) = self.watch.check() {
+            _ = FIRST_CHANGE.set(error);
+        }
         watches().remove(&self.map.as_ptr().addr());
     }
 }
@@ -95,11 +100,6 @@ impl Watch {
         };
         let found = BTreeMap::from_iter(slices.into_iter().filter_map(holder));
         found.into_values().collect()
-    }
-
-    /// The watches of all live maps.
-    pub fn all() -> Vec<Self> {
-        watches().values().cloned().collect()
     }
 
     /// The file's time of modification when it was mapped.
@@ -123,15 +123,24 @@ impl Watch {
 
     /// Fails if the file has changed.
     pub fn check(&self) -> Result<(), Error> {
-        if !self.has_changed() {
-            return Ok(());
+        match self.has_changed() {
+            true => Err(changed(&self.0.path)),
+            false => Ok(()),
         }
-        Err(Error::input(
-            &self.0.path,
-            "was cut or rewritten while it was being read. Run the command again once nothing \
-             writes to it",
-        ))
     }
+}
+
+/// Of the maps that have been dropped, the first whose file had changed.
+pub fn first_change() -> Option<Error> {
+    FIRST_CHANGE.get().cloned()
+}
+
+pub fn changed(path: &Path) -> Error {
+    let remedy = "Run the command again once nothing writes to it";
+    Error::input(
+        path,
+        format!("was cut or rewritten while it was being read. {remedy}"),
+    )
 }
 
 #[cfg(test)]

@@ -12,12 +12,13 @@ use crate::flow::{BinaryId, Place};
 use crate::synth::Coverage;
 use crate::table::{self, GROUP_ROWS, LineRow, Source, SymbolRow};
 
+/// Gives each binary's instructions.
 pub(super) fn describe(
     tables: &Tables<'_, '_>,
     binaries: &[BinaryId],
     coverage: Arc<Coverage>,
     job: &mut Job<'_>,
-) -> Flow {
+) -> Flow<Vec<(BinaryId, u64)>> {
     let code = tables.source.synth.code();
     let mut ran = binaries.to_vec();
     ran.retain(|id| coverage.binaries.contains_key(id));
@@ -36,8 +37,9 @@ pub(super) fn describe(
         }
     }
     let instructions = |id| coverage.binaries.get(&id).map_or(0, |it| it.instructions);
-    let rows = binaries.iter().map(|&id| (id, instructions(id))).collect();
-    tables.write_rows(job, rows, table::binaries)
+    let rows: Vec<_> = binaries.iter().map(|&id| (id, instructions(id))).collect();
+    tables.write_rows(job, rows.clone(), table::binaries)?;
+    Ok(rows)
 }
 
 fn symbols(

@@ -42,9 +42,17 @@ pub(super) fn summarise(
         tables.writer.send(groups, job)?;
     }
     let binaries = synth.load_map().relevant_binaries();
-    timeline(tables, totals, slices, job)?;
+    timeline(tables, &mut totals, slices, job)?;
     let coverage = profiles(tables, &slice_parts, job)?;
-    describe(tables, &binaries, Arc::new(coverage), job)?;
+    let counts = describe(tables, &binaries, Arc::new(coverage), job)?;
+    tables.start(job, Stage::Encode, move |source, outlet| {
+        outlet.send(Ok(table::recording(
+            source,
+            &source.synth.options,
+            &totals,
+            &counts,
+        )))
+    })?;
     Ok(binaries)
 }
 
@@ -82,14 +90,19 @@ fn profiles(
     }
 }
 
-/// `mappings`, `slices`, `threads`, `streams` and `recordings`.
+/// `mappings`, `slices`, `threads` and `streams`.
 fn timeline(
     tables: &Tables<'_, '_>,
-    mut totals: RunningTotals,
+    totals: &mut RunningTotals,
     slices: Vec<Slice>,
     job: &mut Job<'_>,
 ) -> Flow {
     tables.write_rows(job, slices, table::slices)?;
+    let threads: Vec<_> = std::mem::take(&mut totals.threads).into_values().collect();
+    let streams = totals.streams.iter().filter(|(_, totals)| totals.bytes > 0);
+    let streams: Vec<_> = streams
+        .filter_map(|(stream, totals)| Some(((*stream)?, *totals)))
+        .collect();
     tables.start(job, Stage::Encode, move |source, outlet| {
         let recording = source.synth.recording();
         let spaces =
@@ -101,11 +114,7 @@ fn timeline(
             table::mappings,
             outlet,
         )?;
-        let threads: Vec<_> = std::mem::take(&mut totals.threads).into_values().collect();
         send_rows(source, &threads, table::threads, outlet)?;
-        let streams = totals.streams.iter().filter(|(_, totals)| totals.bytes > 0);
-        let streams = streams.filter_map(|(stream, totals)| Some(((*stream)?, *totals)));
-        send_rows(source, &streams.collect::<Vec<_>>(), table::streams, outlet)?;
-        outlet.send(Ok(table::recording(source, &source.synth.options, &totals)))
+        send_rows(source, &streams, table::streams, outlet)
     })
 }

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use super::lines::Lines;
-use super::names::{Names, Place};
+use super::names::{Names, Place, Renamed};
 use super::section::{Cell, Format, Section, add, sum};
 use crate::dataset::read::Dataset;
 use crate::error::Result;
@@ -14,6 +14,7 @@ use crate::schema::Table;
 const BIASED: u64 = 5;
 
 /// Every branch instruction that ran, summed over processes and recordings.
+#[derive(Default)]
 pub struct Branches(pub BTreeMap<Place, Branch>);
 
 pub struct Branch {
@@ -73,6 +74,23 @@ impl Branches {
             Ok(())
         })?;
         Ok(Self(branches))
+    }
+
+    pub fn add(&mut self, other: Self, renamed: &Renamed) {
+        for (place, more) in other.0 {
+            let branch = self.0.entry(renamed.place(place)).or_insert(Branch {
+                kind: more.kind,
+                not_taken: 0,
+                targets: BTreeMap::new(),
+            });
+            add(&mut branch.not_taken, more.not_taken);
+            for (target, taken) in more.targets {
+                add(
+                    branch.targets.entry(renamed.place(target)).or_default(),
+                    taken,
+                );
+            }
+        }
     }
 
     pub fn least_biased(&self, names: &Names, lines: &Lines, top: usize) -> Section {

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::names::{Binary, Names};
+use super::names::{Binary, Names, Renamed, Text};
 use super::section::{Cell, Format, Section, add};
 use crate::dataset::read::Dataset;
 use crate::error::Result;
@@ -16,46 +16,69 @@ struct Loss {
     bytes: Option<u64>,
 }
 
-pub fn by_cause(dataset: &Dataset, names: &mut Names, top: usize) -> Result<Section> {
-    let mut losses = BTreeMap::<_, Loss>::new();
-    let columns = ["dso", "build_id", "reason", "bytes"];
-    dataset.scan(Table::Gaps, &columns, |row| {
-        let reason = row.text("reason").unwrap_or_default();
-        let binary = match reason {
-            "missing_binary" | "wrong_binary" => names.binary(row, 0),
-            _ => Binary::default(),
-        };
-        let loss = losses.entry((names.intern(reason), binary)).or_default();
-        loss.gaps += 1;
-        if let Some(bytes) = row.uint("bytes") {
-            add(loss.bytes.get_or_insert(0), bytes);
+/// The gaps by their reason, and by their binary where one is missing.
+#[derive(Default)]
+pub struct Losses(BTreeMap<(Text, Binary), Loss>);
+
+impl Loss {
+    fn add(&mut self, gaps: u64, bytes: Option<u64>) {
+        self.gaps += gaps;
+        if let Some(bytes) = bytes {
+            add(self.bytes.get_or_insert(0), bytes);
         }
-        Ok(())
-    })?;
-    let mut losses = Vec::from_iter(losses);
-    losses.sort_by_key(|(_, loss)| Reverse((loss.bytes, loss.gaps)));
-    let rows = losses.iter().take(top).map(|((reason, binary), loss)| {
-        let reason = names.text(*reason);
-        vec![
-            loss.bytes.map_or(Cell::Empty, Cell::from),
-            loss.gaps.into(),
-            reason.into(),
-            Cell::Text(remedy(reason, *binary, names)),
-        ]
-    });
-    Ok(Section {
-        id: "gaps",
-        title: "Trace not decoded",
-        note: "The other tables lack whatever ran in these gaps.".into(),
-        columns: &[
-            ("bytes", Format::Count),
-            ("gaps", Format::Count),
-            ("reason", Format::Text),
-            ("remedy", Format::Text),
-        ],
-        rows: rows.collect(),
-        left_out: losses.len().saturating_sub(top),
-    })
+    }
+}
+
+impl Losses {
+    pub fn read(dataset: &Dataset, names: &mut Names) -> Result<Self> {
+        let mut losses = BTreeMap::<_, Loss>::new();
+        let columns = ["dso", "build_id", "reason", "bytes"];
+        dataset.scan(Table::Gaps, &columns, |row| {
+            let reason = row.text("reason").unwrap_or_default();
+            let binary = match reason {
+                "missing_binary" | "wrong_binary" => names.binary(row, 0),
+                _ => Binary::default(),
+            };
+            let loss = losses.entry((names.intern(reason), binary)).or_default();
+            loss.add(1, row.uint("bytes"));
+            Ok(())
+        })?;
+        Ok(Self(losses))
+    }
+
+    pub fn add(&mut self, other: Self, renamed: &Renamed) {
+        for ((reason, binary), more) in other.0 {
+            let cause = (renamed.text(reason), renamed.binary(binary));
+            self.0.entry(cause).or_default().add(more.gaps, more.bytes);
+        }
+    }
+
+    pub fn by_cause(&self, names: &Names, top: usize) -> Section {
+        let mut losses = Vec::from_iter(&self.0);
+        losses.sort_by_key(|(_, loss)| Reverse((loss.bytes, loss.gaps)));
+        let rows = losses.iter().take(top).map(|((reason, binary), loss)| {
+            let reason = names.text(*reason);
+            vec![
+                loss.bytes.map_or(Cell::Empty, Cell::from),
+                loss.gaps.into(),
+                reason.into(),
+                Cell::Text(remedy(reason, *binary, names)),
+            ]
+        });
+        Section {
+            id: "gaps",
+            title: "Trace not decoded",
+            note: "The other tables lack whatever ran in these gaps.".into(),
+            columns: &[
+                ("bytes", Format::Count),
+                ("gaps", Format::Count),
+                ("reason", Format::Text),
+                ("remedy", Format::Text),
+            ],
+            rows: rows.collect(),
+            left_out: losses.len().saturating_sub(top),
+        }
+    }
 }
 
 fn remedy(reason: &str, binary: Binary, names: &Names) -> String {

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use super::names::{Binary, Names, Place, Text};
+use super::names::{Binary, Names, Place, Renamed, Text};
 use crate::dataset::read::Dataset;
 use crate::dataset::read::name::file_name;
 use crate::error::Result;
 use crate::schema::Table;
 
 /// Address ranges, by their binary and first address.
+#[derive(Default)]
 pub struct Lines(BTreeMap<(Binary, u64), Range>);
 
 struct Range {
@@ -40,6 +41,14 @@ impl Lines {
             Ok(())
         })?;
         Ok(Self(ranges))
+    }
+
+    pub fn add(&mut self, other: Self, renamed: &Renamed) {
+        for ((binary, start), range) in other.0 {
+            let file = renamed.text(range.file);
+            self.0
+                .insert((renamed.binary(binary), start), Range { file, ..range });
+        }
     }
 
     /// `demo.c:29`.

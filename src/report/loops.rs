@@ -9,13 +9,14 @@ use std::collections::BTreeMap;
 use super::branches::{Branches, Kind};
 use super::flow_graph::{FlowGraph, Node};
 use super::lines::Lines;
-use super::names::{Function, Names, Place};
+use super::names::{Function, Names, Place, Renamed};
 use super::section::{Cell, Format, Section, add};
 use crate::dataset::read::Dataset;
 use crate::error::Result;
 use crate::schema::Table;
 
 /// For each function, the addresses at which a block starts or ends.
+#[derive(Default)]
 pub struct Blocks(BTreeMap<Function, BTreeMap<u64, Boundary>>);
 
 /// How the sums over the overlapping blocks change at an address.
@@ -56,6 +57,17 @@ impl Blocks {
             Ok(())
         })?;
         Ok(Self(functions))
+    }
+
+    pub fn add(&mut self, other: Self, renamed: &Renamed) {
+        for (function, more) in other.0 {
+            let boundaries = self.0.entry(renamed.function(function)).or_default();
+            for (address, change) in more {
+                let boundary = boundaries.entry(address).or_default();
+                boundary.executions += change.executions;
+                boundary.instructions_per_byte += change.instructions_per_byte;
+            }
+        }
     }
 
     pub fn hottest_loops(

@@ -13,17 +13,20 @@ mod names;
 mod page;
 mod profile;
 mod section;
+mod sums;
 mod text;
 
-use branches::Branches;
-use lines::Lines;
-use loops::Blocks;
 use names::Names;
+pub use page::Page;
 use profile::Profile;
-use section::{Section, grouped, sum};
+use section::{Section, grouped};
+use sums::{Progress, Sums};
 
+use crate::dataset::Totals;
 use crate::dataset::read::{Dataset, RecordingRow};
 use crate::error::Result;
+use crate::schema::Table;
+use crate::settings::Spelled;
 
 /// The rows that a table of the page holds, unless more are asked for.
 const PAGE_ROWS: usize = 2000;
@@ -40,19 +43,46 @@ pub struct Report {
 }
 
 impl Report {
-    pub fn read(dataset: &Dataset, baseline: Option<&Dataset>, top: usize) -> Result<Self> {
+    /// The tables that it reads of a baseline.
+    pub const BASELINE_TABLES: &[Table] = &[Table::Stacks];
+
+    /// The tables that it reads, with or without a page.
+    pub fn tables(with_page: bool) -> Vec<Table> {
+        use Table::*;
+        let page: &[_] = if with_page {
+            &[Streams, Slices, Threads]
+        } else {
+            &[]
+        };
+        [&[Stacks, Edges, Blocks, Lines, Gaps], page].concat()
+    }
+
+    pub fn read(
+        dataset: &Dataset,
+        baseline: Option<&Dataset>,
+        top: usize,
+        progress: Progress<'_>,
+    ) -> Result<Self> {
         let mut names = Names::default();
-        let profile = Profile::read(dataset, &mut names)?;
-        let branches = Branches::read(dataset, &mut names)?;
-        let blocks = Blocks::read(dataset, &mut names)?;
-        let lines = Lines::read(dataset, &mut names)?;
+        let Sums {
+            tree,
+            branches,
+            blocks,
+            lines,
+            losses,
+        } = Sums::read(dataset, &mut names, progress)?;
+        let profile = Profile::new(tree);
 
         let rows = top.max(PAGE_ROWS);
         let mut sections = Vec::new();
         if let Some(baseline) = baseline {
-            let before = Profile::read(baseline, &mut names)?;
+            let before = Profile::new(Sums::read_tree(baseline, &mut names, progress)?);
             let mut changes = functions::changes(&before, &profile, &names, rows);
-            if baseline.recordings().iter().any(|row| row.gaps > 0) {
+            if baseline
+                .recordings()
+                .iter()
+                .any(|row| row.totals.gaps > 0 || is_filtered(row))
+            {
                 changes.note += &format!(" The baseline has {}.", summary(baseline.recordings()));
             }
             sections.push(changes);
@@ -64,8 +94,8 @@ impl Report {
             branches.indirect_calls(&names, &lines, rows),
         ]);
         let recordings = dataset.recordings();
-        if recordings.iter().any(|row| row.gaps > 0) {
-            sections.push(gaps::by_cause(dataset, &mut names, rows)?);
+        if recordings.iter().any(|row| row.totals.gaps > 0) {
+            sections.push(losses.by_cause(&names, rows));
         }
         Ok(Self {
             title: match recordings {
@@ -81,21 +111,32 @@ impl Report {
     }
 }
 
+fn is_filtered(row: &RecordingRow) -> bool {
+    !Spelled(&row.options).filters().is_empty()
+}
+
 fn summary(recordings: &[RecordingRow]) -> String {
-    let total = |count: fn(&RecordingRow) -> u64| sum(recordings.iter().map(count));
-    let decoded = total(|row| row.decoded_bytes);
-    let bytes = sum([decoded, total(|row| row.undecoded_bytes)]);
-    // Rounded down, so that 100% means all of it.
-    let permille = (u128::from(decoded) * 1000).checked_div(bytes.into());
-    let share = permille.map_or("no trace".to_owned(), |permille| {
-        let (whole, tenth, bytes) = (permille / 10, permille % 10, counted(bytes, "byte"));
-        format!("{whole}.{tenth}% of {bytes} of trace decoded")
+    let totals = Totals::sum(recordings.iter().map(|row| row.totals));
+    let bytes = counted(
+        totals.decoded_bytes.saturating_add(totals.undecoded_bytes),
+        "byte",
+    );
+    let share = (totals.share_decoded()).map_or("no trace".to_owned(), |share| {
+        format!("{share} of {bytes} of trace decoded")
     });
+    let filtered = match (
+        recordings,
+        recordings.iter().filter(|row| is_filtered(row)).count(),
+    ) {
+        (_, 0) => String::new(),
+        ([only], _) => format!(", filtered with {}", Spelled(&only.options).filters()),
+        (_, count) => format!(", {} filtered", counted(count as u64, "recording")),
+    };
     format!(
-        "{}, {} branches, {share}, {}",
-        counted(total(|row| row.instructions), "instruction"),
-        grouped(total(|row| row.branches)),
-        counted(total(|row| row.gaps), "gap"),
+        "{}, {} branches, {share}, {}{filtered}",
+        counted(totals.instructions, "instruction"),
+        grouped(totals.branches),
+        counted(totals.gaps, "gap"),
     )
 }
 

@@ -1,6 +1,6 @@
 //! Numbers the binaries and functions that rows mention, and names them.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
@@ -43,16 +43,52 @@ pub struct Place {
 
 #[derive(Default)]
 pub struct Names {
-    texts: Vec<Rc<str>>,
-    numbers: FxHashMap<Rc<str>, Text>,
+    texts: Vec<Arc<str>>,
+    numbers: FxHashMap<Arc<str>, Text>,
+}
+
+/// Turns the numbers of one [`Names`] into those of another.
+pub struct Renamed(Vec<Text>);
+
+impl Renamed {
+    pub fn text(&self, text: Text) -> Text {
+        self.0[text.0]
+    }
+
+    pub fn binary(&self, binary: Binary) -> Binary {
+        Binary {
+            dso: binary.dso.map(|text| self.text(text)),
+            build_id: binary.build_id.map(|text| self.text(text)),
+        }
+    }
+
+    pub fn function(&self, function: Function) -> Function {
+        Function {
+            binary: self.binary(function.binary),
+            symbol: function.symbol.map(|text| self.text(text)),
+            ..function
+        }
+    }
+
+    pub fn place(&self, place: Place) -> Place {
+        Place {
+            function: self.function(place.function),
+            ..place
+        }
+    }
 }
 
 impl Names {
+    /// Takes in all the strings of `other`.
+    pub fn adopt(&mut self, other: &Self) -> Renamed {
+        Renamed(other.texts.iter().map(|text| self.intern(text)).collect())
+    }
+
     pub fn intern(&mut self, text: &str) -> Text {
         if let Some(&known) = self.numbers.get(text) {
             return known;
         }
-        let (number, text) = (Text(self.texts.len()), Rc::<str>::from(text));
+        let (number, text) = (Text(self.texts.len()), Arc::<str>::from(text));
         self.texts.push(text.clone());
         self.numbers.insert(text, number);
         number

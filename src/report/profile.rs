@@ -1,10 +1,8 @@
 //! The instructions of each function and calling context, with and without their callees.
 
-use super::names::{Function, Names};
+use super::names::Function;
 use super::section::add;
-use crate::dataset::read::Dataset;
-use crate::dataset::read::call_tree::{CallTree, Node, ROOT, Roots};
-use crate::error::Result;
+use crate::dataset::read::call_tree::{CallTree, Node, ROOT};
 
 pub struct Profile {
     /// The call tree. A node's `frame` is an index of `functions`.
@@ -24,10 +22,7 @@ pub struct FunctionCounts {
 }
 
 impl Profile {
-    pub fn read(dataset: &Dataset, names: &mut Names) -> Result<Self> {
-        let tree = CallTree::read(dataset, Roots::Apart, |row| {
-            (names.function(row, 0).in_any_build(), true)
-        })?;
+    pub fn new(tree: CallTree<Function>) -> Self {
         let no_counts = |&function| FunctionCounts {
             function,
             ..FunctionCounts::default()
@@ -48,7 +43,7 @@ impl Profile {
             functions,
         };
         profile.total_functions();
-        Ok(profile)
+        profile
     }
 
     pub fn instructions(&self) -> u64 {

@@ -114,6 +114,29 @@ impl Filter {
     }
 }
 
+/// Whether each of `inner` lies within one of `outer`.
+fn covers<T: PartialOrd>(outer: &[RangeInclusive<T>], inner: &[RangeInclusive<T>]) -> bool {
+    (inner.iter()).all(|inner| {
+        (outer.iter()).any(|outer| outer.contains(inner.start()) && outer.contains(inner.end()))
+    })
+}
+
+impl IdList {
+    pub fn covers(&self, other: &Self) -> bool {
+        covers(&self.0, &other.0)
+    }
+}
+
+impl TimeRanges {
+    pub fn covers(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Nanoseconds(own), Self::Nanoseconds(other)) => covers(own, other),
+            (Self::Percent(own), Self::Percent(other)) => covers(own, other),
+            _ => false,
+        }
+    }
+}
+
 impl FromStr for IdList {
     type Err = Error;
 

@@ -2,9 +2,11 @@
 
 mod filter;
 mod itrace;
+mod spelled;
 
 pub use filter::{Filter, IdList, TimeRanges};
 pub use itrace::Itrace;
+pub use spelled::Spelled;
 
 use crate::binary::SearchPaths;
 

@@ -1,16 +1,15 @@
 //! The `binaries` table.
 
-use serde::{Deserialize, Serialize};
-
 use super::source::Source;
 use crate::binary::{Binary, Status};
 use crate::flow::BinaryId;
+use crate::mapped::Watch;
 use crate::parquet::{Encoded, Layout, Lists};
 use crate::schema::Table;
 use crate::scratch::lasting_name;
 
 /// The part of a row that tells whether a better file may yet be found.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub struct BinaryRow {
     pub dso: String,
     pub build_id: Option<String>,
@@ -18,6 +17,8 @@ pub struct BinaryRow {
     pub verified: bool,
     pub kernel: bool,
     pub path: Option<String>,
+    /// Of the files that it was read from.
+    pub watches: Vec<Watch>,
 }
 
 impl BinaryRow {
@@ -28,6 +29,7 @@ impl BinaryRow {
             found: matches!(binary.status, Status::Found { .. }),
             verified: binary.status == Status::Found { verified: true },
             kernel: binary.is_kernel,
+            watches: binary.watches.clone(),
             path: (binary.file()).map(|path| lasting_name(path).to_string_lossy().into_owned()),
         }
     }

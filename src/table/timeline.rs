@@ -1,8 +1,11 @@
 //! The tables that say what was recorded: streams, threads, mappings, holes and events.
 
+use std::time::UNIX_EPOCH;
+
 use super::source::Source;
-use crate::flow::{Event, Gap, Mark};
-use crate::parquet::{Columns, Encoded, Layout};
+use crate::binary::Status;
+use crate::flow::{BinaryId, Event, Gap, Mark};
+use crate::parquet::{Columns, Encoded, Layout, Lists};
 use crate::recording::{Mapping, Moment, Space};
 use crate::schema::Table;
 use crate::synth::{Positioned, RunningTotals, Slice, StreamTotals, ThreadTotals};
@@ -148,7 +151,13 @@ pub fn mappings(source: Source<'_>, rows: &[(&Space, &Mapping)]) -> Encoded {
     group.finish()
 }
 
-pub fn recording(source: Source<'_>, options: &str, running_totals: &RunningTotals) -> Encoded {
+/// `binaries` are the rows of that table.
+pub fn recording(
+    source: Source<'_>,
+    options: &str,
+    running_totals: &RunningTotals,
+    binaries: &[(BinaryId, u64)],
+) -> Encoded {
     let recording = source.synth.recording();
     let undecoded = running_totals.total(|stream| stream.undecoded_bytes);
     let mut group = source.row_group(Table::Recordings, 1);
@@ -173,5 +182,25 @@ pub fn recording(source: Source<'_>, options: &str, running_totals: &RunningTota
             .saturating_sub(undecoded),
     );
     group.put_constant("undecoded_bytes", undecoded);
+
+    // The dataset fills the labels in.
+    let labels: [(&str, &str); 0] = [];
+    (group.elements(&labels, Layout::Each, &Lists::of([0].into_iter())))
+        .put("labels.key", |label| label.0)
+        .put("labels.value", |label| label.1);
+    let since_1970 = recording
+        .recorded_at()
+        .and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+    let microseconds = since_1970.and_then(|time| i64::try_from(time.as_micros()).ok());
+    group.put_constant("recorded_at", microseconds);
+    group.put_constant("cpu_model", recording.cpu_model.as_deref());
+    group.put_constant("duration", recording.duration);
+    let is_unverified =
+        |id| source.synth.code().binary(id).status != Status::Found { verified: true };
+    let unverified = binaries.iter().filter(|(id, _)| is_unverified(*id));
+    group.put_constant(
+        "unverified_instructions",
+        unverified.map(|(_, count)| count).sum::<u64>(),
+    );
     group.finish()
 }

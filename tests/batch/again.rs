@@ -63,15 +63,15 @@ fn the_recordings_table_is_the_truth_and_not_the_side_files() {
 }
 
 #[test]
-fn the_note_of_a_missing_binary_is_what_the_tables_would_give() {
+fn the_manifest_entry_of_a_missing_binary_is_what_the_tables_would_give() {
     let place = converted_once("");
-    let notes = place.files("out/_inputs");
-    let names_a_lack = |note: &Vec<u8>| String::from_utf8_lossy(note).contains("\"found\":false");
-    assert!(notes.values().any(names_a_lack));
+    let entries = place.files("out/_inputs");
+    let names_it = |entry: &Vec<u8>| String::from_utf8_lossy(entry).contains(PROGRAM_PATH);
+    assert!(entries.values().any(names_it));
     fs::remove_dir_all(place.path("out/_inputs")).unwrap();
     let done = place.convert("in").exits(0);
     assert_eq!(done.outcomes(), ["skipped in/perf.data"]);
-    assert_same(&place.files("out/_inputs"), &notes);
+    assert_same(&place.files("out/_inputs"), &entries);
 }
 
 #[test]
@@ -94,7 +94,7 @@ fn new_content_under_an_old_name_and_time_is_a_new_recording() {
 
 #[test]
 fn other_options_or_force_replace_it_and_leave_no_old_part() {
-    for options in ["--summary-only", "--force"] {
+    for options in ["--calls", "--summary-only --force"] {
         let place = converted_once("--symfs symfs");
         let id = &place.complete_recordings()[0];
         let part = |number| place.path(format!("out/branches/{id}-0000{number}.parquet"));

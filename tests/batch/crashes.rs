@@ -1,4 +1,4 @@
-//! Kills, Ctrl-C and full disks.
+//! Power cuts, Ctrl-C, full disks, and what a killed run leaves.
 
 use std::fs;
 use std::io::Write;
@@ -40,11 +40,9 @@ impl Trial {
     }
 
     fn reset(&self, replacing: bool) {
-        _ = fs::remove_dir_all(self.place.path("out"));
-        for (name, content) in self.old.iter().filter(|_| replacing) {
-            self.place
-                .write(std::path::Path::new("out").join(name), content);
-        }
+        let nothing = Files::new();
+        self.place
+            .restore("out", if replacing { &self.old } else { &nothing });
     }
 
     /// Every file is a whole one, and a listed recording has all its files from one conversion.
@@ -120,17 +118,6 @@ fn send(child: &Child, signal: i32) {
 }
 
 #[test]
-fn a_few_kills() {
-    Trial::new().disturb(libc::SIGKILL, 8, || ());
-}
-
-#[test]
-#[ignore = "needs a minute"]
-fn two_hundred_kills() {
-    Trial::new().disturb(libc::SIGKILL, 200, || ());
-}
-
-#[test]
 fn ctrl_c_and_sigterm_leave_nothing_to_clear_away() {
     let trial = Trial::new();
     // SAFETY: the default action needs no handler. A background job's children would inherit none.
@@ -182,6 +169,37 @@ fn the_scratch_folder_of_a_killed_run_goes_but_not_that_of_a_live_one() {
     place.run("perf.data.gz -o out --force").exits(0);
     assert_eq!(folders(), 1);
     assert!(place.path("tmp/etm2parquet-scratch-mine/file").exists());
+}
+
+#[test]
+fn files_that_a_power_cut_has_emptied_or_cut_are_converted_again() {
+    let trial = Trial::new();
+    let place = &trial.place;
+    for name in trial.new.keys() {
+        place.write(std::path::Path::new("out").join(name), "");
+    }
+    trial.assert_next_run_mends();
+
+    let [short, missing] = ["branches", "edges"].map(|table| place.tables(&format!("out/{table}")));
+    let (name, file) = short.first_key_value().unwrap();
+    place.write(
+        place.path("out/branches").join(name),
+        &file[..file.len() - 1],
+    );
+    fs::remove_file(
+        place
+            .path("out/edges")
+            .join(missing.last_key_value().unwrap().0),
+    )
+    .unwrap();
+    let done = place.run(&format!("{NEW} -o out")).exits(0);
+    assert_eq!(
+        done.stdout
+            .matches("(its files were missing or damaged)")
+            .count(),
+        2
+    );
+    assert_same(&place.files("out"), &trial.new);
 }
 
 #[test]

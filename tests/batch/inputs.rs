@@ -228,3 +228,74 @@ fn a_kcore_that_turns_up_beside_a_named_file_is_used() {
     place.convert("perf.data/data --strict").exits(0);
     assert_eq!(place.convert("perf.data").outcomes(), ["skipped perf.data"]);
 }
+
+#[test]
+fn a_zip_file_is_read_like_a_tarball() {
+    let mut zip = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
+    for (name, content) in [
+        ("run/a.data", recording(1)),
+        ("run/a.data.tar.bz2", crate::tarballs::perf_archive()),
+        ("run\\b.data", recording(2)),
+        ("__MACOSX/run/._a.data", b"attributes".to_vec()),
+        ("../outside.data", recording(3)),
+    ] {
+        zip.start_file(name, zip::write::SimpleFileOptions::default())
+            .unwrap();
+        std::io::Write::write_all(&mut zip, &content).unwrap();
+    }
+    let zip = zip.finish().unwrap().into_inner();
+    let place = Place::new();
+    place.write("in/runs.ZIP", &zip);
+    place.write("in/torn.zip", &zip[..zip.len() / 2]);
+    let done = place
+        .convert("in")
+        .exits(1)
+        .says("outside.data")
+        .says("torn.zip: cannot be unpacked");
+    assert_eq!(
+        done.outcomes(),
+        [
+            "converted in/runs.ZIP/run/a.data",
+            "converted in/runs.ZIP/run/b.data",
+            "failed in/torn.zip"
+        ]
+    );
+    assert_eq!(place.sum("branches", "insn_count"), instructions(1));
+}
+
+#[test]
+fn the_dot_files_of_rsync_and_macos_are_passed_over() {
+    let place = Place::new();
+    place.write("in/.a.data.Xq3bZ9", recording(1));
+    place.write("in/.~tmp~/b.data", recording(2));
+    place.write("in/._c.data", "attributes");
+    place.write("in/.hidden/c.data", recording(3));
+    assert_eq!(
+        place.convert("in").exits(0).outcomes(),
+        ["converted in/.hidden/c.data"]
+    );
+    assert_eq!(place.convert("in/.a.data.Xq3bZ9").json()["converted"], 1);
+}
+
+#[test]
+fn a_useless_kallsyms_and_a_filter_that_passes_nothing_get_a_warning() {
+    let place = Place::new();
+    place.write("perf.data", recording(1));
+    let convert = |options: &str| {
+        place
+            .convert(&format!("perf.data --symfs symfs {options}"))
+            .exits(0)
+    };
+    for _ in ["converted", "skipped"] {
+        convert("--tid 1").says("no instruction passes --tid=1");
+    }
+    place.write("k", "");
+    convert("--kallsyms k").says("k is empty");
+    place.write(
+        "k",
+        "0000000000000000 T _text\n0000000000000000 t schedule\n",
+    );
+    convert("--kallsyms k").says("k has 0 for every address");
+    place.write("k", "0000000000000000 A base\nffff800080000000 T _text\n");
+    assert_eq!(convert("--kallsyms k").stderr, "");
+}

@@ -25,6 +25,20 @@ pub fn program() -> Elf {
     Elf::aarch64(Kind::Executable).function("spin", 0x1000, [NOP, NOP, b_ne(0x1004), RET])
 }
 
+/// The same build, whose symbol table is no longer marked as one.
+pub fn stripped(elf: &Elf) -> Vec<u8> {
+    const SYMTAB: u8 = 2;
+    let mut file = elf.to_bytes();
+    let headers = u64::from_le_bytes(file[40..48].try_into().unwrap()) as usize;
+    for header in file[headers..]
+        .chunks_exact_mut(64)
+        .filter(|header| header[4] == SYMTAB)
+    {
+        header[4] = 0;
+    }
+    file
+}
+
 /// A run of `program` that takes its branch `rounds` times.
 pub fn scenario(rounds: usize) -> Scenario {
     let atoms = "E ".repeat(rounds) + "N E";
@@ -41,6 +55,27 @@ pub fn recording(rounds: usize) -> Vec<u8> {
 /// All four once, and the loop's two again for each round.
 pub fn instructions(rounds: usize) -> u64 {
     4 + 2 * rounds as u64
+}
+
+/// A recording of several fragments, of which the first half of the file holds some.
+pub fn long_recording(rounds: usize) -> Vec<u8> {
+    let fragment = |scenario: Scenario, _| {
+        let atoms = "E ".repeat(rounds) + "N E";
+        scenario.end_fragment().trace_on(0x1000).atoms(&atoms)
+    };
+    let folder = TempDir::new().unwrap();
+    (1..LONG_FRAGMENTS)
+        .fold(scenario(rounds), fragment)
+        .write(folder.path())
+        .unwrap();
+    fs::read(folder.path().join("perf.data")).unwrap()
+}
+
+pub const LONG_FRAGMENTS: u64 = 40;
+
+/// The dataset of format 1 that the project keeps.
+pub fn format_1() -> Files {
+    Place::new().files(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/datasets/v1"))
 }
 
 pub fn compress(extension: &str, bytes: &[u8]) -> Vec<u8> {
@@ -108,6 +143,43 @@ impl Place {
         let mut command = self.program(COMMAND);
         command.arg("convert").args(arguments.split_whitespace());
         command
+    }
+
+    /// Any command, with arguments between spaces.
+    pub fn tool(&self, arguments: &str) -> Done {
+        let mut command = self.program(COMMAND);
+        command.args(arguments.split_whitespace()).env("TZ", "UTC");
+        command.output().unwrap().into()
+    }
+
+    /// One field of each recording that `list` shows, as text.
+    pub fn listed(&self, arguments: &str, field: &str) -> Vec<String> {
+        let list = self
+            .tool(&format!("list {arguments} --json"))
+            .exits(0)
+            .json();
+        let text = |row: &Value| {
+            row[field]
+                .as_str()
+                .map_or(row[field].to_string(), str::to_owned)
+        };
+        list.as_array().unwrap().iter().map(text).collect()
+    }
+
+    pub fn set_time(&self, name: &str, seconds: u64) {
+        let time = std::time::UNIX_EPOCH + std::time::Duration::from_secs(seconds);
+        fs::File::open(self.path(name))
+            .unwrap()
+            .set_modified(time)
+            .unwrap();
+    }
+
+    /// Makes `folder` hold these files and no others.
+    pub fn restore(&self, folder: &str, files: &Files) {
+        _ = fs::remove_dir_all(self.path(folder));
+        for (name, content) in files {
+            self.write(Path::new(folder).join(name), content);
+        }
     }
 
     pub fn run(&self, arguments: &str) -> Done {

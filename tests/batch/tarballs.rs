@@ -7,7 +7,7 @@ use tar::EntryType::{self, Link, Regular, Symlink};
 use crate::support::*;
 
 /// For a link, the content is its target. Names go in unchecked.
-fn tar(entries: &[(EntryType, &str, &[u8])]) -> Vec<u8> {
+pub fn tar(entries: &[(EntryType, &str, &[u8])]) -> Vec<u8> {
     let mut archive = tar::Builder::new(Vec::new());
     for &(kind, name, content) in entries {
         let mut header = tar::Header::new_gnu();
@@ -19,6 +19,7 @@ fn tar(entries: &[(EntryType, &str, &[u8])]) -> Vec<u8> {
             &[]
         };
         header.set_entry_type(kind);
+        header.set_mtime(1_000_000_000);
         header.set_size(content.len() as u64);
         header.set_cksum();
         archive.append(&header, content).unwrap();

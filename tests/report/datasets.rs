@@ -76,7 +76,7 @@ fn a_foreign_cut_or_missing_file_is_named() {
     fs::write(&file, &bytes[..bytes.len() / 2]).unwrap();
     assert_contains(&dataset.refusal(&[], 1), &format!("{name}: is damaged"));
     fs::remove_file(&file).unwrap();
-    assert_contains(&dataset.refusal(&[], 1), "stacks: has no file");
+    assert_contains(&dataset.refusal(&[], 1), &format!("{name}: is missing"));
 }
 
 #[test]
@@ -95,4 +95,58 @@ fn a_page_that_cannot_be_written_is_named() {
     let dataset = Dataset::demo();
     let page = format!("{}/absent/page.html", dataset.path());
     assert_contains(&dataset.refusal(&["--html", &page], 1), &page);
+}
+
+#[test]
+fn the_page_takes_sources_only_from_below_the_source_folder_and_lists_them() {
+    let (dataset, folder) = (Dataset::demo(), tempfile::tempdir().unwrap());
+    let root = folder.path().canonicalize().unwrap();
+    let [secret, inner, page] = ["secret", "project", "page.html"].map(|name| root.join(name));
+    fs::write(&secret, "do not share\n".repeat(200)).unwrap();
+    fs::create_dir(&inner).unwrap();
+    std::os::unix::fs::symlink(&secret, inner.join("demo.c")).unwrap();
+    let report = |working_folder: &Path, options: &[&str]| {
+        let mut command = command();
+        command
+            .current_dir(working_folder)
+            .args(["report", dataset.path()]);
+        let done = command
+            .args(options)
+            .arg("--html")
+            .arg(&page)
+            .assert()
+            .success();
+        let listed = String::from_utf8_lossy(&done.get_output().stdout).into_owned();
+        (
+            listed,
+            fs::read_to_string(&page).unwrap().contains("do not share"),
+        )
+    };
+    for (working_folder, options) in [(&inner, &[][..]), (&root, &["--source-dir=project"])] {
+        let (listed, is_embedded) = report(working_folder, options);
+        assert!(!is_embedded);
+        assert_contains(&listed, "(1 whose code ran are left out)");
+    }
+    fs::rename(&secret, root.join("demo.c")).unwrap();
+    let (listed, is_embedded) = report(&root, &[]);
+    assert!(is_embedded);
+    assert_contains(&listed, &format!("\n  {}/demo.c\n", root.display()));
+}
+
+#[test]
+fn a_page_that_does_not_fit_leaves_the_old_one() {
+    let (dataset, folder) = (Dataset::demo(), tempfile::tempdir().unwrap());
+    let page = folder.path().join("page.html");
+    fs::write(&page, "old").unwrap();
+    let script = r#"trap '' XFSZ; ulimit -f 8; exec "$0" report "$1" --html "$2""#;
+    let mut shell = assert_cmd::Command::new("sh");
+    shell.args([
+        "-c",
+        script,
+        env!("CARGO_BIN_EXE_etm2parquet"),
+        dataset.path(),
+    ]);
+    shell.arg(&page).assert().code(1);
+    assert_eq!(fs::read_to_string(&page).unwrap(), "old");
+    assert_eq!(folder.path().read_dir().unwrap().count(), 1);
 }

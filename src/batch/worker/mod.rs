@@ -1,31 +1,32 @@
-//! The work on one candidate: skip it by its note, or find the recordings in it.
+//! The work on one candidate: skip it by its manifest entry, or find the recordings in it.
 
+mod context;
+mod results;
 mod settle;
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
-use super::binaries::MissingBinary;
+pub use self::context::Context;
+use self::context::Progress;
+use self::results::{Listing, Results};
+use self::settle::{Settled, Settler};
 use super::claims::{Claim, Claims, Turn};
+use super::committer::Committer;
 use super::manifest::{ManifestEntry, ManifestRecording};
-use super::outcome::{Observer, Outcome, Report};
-use crate::binary::Companions;
-use crate::dataset::{Writer, is_url};
-use crate::error::{Error, Result};
-use crate::input::{Candidate, Member, Unpacker};
-use crate::pipeline::Engine;
+use super::outcome::{Outcome, Report, Summary, guarded};
+use crate::dataset::Totals;
+use crate::dataset::write::Committed;
+use crate::error::Result;
+use crate::input::{Candidate, Member, Unpacker, is_packed};
 use crate::recording::Recording;
+use crate::s3::is_url;
 
 pub struct Batch<'a> {
-    engine: &'a Engine,
-    writer: &'a Writer,
-    force: bool,
-    observer: &'a dyn Observer,
-    options: String,
+    context: &'a Context<'a>,
     unpacker: Unpacker,
     claims: Claims,
+    results: Results<'a>,
     /// They wait for the end, since a batch with no recording must not make a dataset.
     empty_files: Mutex<Vec<ManifestEntry>>,
 }
@@ -39,197 +40,253 @@ struct Identified {
     recording: Option<Recording>,
 }
 
-/// The bytes of a candidate that the observer has not been told of.
-struct Progress<'a>(AtomicU64, &'a dyn Observer);
-
-impl Progress<'_> {
-    fn advance(&self, bytes: u64) {
-        let bytes = bytes.min(self.0.load(Ordering::Relaxed));
-        self.0.fetch_sub(bytes, Ordering::Relaxed);
-        self.1.advanced(bytes);
-    }
-}
-
-/// One recording's panic must not end the batch.
-fn guarded<T>(path: &Path, work: impl FnOnce() -> Result<T>) -> Result<T> {
-    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
-        let text = panic.downcast_ref::<String>().map(String::as_str);
-        let cause = text.or(panic.downcast_ref().copied()).unwrap_or("a panic");
-        let message = format!("internal error: {cause}. Please report it, with this file");
-        Err(Error::input(path, message))
-    })
+/// The work on one candidate.
+struct Job<'j, 'b> {
+    batch: &'b Batch<'b>,
+    committer: &'j Committer<'b>,
+    index: usize,
+    candidate: &'j Candidate,
+    progress: Progress<'b>,
 }
 
 impl<'a> Batch<'a> {
-    pub fn new(
-        engine: &'a Engine,
-        writer: &'a Writer,
-        force: bool,
-        observer: &'a dyn Observer,
-    ) -> Self {
+    pub fn new(context: &'a Context<'a>) -> Self {
         Self {
-            engine,
-            writer,
-            force,
-            observer,
-            options: engine.settings.spelled(),
+            context,
             unpacker: Unpacker::default(),
             claims: Claims::default(),
+            results: Results::new(context),
             empty_files: Mutex::default(),
         }
     }
 
-    /// Must be called once for each index from 0. A file that holds no recording has no report.
-    pub fn process(&self, index: usize, candidate: &Result<Candidate>) -> Vec<Report> {
-        let turn = self.claims.turn(index);
-        let mut reports = Vec::new();
-        let mut report = |report: Report| {
-            // What an interruption broke off has not failed.
-            if self.observer.keep_going() || !matches!(report.outcome, Outcome::Failed(_)) {
-                self.observer.finished(&report);
-                reports.push(report);
-            }
-        };
-        match candidate {
-            Ok(candidate) => {
-                let path = &candidate.source.path;
-                let progress = Progress(candidate.source.size.into(), self.observer);
-                guarded(path, || {
-                    self.add(candidate, turn, &progress, &mut report);
-                    Ok(())
-                })
-                .unwrap_or_else(|error| report(Report::failed(path, error)));
-                progress.advance(u64::MAX);
-            }
-            Err(error) => report(Report::failed(
-                error.path().unwrap_or(Path::new("")),
-                error.clone(),
-            )),
-        }
-        reports
-    }
-
-    fn add(
-        &self,
-        candidate: &Candidate,
-        turn: Turn<'_>,
-        progress: &Progress<'_>,
-        report: &mut dyn FnMut(Report),
+    /// Must be called once for each index from 0.
+    pub fn process<'b>(
+        &'b self,
+        index: usize,
+        candidate: &Result<Candidate>,
+        committer: &Committer<'b>,
     ) {
-        let input = &candidate.source.path;
-        let mut note = ManifestEntry::of(candidate);
-        let earlier = note.as_ref().and_then(|note| note.earlier(self.writer));
-        if let Some(earlier) = earlier
-            .as_ref()
-            .filter(|note| self.still_holds(note, candidate))
-        {
-            return self.skip(earlier, input, turn, report);
-        }
-
-        let keep_going = || self.observer.keep_going();
-        let members = (self.engine).as_job(|| self.unpacker.members(candidate, &keep_going));
-        let count = members.len();
-        let mut identified = Vec::new();
-        for member in members {
-            match member {
-                Ok(member) => {
-                    let name = member.name.clone();
-                    match guarded(&name, || self.identify(member, &turn, count == 1)) {
-                        Ok(one) => identified.push(one),
-                        Err(error) => report(Report::failed(&name, error)),
-                    }
-                }
-                Err(error) => {
-                    let within = error.path().filter(|path| path.starts_with(input));
-                    report(Report::failed(within.unwrap_or(input), error.clone()));
-                }
+        let turn = self.claims.turn(index);
+        let (path, done) = match candidate {
+            Ok(candidate) => {
+                let job = Job {
+                    batch: self,
+                    committer,
+                    index,
+                    candidate,
+                    progress: Progress(candidate.source.size.into(), self.context.observer),
+                };
+                let done = guarded(&candidate.source.path, || {
+                    job.run(turn);
+                    Ok(())
+                });
+                job.progress.advance(u64::MAX);
+                (&*candidate.source.path, done)
             }
-        }
-        drop(turn);
-
-        let share = candidate.source.size / count.max(1) as u64;
-        for one in identified {
-            let (done, noted) = self.settle(one, input, share, progress);
-            note.iter_mut()
-                .for_each(|note| note.recordings.extend(noted.clone()));
-            report(done);
-        }
-        match note.filter(|note| note.recordings.len() == count && Some(note) != earlier.as_ref()) {
-            Some(note) if count > 0 => note.write(self.writer),
-            Some(note) if is_url(input) || crate::input::is_packed(input) => {
-                self.empty_files
-                    .lock()
-                    .unwrap_or_else(PoisonError::into_inner)
-                    .push(note);
-            }
-            _ => {}
+            Err(error) => (error.path().unwrap_or(Path::new("")), Err(error.clone())),
+        };
+        if let Err(error) = done {
+            self.results
+                .add((index, usize::MAX), Report::failed(path, error));
         }
     }
 
-    pub fn list_empty_files(self) {
-        let notes = self
+    /// Gives the summary, and the manifest entries of the packed files that hold no recording.
+    pub fn finish(self) -> (Summary, Vec<ManifestEntry>) {
+        let empty_files = self
             .empty_files
             .into_inner()
             .unwrap_or_else(PoisonError::into_inner);
-        notes.iter().for_each(|note| note.write(self.writer));
+        (self.results.into_summary(), empty_files)
     }
+}
 
-    fn still_holds(&self, note: &ManifestEntry, candidate: &Candidate) -> bool {
-        // The input's own binaries were searched when the note was made, and have not changed.
-        let found = |binary: &MissingBinary| {
-            binary.is_found(&self.engine.binaries, &Companions::default(), true)
-        };
-        let holds = |ManifestRecording {
-                         id, entry, missing, ..
-                     }: &ManifestRecording| {
-            entry.options == self.options
-                && self
-                    .writer
-                    .checksum(id)
-                    .is_ok_and(|sum| sum == Some(entry.checksum))
-                && !missing.iter().any(found)
-        };
-        let needs_error = candidate.named && note.recordings.is_empty();
-        !self.force && !needs_error && note.recordings.iter().all(holds)
-    }
+impl<'b> Job<'_, 'b> {
+    fn run(&self, turn: Turn<'_>) {
+        let Batch {
+            context, results, ..
+        } = self.batch;
+        let input = &self.candidate.source.path;
+        let entry = ManifestEntry::of(self.candidate);
+        let earlier = entry
+            .as_ref()
+            .and_then(|entry| entry.earlier(context.writer));
+        if let Some(earlier) = &earlier
+            && let Some(totals) = self.totals_if_unchanged(earlier)
+        {
+            return self.skip(earlier, &totals, turn);
+        }
 
-    fn skip(
-        &self,
-        note: &ManifestEntry,
-        input: &Path,
-        turn: Turn<'_>,
-        report: &mut dyn FnMut(Report),
-    ) {
-        let claims: Vec<_> = note
-            .recordings
-            .iter()
-            .map(|noted| turn.claim(&noted.id))
-            .collect();
+        let keep_going = || context.observer.keep_going();
+        let members =
+            (context.engine).as_job(|| self.batch.unpacker.members(self.candidate, &keep_going));
+        let count = members.len();
+        let mut identified = Vec::new();
+        for (number, member) in members.into_iter().enumerate() {
+            let name = match &member {
+                Ok(member) => &member.name,
+                Err(error) => error
+                    .path()
+                    .filter(|path| path.starts_with(input))
+                    .unwrap_or(input),
+            }
+            .to_owned();
+            match guarded(&name, || self.identify(member?, &turn, count == 1)) {
+                Ok(one) => identified.push((number, one)),
+                Err(error) => results.add((self.index, number), Report::failed(&name, error)),
+            }
+        }
         drop(turn);
-        for (noted, claim) in note.recordings.iter().zip(claims) {
-            let name = noted.name(input);
+        if count == 0 {
+            results.pass_over();
+            if earlier.is_none() && (is_url(input) || is_packed(input)) {
+                let mut empty_files = self
+                    .batch
+                    .empty_files
+                    .lock()
+                    .unwrap_or_else(PoisonError::into_inner);
+                empty_files.extend(entry);
+            }
+            return;
+        }
+        let listing = Arc::new(Listing::new(entry, earlier, count));
+        let share = self.candidate.source.size / count as u64;
+        for (number, one) in identified {
+            self.settle(one, number, share, listing.clone());
+        }
+    }
+
+    /// The totals of each of the entry's recordings, unless one of them needs a closer look.
+    fn totals_if_unchanged(&self, entry: &ManifestEntry) -> Option<Vec<Totals>> {
+        let Context {
+            writer,
+            engine,
+            labels,
+            options,
+            force,
+            ..
+        } = self.batch.context;
+        let totals = |listed: &ManifestRecording| {
+            let marker = writer.marker(&listed.id).ok()??;
+            let holds = marker.checksum() == listed.checksum
+                && marker.row.options == *options
+                && labels
+                    .iter()
+                    .all(|label| label.holds_in(&marker.row.labels))
+                && writer.is_whole(&marker).ok()?
+                && listed.searches.find_nothing_new(&engine.binaries);
+            holds.then_some(marker.row.totals)
+        };
+        let needs_error = self.candidate.named && entry.recordings.is_empty();
+        (!force && !needs_error).then(|| entry.recordings.iter().map(totals).collect())?
+    }
+
+    fn skip(&self, entry: &ManifestEntry, totals: &[Totals], turn: Turn<'_>) {
+        let claims = Vec::from_iter(entry.recordings.iter().map(|listed| turn.claim(&listed.id)));
+        drop(turn);
+        if claims.is_empty() {
+            self.batch.results.pass_over();
+        }
+        for (number, (listed, claim)) in entry.recordings.iter().zip(claims).enumerate() {
+            let name = listed.name(&self.candidate.source.path);
             let outcome = match claim.original() {
                 Some(of) => Outcome::Duplicate { of },
-                None => Outcome::Skipped(noted.entry.totals),
+                None => Outcome::Skipped(totals[number]),
             };
-            let warnings = noted.warnings.clone();
-            report(Report {
-                warnings,
-                ..Report::new(&name, Some(&noted.id), outcome)
-            });
+            let report = Report {
+                warnings: listed.warnings.clone(),
+                ..Report::new(&name, Some(&listed.id), outcome)
+            };
+            self.batch.results.add((self.index, number), report);
             claim.succeed(name);
         }
     }
 
     fn identify(&self, member: Member, turn: &Turn<'_>, keep: bool) -> Result<Identified> {
-        let recording = member.open(self.engine)?;
-        let id = self.engine.fingerprint(&recording)?;
-        let claim = turn.claim(&id);
+        let engine = self.batch.context.engine;
+        let recording = member.open(engine)?;
+        let id = engine.fingerprint(&recording)?;
+        recording.check_unchanged()?;
         Ok(Identified {
+            member,
+            claim: turn.claim(&id),
+            id,
+            recording: keep.then_some(recording),
+        })
+    }
+
+    /// Brings the dataset up to date for the candidate's recording of this `number`.
+    fn settle(&self, one: Identified, number: usize, share: u64, listing: Arc<Listing>) {
+        let Identified {
             member,
             id,
             claim,
-            recording: keep.then_some(recording),
-        })
+            recording,
+        } = one;
+        let Batch {
+            context, results, ..
+        } = self.batch;
+        let mut warnings = Vec::new();
+        let settled = guarded(&member.name, || {
+            let recording = recording.map_or_else(|| member.open(context.engine), Ok)?;
+            warnings.clone_from(&recording.warnings);
+            let settler = Settler {
+                context,
+                recording: &recording,
+                id: &id,
+                original: claim.original(),
+            };
+            settler.settle(&self.progress, share)
+        });
+        let Settled {
+            outcome,
+            change,
+            state,
+        } = settled.unwrap_or_else(|error| Settled {
+            outcome: Outcome::Failed(error),
+            change: None,
+            state: None,
+        });
+        let within = member.name.strip_prefix(&self.candidate.source.path);
+        let listed = state
+            .filter(|_| !member.lacks_archive)
+            .map(|(checksum, searches)| ManifestRecording {
+                member: within.unwrap_or(Path::new("")).to_owned(),
+                id: id.clone(),
+                checksum,
+                searches,
+                warnings: warnings.clone(),
+            });
+        let (place, name) = ((self.index, number), member.name.clone());
+        let finish = move |committed: Result<Committed>| {
+            let outcome = match committed {
+                Ok(Committed::Published(partials)) => {
+                    results.supersede(partials, &name);
+                    listed
+                        .into_iter()
+                        .for_each(|listed| listing.add(number, listed, context.writer));
+                    outcome
+                }
+                Ok(Committed::Superseded(longer)) => Outcome::Duplicate {
+                    of: longer.path.into(),
+                },
+                Err(error) => Outcome::Failed(error),
+            };
+            if !matches!(outcome, Outcome::Failed(_)) {
+                claim.succeed(name.clone());
+            }
+            results.add(
+                place,
+                Report {
+                    warnings,
+                    ..Report::new(&name, Some(&id), outcome)
+                },
+            );
+        };
+        match change {
+            Some(change) => self.committer.submit(change, finish),
+            None => finish(Ok(Committed::Published(Vec::new()))),
+        }
     }
 }

@@ -1,164 +1,296 @@
 //! The work on one recording: decide whether the dataset needs it, and convert it.
 
-use std::path::Path;
+use std::path::PathBuf;
 
-use super::{Batch, Identified, Progress, guarded};
-use crate::batch::binaries::{MissingBinary, missing};
-use crate::batch::manifest::ManifestRecording;
-use crate::batch::outcome::{Outcome, Report, totals_of};
-use crate::dataset::Entry;
-use crate::error::Result;
+use super::context::{Context, Progress};
+use crate::batch::holdings::{Holdings, TABLES};
+use crate::batch::manifest::Searches;
+use crate::batch::outcome::{Outcome, guarded};
+use crate::dataset::write::{Change, Draft};
+use crate::dataset::{Files, Label, Labels, Marker};
+use crate::error::{Error, ErrorKind, Result};
+use crate::mapped::Watch;
 use crate::pipeline::Converted;
 use crate::recording::Recording;
-use crate::table::Destination;
 
-impl Batch<'_> {
-    /// Brings the dataset up to date for one recording, which stands for `share` bytes of `input`.
-    pub(super) fn settle(
-        &self,
-        one: Identified,
-        input: &Path,
-        share: u64,
-        progress: &Progress<'_>,
-    ) -> (Report, Option<ManifestRecording>) {
-        let Identified {
-            member,
-            id,
-            claim,
-            recording,
-        } = one;
-        let mut warnings = Vec::new();
-        let settled = guarded(&member.name, || {
-            let recording = recording.map_or_else(|| member.open(self.engine), Ok)?;
-            warnings.clone_from(&recording.warnings);
-            let original = claim.original();
-            let is_copy = original.is_some();
-            let unchanged = |state: (Entry, Vec<MissingBinary>)| {
-                let skipped = Outcome::Skipped(state.0.totals);
-                (
-                    original.map_or(skipped, |of| Outcome::Duplicate { of }),
-                    Some(state),
-                )
-            };
-            if let Some(state) = self.up_to_date(&recording, &id, is_copy)? {
-                return Ok(unchanged(state));
-            }
-            let draft = self.writer.begin(&id)?;
+pub struct Settler<'a> {
+    pub context: &'a Context<'a>,
+    pub recording: &'a Recording,
+    pub id: &'a str,
+    /// An earlier input of the batch that has the same content, and is in the dataset.
+    pub original: Option<PathBuf>,
+}
+
+/// What is to become of a recording.
+pub struct Settled {
+    /// It holds once `change` is committed.
+    pub outcome: Outcome,
+    pub change: Option<Change>,
+    /// For the manifest: the checksum of its marker, and its binaries.
+    pub state: Option<(u64, Searches)>,
+}
+
+/// What the dataset has of a recording.
+enum Present {
+    Nothing,
+    /// A longer file of the same run.
+    Continuation(Marker),
+    UpToDate(Marker, Holdings),
+    /// With the reason to replace it, and whatever of it can be read.
+    Outdated(String, Option<Marker>),
+}
+
+impl Settler<'_> {
+    /// The recording stands for `share` bytes of `progress`.
+    pub fn settle(&self, progress: &Progress<'_>, share: u64) -> Result<Settled> {
+        let Context { writer, labels, .. } = self.context;
+        // A run in which nothing has changed takes no lock, and so writes nothing.
+        let mut present = self.present()?;
+        let is_labelled = |marker: &Marker| {
+            labels
+                .iter()
+                .all(|label| label.holds_in(&marker.row.labels))
+        };
+        let mut draft = None;
+        if !matches!(&present, Present::UpToDate(marker, _) if is_labelled(marker))
+            && !matches!(present, Present::Continuation(_))
+        {
+            draft = Some(writer.begin(self.id)?);
             // Another process may have converted it while this one waited.
-            if let Some(state) = self.up_to_date(&recording, &id, is_copy)? {
-                return Ok(unchanged(state));
+            let seen = present.marker().map(Marker::checksum);
+            if seen != writer.marker(self.id)?.map(|marker| marker.checksum()) {
+                present = self.present()?;
             }
-            let replaced = self.writer.checksum(&id)?.is_some();
-            let mut converted = self.convert(
-                &recording,
-                &id,
-                &|table, part| draft.path(table, part),
-                share,
-                progress,
-            )?;
-            draft.commit(&converted.parts)?;
-            let state = self.new_state(&recording, &id, &mut converted);
-            Ok((
-                Outcome::Converted {
-                    converted,
-                    replaced,
-                },
-                state,
-            ))
-        });
-        if settled.is_ok() {
-            claim.succeed(member.name.clone());
         }
-        let (outcome, state) = settled.unwrap_or_else(|error| (Outcome::Failed(error), None));
-        let noted = state
-            .filter(|_| !member.lacks_archive)
-            .map(|(entry, missing)| ManifestRecording {
-                member: member
-                    .name
-                    .strip_prefix(input)
-                    .unwrap_or(Path::new(""))
-                    .to_owned(),
-                id: id.clone(),
-                entry,
-                missing,
-                warnings: warnings.clone(),
-            });
-        (
-            Report {
-                warnings,
-                ..Report::new(&member.name, Some(&id), outcome)
+        match (present, draft) {
+            (Present::Continuation(longer), _) => Ok(Settled {
+                outcome: Outcome::Duplicate {
+                    of: longer.row.path.into(),
+                },
+                change: None,
+                state: None,
+            }),
+            (Present::UpToDate(marker, holdings), draft) => {
+                let draft = draft.filter(|_| !is_labelled(&marker));
+                self.keep(marker, &holdings, draft)
+            }
+            (Present::Nothing, Some(draft)) => self.convert(draft, None, None, progress, share),
+            (Present::Outdated(reason, old), Some(draft)) => {
+                self.convert(draft, Some(reason), old, progress, share)
+            }
+            (_, None) => unreachable!("a draft is begun unless nothing is to be written"),
+        }
+    }
+
+    fn present(&self) -> Result<Present> {
+        let Context {
+            writer,
+            engine,
+            force,
+            options,
+            ..
+        } = self.context;
+        let damaged =
+            |marker| Present::Outdated("its files were missing or damaged".into(), marker);
+        let Some(marker) = writer.marker(self.id)? else {
+            if writer.has(self.id)? {
+                return Ok(damaged(None));
+            }
+            let lineage = self.recording.lineage.as_ref();
+            let longer = lineage
+                .map(|(lineage, _)| writer.continuation(lineage))
+                .transpose()?;
+            return Ok(longer
+                .flatten()
+                .map_or(Present::Nothing, Present::Continuation));
+        };
+        if *force && self.original.is_none() {
+            return Ok(Present::Outdated("--force".into(), Some(marker)));
+        }
+        if marker.row.options != *options {
+            let reason = format!("its options were {}", marker.row.options);
+            return Ok(Present::Outdated(reason, Some(marker)));
+        }
+        let Some(holdings) = self.holdings(&marker)? else {
+            return Ok(damaged(Some(marker)));
+        };
+        // Copies that differ only in which doubtful file they bring would replace each other for ever.
+        Ok(
+            match holdings.improvement(self.recording, engine, self.original.is_none()) {
+                Some(reason) => Present::Outdated(reason, Some(marker)),
+                None => Present::UpToDate(marker, holdings),
             },
-            noted,
         )
     }
 
-    /// What the dataset has of a recording.
-    fn state(
-        &self,
-        recording: &Recording,
-        id: &str,
-    ) -> Result<Option<(Entry, Vec<MissingBinary>)>> {
-        let Some(entry) = self.writer.entry(id)? else {
+    /// `None` if a part is missing or damaged.
+    fn holdings(&self, marker: &Marker) -> Result<Option<Holdings>> {
+        let writer = self.context.writer;
+        if !writer.is_whole(marker)? {
             return Ok(None);
-        };
-        let missing = self
-            .writer
-            .binaries(id)?
-            .map(|rows| missing(recording, &entry, &rows));
-        Ok(missing.map(|missing| (entry, missing)))
+        }
+        match Holdings::read(&writer.files(marker, TABLES)?) {
+            Err(error) if error.kind() == ErrorKind::Input => Ok(None),
+            holdings => holdings.map(Some),
+        }
     }
 
-    /// The same just after a conversion, with no table to parse. The rows of `binaries` are taken,
-    /// since a batch keeps every report.
-    fn new_state(
+    /// With a draft, it gets the batch's labels.
+    fn keep(
         &self,
-        recording: &Recording,
-        id: &str,
-        converted: &mut Converted,
-    ) -> Option<(Entry, Vec<MissingBinary>)> {
-        let rows = std::mem::take(&mut converted.binaries);
-        let entry = Entry {
-            options: self.options.clone(),
-            totals: totals_of(converted),
-            checksum: self.writer.checksum(id).ok()??,
+        mut marker: Marker,
+        holdings: &Holdings,
+        draft: Option<Draft>,
+    ) -> Result<Settled> {
+        let Context { engine, labels, .. } = self.context;
+        let outcome = match &self.original {
+            Some(of) => Outcome::Duplicate { of: of.to_owned() },
+            None => Outcome::Skipped(marker.row.totals),
         };
-        let missing = missing(recording, &entry, &rows);
-        Some((entry, missing))
-    }
-
-    /// The recording's state, unless converting it would change the dataset.
-    fn up_to_date(
-        &self,
-        recording: &Recording,
-        id: &str,
-        is_copy: bool,
-    ) -> Result<Option<(Entry, Vec<MissingBinary>)>> {
-        // Copies that differ only in which doubtful file they bring would replace each other for ever.
-        let found = |binary: &MissingBinary| {
-            binary.is_found(&self.engine.binaries, &recording.companions, !is_copy)
-        };
-        Ok(self.state(recording, id)?.filter(|(entry, missing)| {
-            (is_copy || !self.force) && entry.options == self.options && !missing.iter().any(found)
-        }))
+        let checksum = marker.checksum();
+        marker.row.labels = Label::apply(labels, marker.row.labels);
+        let change = draft
+            .map(|draft| Change::of_labels(draft, marker))
+            .transpose()?;
+        let checksum = change
+            .as_ref()
+            .map_or(checksum, |change| change.marker.checksum());
+        let searches = Searches::of(
+            self.recording,
+            &Vec::from_iter(holdings.binaries()),
+            &engine.binaries,
+        );
+        Ok(Settled {
+            outcome,
+            change,
+            state: Some((checksum, searches)),
+        })
     }
 
     fn convert(
         &self,
-        recording: &Recording,
-        id: &str,
-        destination: Destination<'_>,
-        share: u64,
+        draft: Draft,
+        mut replaced: Option<String>,
+        old: Option<Marker>,
         progress: &Progress<'_>,
-    ) -> Result<Converted> {
-        let extents = recording
+        share: u64,
+    ) -> Result<Settled> {
+        let Context { engine, labels, .. } = self.context;
+        let mut converted = self.decode(&draft, progress, share)?;
+        let files = draft.converted(&converted.parts)?;
+        let (partials, unrelated) = self.partials()?;
+        let older = || partials.iter().chain(&old);
+        older().try_for_each(|older| self.refuse_loss(older, &files))?;
+        if let Some(partial) = partials.last() {
+            replaced = Some(format!(
+                "it continues {}, which was cut short",
+                partial.row.recording
+            ));
+        }
+
+        let mut marker = files.marker;
+        marker.contents.lineage = self
+            .recording
+            .lineage
+            .as_ref()
+            .map(|(lineage, _)| lineage.clone());
+        let inherited = Labels::from_iter(older().flat_map(|older| older.row.labels.clone()));
+        marker.row.labels = Label::apply(labels, inherited);
+        // A copy of a file has a later time.
+        let first_date = old.as_ref().and_then(|old| old.row.recorded_at);
+        marker.row.recorded_at = marker.row.recorded_at.into_iter().chain(first_date).min();
+        let mut change = Change::new(draft, marker)?;
+        (change.supersedes, change.unrelated) = (partials, unrelated);
+
+        // A batch keeps every report, so these rows are taken out of it.
+        let rows = std::mem::take(&mut converted.binaries);
+        let searches = Searches::of(self.recording, &Vec::from_iter(&rows), &engine.binaries);
+        Ok(Settled {
+            outcome: Outcome::Converted {
+                converted,
+                replaced,
+            },
+            state: Some((change.marker.checksum(), searches)),
+            change: Some(change),
+        })
+    }
+
+    /// Fails if the input or a binary has changed meanwhile.
+    fn decode(&self, draft: &Draft, progress: &Progress<'_>, share: u64) -> Result<Converted> {
+        let (
+            recording,
+            Context {
+                engine, observer, ..
+            },
+        ) = (self.recording, self.context);
+        let trace: u64 = recording
             .fragments
             .iter()
-            .flat_map(|fragment| fragment.extents.iter());
-        let trace: u64 = extents.map(|extent| extent.end - extent.start).sum();
+            .map(|fragment| fragment.bytes())
+            .sum();
         let watcher = |bytes: u64| {
             progress.advance((bytes as f64 / trace.max(1) as f64 * share as f64) as u64);
-            self.observer.keep_going()
+            observer.keep_going()
         };
-        self.engine.convert(recording, id, destination, &watcher)
+        let converted = guarded(&recording.name, || {
+            engine.convert(
+                recording,
+                self.id,
+                &|table, part| draft.path(table, part),
+                &watcher,
+            )
+        });
+        recording.check_unchanged()?;
+        let converted = converted?;
+        (converted.binaries.iter().flat_map(|row| &row.watches)).try_for_each(Watch::check)?;
+        Ok(converted)
+    }
+
+    /// The dataset's partial recordings that this one begins with, and those that only seemed so.
+    fn partials(&self) -> Result<(Vec<Marker>, Vec<String>)> {
+        let Some((lineage, extent)) = &self.recording.lineage else {
+            return Ok(Default::default());
+        };
+        let records = self.recording.bytes(extent.clone());
+        let relatives = self.context.writer.partial_relatives(self.id, lineage)?;
+        let (partials, others): (Vec<_>, Vec<_>) = relatives.into_iter().partition(|other| {
+            (other.contents.lineage.as_ref())
+                .is_some_and(|other| other.is_prefix_of(lineage, records))
+        });
+        Ok((
+            partials,
+            others
+                .into_iter()
+                .map(|other| other.row.recording)
+                .collect(),
+        ))
+    }
+
+    fn refuse_loss(&self, old: &Marker, new: &Files) -> Result<()> {
+        if self.context.force {
+            return Ok(());
+        }
+        let loss = match self.holdings(old)? {
+            Some(old) => old.lost_to(&Holdings::read(new)?),
+            // Its other parts are worth as much as ever.
+            None => Holdings::of_row(&old.row).lost_to(&Holdings::of_row(&new.marker.row)),
+        };
+        let Some(loss) = loss else { return Ok(()) };
+        let message = format!(
+            "is in the dataset already, with {}, and replacing it would lose {loss}. Give the same \
+             options and binaries as then, or another folder with -o, or --force",
+            old.row.options
+        );
+        Err(Error::input(&self.recording.name, message))
+    }
+}
+
+impl Present {
+    fn marker(&self) -> Option<&Marker> {
+        match self {
+            Self::Nothing | Self::Continuation(_) => None,
+            Self::UpToDate(marker, _) => Some(marker),
+            Self::Outdated(_, marker) => marker.as_ref(),
+        }
     }
 }

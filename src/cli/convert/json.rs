@@ -30,6 +30,7 @@ struct Input<'a> {
     outcome: &'static str,
     recording: Option<&'a str>,
     replaced: bool,
+    replaced_because: Option<&'a str>,
     duplicate_of: Option<Cow<'a, str>>,
     error: Option<String>,
     error_kind: Option<&'static str>,
@@ -83,7 +84,8 @@ fn input(report: &Report) -> Input<'_> {
             });
             Input {
                 outcome: "converted",
-                replaced: *replaced,
+                replaced: replaced.is_some(),
+                replaced_because: replaced.as_deref(),
                 missing_binaries: Some(missing.collect()),
                 ..common
             }

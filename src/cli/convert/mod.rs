@@ -1,20 +1,20 @@
 //! `convert`.
 
-mod interrupt;
 mod json;
-mod progress;
 mod run;
 mod summary;
 
-use std::io::{self, ErrorKind, Write};
 use std::path::PathBuf;
 use std::time::Instant;
 
-use self::progress::Progress;
 use self::run::{Counts, Run};
 use super::options::DecodeOptions;
+use super::output::print;
+use super::progress::Progress;
+use super::signals;
 use super::status::Status;
 use crate::batch::{self, Summary};
+use crate::dataset::Label;
 use crate::error::{Error, Result};
 use crate::pipeline::Engine;
 use crate::settings::Settings;
@@ -28,7 +28,7 @@ const EXAMPLES: &str = "Examples:
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Arguments {
-    /// A recording (compressed or not), a tar archive, a folder to search, an s3:// URL, or - for
+    /// A recording (compressed or not), a tar or zip archive, a folder to search, an s3:// URL, or - for
     /// standard input
     #[arg(required = true, value_name = "INPUT")]
     inputs: Vec<PathBuf>,
@@ -41,7 +41,10 @@ pub struct Arguments {
     /// Fill `calls` with one row for each call
     #[arg(long)]
     calls: bool,
-    /// Convert even the recordings that the dataset already has
+    /// Label the recordings, even those that are skipped; KEY= removes a label. May be repeated
+    #[arg(long, value_name = "KEY=VALUE")]
+    label: Vec<Label>,
+    /// Convert even the recordings that the dataset already has, whatever that loses
     #[arg(short, long)]
     force: bool,
     /// Print the outcome of each recording as one JSON object
@@ -81,14 +84,14 @@ impl Arguments {
         let engine = Engine::new(settings, jobs);
 
         let start = Instant::now();
-        interrupt::catch();
-        let summary = batch::convert(
-            &engine,
-            &self.inputs,
-            &self.output,
-            self.force,
-            &Progress::new(),
-        )?;
+        signals::catch();
+        let request = batch::Request {
+            inputs: &self.inputs,
+            dataset: &self.output,
+            force: self.force,
+            labels: &self.label,
+        };
+        let summary = batch::convert(&engine, &request, &Progress::of_bytes())?;
         let run = Run {
             summary: &summary,
             engine: &engine,
@@ -101,19 +104,9 @@ impl Arguments {
         } else {
             summary::render(&run)
         };
-        let printed = io::stdout().write_all(text.as_bytes());
-        if summary.interrupted {
-            eprintln!(
-                "interrupted: the dataset holds only whole recordings. Run the same command to go on"
-            );
-            interrupt::resume();
-        }
-        match printed {
-            Err(cause) if cause.kind() != ErrorKind::BrokenPipe => {
-                Err(Error::output("standard output", cause))
-            }
-            _ => Ok(status(&summary, strict)),
-        }
+        let printed = print(&text);
+        signals::die_if_caught();
+        printed.map(|()| status(&summary, strict))
     }
 }
 

@@ -7,18 +7,11 @@ use indicatif::{HumanBytes, HumanCount};
 
 use super::run::{Counts, Run};
 use crate::batch::{Outcome, Totals};
+use crate::cli::output::counted;
 use crate::pipeline::{Converted, Timings};
 use crate::text::printable;
 
 const MAX_BINARIES_NAMED: usize = 5;
-
-fn counted(count: u64, noun: &str) -> String {
-    format!(
-        "{} {noun}{}",
-        HumanCount(count),
-        if count == 1 { "" } else { "s" }
-    )
-}
 
 pub(super) fn render(run: &Run<'_>) -> String {
     let reports = &run.summary.reports;
@@ -38,6 +31,13 @@ pub(super) fn render(run: &Run<'_>) -> String {
     }
     lines.extend(undecoded(&totals));
     lines.extend(missing_binaries(&converted));
+    lines.extend(reports.iter().filter_map(|report| match &report.outcome {
+        Outcome::Converted {
+            replaced: Some(reason),
+            ..
+        } => Some(format!("Replaced: {} ({reason})", report.path.display())),
+        _ => None,
+    }));
     let failed = reports
         .iter()
         .filter(|report| matches!(report.outcome, Outcome::Failed(_)));

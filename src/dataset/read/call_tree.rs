@@ -64,6 +64,16 @@ struct StackRow {
     counts: Counts,
 }
 
+impl<F> Default for CallTree<F> {
+    fn default() -> Self {
+        Self {
+            frames: Numbering::default(),
+            nodes: vec![Node::default(); UNKNOWN_CALLERS + 1],
+            children: FxHashMap::default(),
+        }
+    }
+}
+
 impl<F: Clone + Eq + Hash> CallTree<F> {
     /// `frame` gets each row, whose first columns are `dso`, `build_id`, `symbol` and `function`.
     /// It gives the row's frame, and whether it is chosen: only stacks with a chosen frame count.
@@ -86,11 +96,7 @@ impl<F: Clone + Eq + Hash> CallTree<F> {
             "calls",
             "instructions",
         ];
-        let mut tree = Self {
-            frames: Numbering::default(),
-            nodes: vec![Node::default(); UNKNOWN_CALLERS + 1],
-            children: FxHashMap::default(),
-        };
+        let mut tree = Self::default();
         // A row may come before its parent's, so a recording's rows are gathered first.
         let (mut recording, mut rows) = (String::new(), Vec::new());
         dataset.scan(Table::Stacks, COLUMNS, |row| {
@@ -118,6 +124,30 @@ impl<F: Clone + Eq + Hash> CallTree<F> {
         Ok(tree)
     }
 
+    /// Adds another tree, whose frames `translate` turns into this one's.
+    pub fn add(&mut self, other: Self, translate: impl Fn(&F) -> F) {
+        let frames = other.frames.values().iter();
+        let frames = Vec::from_iter(frames.map(|frame| self.frames.number(translate(frame))));
+        let mut own = Vec::with_capacity(other.nodes.len());
+        for (index, node) in other.nodes.iter().enumerate() {
+            own.push(
+                (node.frame).map_or(index, |frame| self.child(own[node.parent], frames[frame])),
+            );
+            self.nodes[own[index]].counts.add(node.counts);
+        }
+    }
+
+    fn child(&mut self, parent: usize, frame: usize) -> usize {
+        *self.children.entry((parent, frame)).or_insert_with(|| {
+            self.nodes.push(Node {
+                parent,
+                frame: Some(frame),
+                counts: Counts::default(),
+            });
+            self.nodes.len() - 1
+        })
+    }
+
     /// Adds the rows of one recording.
     fn merge(&mut self, mut rows: Vec<StackRow>, roots: Roots) {
         rows.sort_by_key(|row| row.depth);
@@ -133,14 +163,7 @@ impl<F: Clone + Eq + Hash> CallTree<F> {
                 None => (unknown, false),
                 id => *merged.get(&key(id)).unwrap_or(&(unknown, false)),
             };
-            let node = *self.children.entry((parent, row.frame)).or_insert_with(|| {
-                self.nodes.push(Node {
-                    parent,
-                    frame: Some(row.frame),
-                    counts: Counts::default(),
-                });
-                self.nodes.len() - 1
-            });
+            let node = self.child(parent, row.frame);
             let chosen = row.chosen || caller_chosen;
             if chosen {
                 self.nodes[node].counts.add(row.counts);

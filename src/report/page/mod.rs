@@ -6,7 +6,7 @@ mod flame;
 mod source;
 mod timeline;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
@@ -25,9 +25,16 @@ struct Data<'a> {
     sources: source::Sources,
 }
 
+pub struct Page {
+    pub html: String,
+    /// The source files whose text it has.
+    pub sources: Vec<PathBuf>,
+    pub sources_left_out: usize,
+}
+
 impl Report {
     /// `dataset` is the one that the report was read from.
-    pub fn page(&self, dataset: &Dataset, source_dir: Option<&Path>) -> Result<String> {
+    pub fn page(&self, dataset: &Dataset, source_dir: &Path) -> Result<Page> {
         let data = Data {
             title: &self.title,
             summary: &self.summary,
@@ -37,7 +44,7 @@ impl Report {
             sources: source::Sources::read(dataset, source_dir)?,
         };
         let json = serde_json::to_string(&data).expect("the data has no map, so it serialises");
-        Ok(format!(
+        let html = format!(
             include_str!("page.html"),
             style = include_str!("page.css"),
             // With no `<` left, nothing in a name can close the script element.
@@ -45,6 +52,11 @@ impl Report {
             licences = include_str!("vendor/LICENSES.txt"),
             library = include_str!("vendor/d3-flame-graph.min.js"),
             script = include_str!("page.js"),
-        ))
+        );
+        Ok(Page {
+            html,
+            sources: data.sources.read_from,
+            sources_left_out: data.sources.left_out,
+        })
     }
 }

@@ -9,7 +9,7 @@ use std::path::{Component, Path, PathBuf};
 use serde::Serialize;
 
 use crate::dataset::read::Dataset;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::report::names::Names;
 use crate::report::section::{add, sum};
 use crate::schema::Table;
@@ -22,7 +22,10 @@ const MAX_BYTES: u64 = 16 << 20;
 pub struct Sources {
     files: Vec<Source>,
     /// Files whose code ran, and which were not found, do not match or did not fit.
-    left_out: usize,
+    pub left_out: usize,
+    /// Where each of `files` is.
+    #[serde(skip)]
+    pub read_from: Vec<PathBuf>,
 }
 
 #[derive(Serialize)]
@@ -41,17 +44,20 @@ struct Line {
 }
 
 impl Sources {
-    pub fn read(dataset: &Dataset, source_dir: Option<&Path>) -> Result<Self> {
+    pub fn read(dataset: &Dataset, source_dir: &Path) -> Result<Self> {
+        let root = (source_dir.canonicalize())
+            .map_err(|cause| Error::input(source_dir, &cause).caused_by(cause))?;
         let mut sources = Self::default();
         let mut room = MAX_BYTES;
         for mut source in count_lines(dataset)? {
             let last_line = source.lines.last().map_or(0, |line| line.0);
-            let text = candidates(Path::new(&source.path), source_dir)
+            let text = candidates(Path::new(&source.path), &root)
                 .take_while(|_| sources.files.len() < MAX_FILES)
-                .filter_map(|path| read_text(&path, room))
+                .filter_map(|path| Some((read_text(&path, room)?, path)))
                 // A file that is too short for its line table is not the one that was compiled.
-                .find(|text| text.lines().count() as u64 >= last_line);
-            if let Some(text) = text {
+                .find(|(text, _)| text.lines().count() as u64 >= last_line);
+            if let Some((text, path)) = text {
+                sources.read_from.push(path);
                 room = room.saturating_sub(text.len() as u64);
                 source.text = text;
                 sources.files.push(source);
@@ -112,15 +118,23 @@ fn count_lines(dataset: &Dataset) -> Result<Vec<Source>> {
     Ok(sources)
 }
 
-/// Each tail of the path under `source_dir`, the longest first, and then the path itself.
-fn candidates(path: &Path, source_dir: Option<&Path>) -> impl Iterator<Item = PathBuf> {
+/// The path itself, and then each of its tails below `root`, the longest first.
+///
+/// A binary may name any file, and a page is made to be shared. So only files that lie below
+/// `root`, once links are followed, are candidates.
+fn candidates(path: &Path, root: &Path) -> impl Iterator<Item = PathBuf> {
     let names = path.components().rev();
     let names = names.take_while(|part| matches!(part, Component::Normal(_)));
     let mut names = Vec::from_iter(names);
     names.reverse();
     let tails = (0..names.len()).map(move |skipped| PathBuf::from_iter(&names[skipped..]));
-    let under = tails.filter_map(move |tail| Some(source_dir?.join(tail)));
-    under.chain([path.to_owned()])
+    let paths = [path.to_owned()].into_iter().chain(tails);
+    paths.filter_map(move |path| {
+        root.join(path)
+            .canonicalize()
+            .ok()
+            .filter(|real| real.starts_with(root))
+    })
 }
 
 /// A binary may name any path, so pipes, devices and the sizeless files of /proc are not opened.
