@@ -2,6 +2,9 @@
 
 use std::ops::Range;
 
+use memchr::memmem;
+
+use super::elf::Elf;
 use super::kernel_symbols::Landmarks;
 use super::patch_sites::{
     ALTERNATIVE_BYTES, Alternative, JUMP_ENTRY_BYTES, KEY_FLAGS, PatchSite, Replacement, Switch,
@@ -17,7 +20,7 @@ pub fn read(content: &Content, landmarks: &Landmarks) -> Vec<PatchSite> {
     let table = landmarks.jump_table.clone();
     let mut sites = table.map_or(Vec::new(), |table| keys(content, table));
     if !content.is_memory {
-        sites.extend(alternatives(content, landmarks.patch_nops));
+        sites.extend(alternatives(content, landmarks));
     }
     sites
 }
@@ -34,7 +37,10 @@ fn keys(content: &Content, table: Range<u64>) -> Vec<PatchSite> {
     entries.iter().zip(addresses).filter_map(site).collect()
 }
 
-fn alternatives(content: &Content, patch_nops: Option<u64>) -> Vec<PatchSite> {
+fn alternatives(content: &Content, landmarks: &Landmarks) -> Vec<PatchSite> {
+    let ssbs = landmarks
+        .patch_spectre_v4
+        .and_then(|_| ssbs_capability(content.elf.as_ref()?));
     let table = content.elf.as_ref().and_then(|elf| {
         let section = elf.section(".altinstructions")?;
         Some((section.address, elf.contents(section)))
@@ -46,8 +52,11 @@ fn alternatives(content: &Content, patch_nops: Option<u64>) -> Vec<PatchSite> {
         let pointer = relative(entry, address, 4);
         let alternative = Alternative::new(entry, relative(entry, address, 0), |is_callback| {
             Some(match is_callback {
-                true if Some(pointer) == patch_nops => Replacement::Nops,
-                true => Replacement::Callback(pointer),
+                true if Some(pointer) == landmarks.patch_nops => Replacement::Nops,
+                true => Replacement::Callback {
+                    function: pointer,
+                    off_with: ssbs.filter(|_| Some(pointer) == landmarks.patch_spectre_v4),
+                },
                 false => Replacement::At(pointer),
             })
         });
@@ -56,6 +65,25 @@ fn alternatives(content: &Content, patch_nops: Option<u64>) -> Vec<PatchSite> {
         address = address.wrapping_add(ALTERNATIVE_BYTES as u64);
     }
     sites
+}
+
+/// The number that this kernel gives the capability SSBS, which its table of features has right
+/// after the pointer to the feature's description.
+///
+/// Every entry from user code passes a site of the Spectre-v4 workaround, whose two forms give the
+/// same trace. A CPU with SSBS needs no such workaround, and the trace does show SSBS.
+fn ssbs_capability(vmlinux: &Elf) -> Option<u16> {
+    const DESCRIPTION: &[u8] = b"Speculative Store Bypassing Safe (SSBS)\0";
+    let rodata = vmlinux.section(".rodata")?;
+    let find = |section, bytes: &[u8]| Some(memmem::find(vmlinux.contents(section), bytes)? as u64);
+    let pointer = (rodata.address.wrapping_add(find(rodata, DESCRIPTION)?)).to_le_bytes();
+    // A relocatable kernel may have the pointer only as an addend, two words after its place.
+    let relocated = vmlinux.section(".rela.dyn").and_then(|table| {
+        let entry = find(table, &pointer)?.checked_sub(16)?;
+        file::array(vmlinux.contents(table), entry).map(u64::from_le_bytes)
+    });
+    let place = relocated.or_else(|| Some(rodata.address.wrapping_add(find(rodata, &pointer)?)))?;
+    file::array(vmlinux.bytes_at(place)?, pointer.len() as u64).map(u16::from_le_bytes)
 }
 
 /// The bytes from a run-time address on, code or not.

@@ -11,6 +11,7 @@ use super::patch_sites::PATCH_NOPS;
 pub struct Landmarks {
     pub jump_table: Option<Range<u64>>,
     pub patch_nops: Option<u64>,
+    pub patch_spectre_v4: Option<u64>,
     pub trampoline: Option<Range<u64>>,
     pub tramp_exit: Option<u64>,
     pub ret_to_user: Option<u64>,
@@ -24,15 +25,23 @@ impl Landmarks {
             "__entry_tramp_text_start",
             "__entry_tramp_text_end",
             PATCH_NOPS,
+            "spectre_v4_patch_fw_mitigation_enable",
             "tramp_exit",
             "ret_to_user",
         ];
-        let [bounds @ .., patch_nops, tramp_exit, ret_to_user] = addresses(content, names);
+        let [
+            bounds @ ..,
+            patch_nops,
+            patch_spectre_v4,
+            tramp_exit,
+            ret_to_user,
+        ] = addresses(content, names);
         let range = |first: usize| Some(bounds[first]?..bounds[first + 1]?);
         Self {
             jump_table: range(0),
             trampoline: range(2),
             patch_nops,
+            patch_spectre_v4,
             tramp_exit,
             ret_to_user,
         }

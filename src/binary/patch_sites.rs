@@ -33,6 +33,8 @@ pub enum Switch {
     Callback {
         function: u64,
         capability: u16,
+        /// A capability with which it is known to leave them in.
+        off_with: Option<u16>,
     },
     /// A static key, by its run-time address.
     Key(u64),
@@ -55,7 +57,10 @@ pub struct Alternative {
 pub enum Replacement {
     At(u64),
     Nops,
-    Callback(u64),
+    Callback {
+        function: u64,
+        off_with: Option<u16>,
+    },
 }
 
 impl Switch {
@@ -69,6 +74,12 @@ impl PatchSite {
     /// Whether the two forms can give different trace.
     pub fn changes_flow(&self) -> bool {
         self.forms.into_iter().any(is_waypoint)
+    }
+
+    pub fn has_branch(&self) -> bool {
+        let is_branch =
+            |opcode| is_waypoint(opcode) && !matches!(class(opcode), Class::Isb | Class::Wait);
+        self.forms.into_iter().any(is_branch)
     }
 
     /// The site of a jump-table entry, unless the `opcode` that is there shows that it is none.
@@ -116,9 +127,10 @@ impl Alternative {
     pub fn sites(self, read: impl Fn(u64) -> Option<u32>) -> impl Iterator<Item = PatchSite> {
         let capability = self.capability;
         let switch = match self.replacement {
-            Replacement::Callback(function) => Switch::Callback {
+            Replacement::Callback { function, off_with } => Switch::Callback {
                 function,
                 capability,
+                off_with,
             },
             _ => Switch::Capability(capability),
         };
@@ -132,8 +144,8 @@ impl Alternative {
                     moved(read(from)?, from, offset, stays_inside)
                 }
                 // What else a callback writes cannot be known, and leaves the flow as it is.
-                Replacement::Callback(_) if !is_waypoint(original) => original,
-                Replacement::Callback(_) | Replacement::Nops => NOP,
+                Replacement::Callback { .. } if !is_waypoint(original) => original,
+                Replacement::Callback { .. } | Replacement::Nops => NOP,
             };
             (patched != original).then_some(PatchSite {
                 offset,
@@ -162,9 +174,12 @@ pub fn relative(entry: &[u8], address: u64, field: u64) -> u64 {
     (address.wrapping_add(field)).wrapping_add_signed(distance.into())
 }
 
+fn class(opcode: u32) -> Class {
+    isa::decode(Isa::A64, &opcode.to_le_bytes(), 0).map_or(Class::Plain, |it| it.class)
+}
+
 fn is_waypoint(opcode: u32) -> bool {
-    let instruction = isa::decode(Isa::A64, &opcode.to_le_bytes(), 0);
-    instruction.is_some_and(|it| !matches!(it.class, Class::Plain | Class::Barrier))
+    !matches!(class(opcode), Class::Plain | Class::Barrier)
 }
 
 /// An instruction as the kernel copies it: it keeps its target, unless that is copied along.

@@ -24,7 +24,12 @@ impl CodeFollower<'_> {
     }
 
     fn take_atom(&mut self, taken: bool, at: u64) {
-        while self.cursor >= FIRST_NODE || self.find_code(at).is_some() {
+        loop {
+            if self.cursor < FIRST_NODE
+                && (self.cross_open_site(taken, at) || self.find_code(at).is_none())
+            {
+                return;
+            }
             let index = Link::index(self.cursor, taken);
             let known = self.caches.blocks.link(index);
             if let Some(link) = known.filter(|_| self.ranges.is_none()) {

@@ -64,10 +64,14 @@ impl Module {
         }
     }
 
-    /// The patch site at `offset`, where `code` has a hole.
+    /// The patch site at `offset`, if `code` has a hole there.
     pub fn open_site(&self, offset: u64) -> Option<&PatchSite> {
-        let binary = self.binary.as_ref().filter(|_| self.patched.is_some())?;
-        binary.patch_site(self.file_offset(offset)?.0)
+        let (patched, offset) = (self.patched.as_ref()?, self.file_offset(offset)?.0);
+        let site = patched
+            .at(offset)
+            .is_empty()
+            .then(|| self.binary.as_ref()?.patch_site(offset));
+        site.flatten()
     }
 
     /// The code from `offset` on; empty if there is none.

@@ -2,12 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::window::Window;
+use super::doubts::Doubts;
 use crate::binary::Switch;
-use crate::coresight::Waypoints;
-
-/// How many windows that leave one switch in doubt are kept, from the whole recording.
-const MAX_DOUBTS: usize = 64;
 
 /// One trace unit's part of one stream, within which points are in order of time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -32,20 +28,11 @@ pub struct Proofs {
     pub until: Point,
 }
 
-/// A window that both values of a switch fit. It may prove one once other switches are known.
-#[derive(Clone, PartialEq, Eq)]
-pub struct Doubt {
-    pub window: Window,
-    pub waypoints: Waypoints,
-    /// The return stack's addresses, oldest first, and whether they are all.
-    pub returns: Option<(Vec<u64>, bool)>,
-}
-
 #[derive(Default)]
 pub struct Evidence {
     /// Each list is in order.
     pub proofs: BTreeMap<(Switch, Track), Vec<Proofs>>,
-    pub doubts: BTreeMap<Switch, Vec<Doubt>>,
+    pub doubts: Doubts,
 }
 
 impl Proofs {
@@ -67,19 +54,10 @@ impl Evidence {
         }
     }
 
-    pub fn add_doubt(&mut self, switch: Switch, doubt: Doubt) {
-        let list = self.doubts.entry(switch).or_default();
-        if list.len() < MAX_DOUBTS && !list.contains(&doubt) {
-            list.push(doubt);
-        }
-    }
-
     pub fn append(&mut self, later: Self) {
         for ((switch, track), list) in later.proofs {
             (list.into_iter()).for_each(|proofs| self.add_proofs(switch, track, proofs));
         }
-        for (switch, list) in later.doubts {
-            (list.into_iter()).for_each(|doubt| self.add_doubt(switch, doubt));
-        }
+        self.doubts.append(later.doubts);
     }
 }

@@ -4,19 +4,19 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
-use super::evidence::{Doubt, Evidence, Point, Proofs, Track};
+use super::doubts::{Doubt, MAX_CHAIN, Quota};
+use super::evidence::{Evidence, Point, Proofs, Track};
 use super::graph::{Graph, KernelCode};
-use super::paths::{Finding, PathFinder};
+use super::path::Finding;
+use super::paths::PathFinder;
 use super::return_stack::ReturnStack;
-use super::window::{End, Window, WindowCutter, WindowSink};
+use super::window::{End, Window, WindowCutter, WindowSink, is_in_kernel};
 use crate::coresight::{Config, Decoder, Protocol, Waypoints};
 use crate::flow::segment::{self, Excerpt, Item, Segment, Start};
 use crate::recording::Recording;
 
 /// How many windows' findings one thread remembers.
 const MAX_REMEMBERED: usize = 1 << 18;
-/// How many times in one segment a window is put by for a switch that it leaves in doubt.
-const DOUBTS_A_SEGMENT: u8 = 8;
 /// How far past a cut packets are read, for a window that ends just before it.
 const OVERRUN_BYTES: u64 = 256;
 
@@ -32,16 +32,13 @@ pub struct Examiner<'a> {
 struct Finder<'a> {
     paths: PathFinder<'a>,
     waypoints: Waypoints,
+    /// A copy of memory needs no value for a switch in doubt.
+    keeps_doubts: bool,
     remembered: FxHashMap<(u64, u64, End), Range<u32>>,
+    /// Of each window, those with no value come last.
     findings: Vec<Finding>,
     /// By `SwitchId`, for the track that is being examined.
-    tallies: Vec<Tally>,
-}
-
-#[derive(Clone, Copy, Default)]
-struct Tally {
-    latest: Option<Proofs>,
-    doubts: u8,
+    latest: Vec<Option<Proofs>>,
 }
 
 /// Takes the windows of one excerpt.
@@ -52,6 +49,8 @@ struct Examination<'e, 'a> {
     fragment: u32,
     /// Windows that end elsewhere belong to the segments before and after.
     own: Range<u64>,
+    /// The doubts from this index on have chains that the next window adds to.
+    growing: usize,
 }
 
 impl<'a> Examiner<'a> {
@@ -81,8 +80,8 @@ impl<'a> Examiner<'a> {
             for excerpt in of_unit {
                 finder.examine(excerpt, &config, track, &mut evidence);
             }
-            for (tally, &switch) in finder.tallies.drain(..).zip(&finder.paths.graph.switches) {
-                if let Some(proofs) = tally.latest {
+            for (latest, &switch) in finder.latest.drain(..).zip(&finder.paths.graph.switches) {
+                if let Some(proofs) = latest {
                     evidence.add_proofs(switch, track, proofs);
                 }
             }
@@ -97,7 +96,8 @@ impl<'a> Examiner<'a> {
             waypoints,
             remembered: FxHashMap::default(),
             findings: Vec::new(),
-            tallies: Vec::new(),
+            latest: Vec::new(),
+            keeps_doubts: !self.code.is_memory(),
         })
     }
 }
@@ -110,6 +110,7 @@ impl Finder<'_> {
         track: Track,
         evidence: &mut Evidence,
     ) {
+        self.latest.resize(self.paths.graph.switches.len(), None);
         let lane = &excerpt.bytes;
         let own_start = match excerpt.start {
             Start::Cut { position, .. } => position,
@@ -121,6 +122,7 @@ impl Finder<'_> {
         };
         let examination = Examination {
             finder: self,
+            growing: evidence.doubts.all.len(),
             evidence,
             track,
             fragment: excerpt.source.fragment,
@@ -155,7 +157,11 @@ impl Finder<'_> {
             self.findings.clear();
         }
         let start = self.findings.len() as u32;
-        self.findings.extend(self.paths.findings(window, &|_| None));
+        let mut findings = self.paths.findings(window).switches;
+        findings.retain(|it| it.value.is_some() || self.keeps_doubts);
+        findings.sort_unstable_by_key(|it| it.value.is_none());
+        self.findings.extend(findings);
+        self.latest.resize(self.paths.graph.switches.len(), None);
         let range = start..self.findings.len() as u32;
         self.remembered.extend(key.map(|key| (key, range.clone())));
         range
@@ -168,13 +174,17 @@ impl WindowSink for Examination<'_, '_> {
         let returns = self.finder.paths.returns;
         let range = self.finder.findings_of(window);
         if self.own.contains(&to) {
-            for index in range {
-                self.note(
-                    self.finder.findings[index as usize],
-                    (window, &returns),
-                    from..to,
-                );
+            for index in range.clone() {
+                let Finding { switch, value } = self.finder.findings[index as usize];
+                let Some(value) = value else {
+                    self.add_doubt(window, index..range.end, returns);
+                    break;
+                };
+                self.add_proof(switch as usize, value, from, to);
             }
+        }
+        if self.growing < self.evidence.doubts.all.len() {
+            self.grow_chains(window);
         }
     }
 
@@ -182,49 +192,59 @@ impl WindowSink for Examination<'_, '_> {
         let returns = &mut self.finder.paths.returns;
         *returns = returns.and(Some(ReturnStack::empty()));
     }
+
+    fn change_context(&mut self) {
+        self.growing = self.evidence.doubts.all.len();
+    }
 }
 
 impl Examination<'_, '_> {
     #[inline]
-    fn note(
-        &mut self,
-        finding: Finding,
-        (window, returns): (&Window, &Option<ReturnStack>),
-        positions: Range<u64>,
-    ) {
-        let (graph, tallies) = (&self.finder.paths.graph, &mut self.finder.tallies);
-        let index = finding.switch as usize;
-        if index >= tallies.len() {
-            tallies.resize(graph.switches.len(), Tally::default());
+    fn add_proof(&mut self, switch: usize, value: bool, from: u64, to: u64) {
+        let fragment = self.fragment;
+        let [after, until] = [from, to].map(|position| Point { fragment, position });
+        let new = Proofs {
+            value,
+            count: 1,
+            after,
+            until,
+        };
+        let latest = &mut self.finder.latest[switch];
+        if !latest.as_mut().is_some_and(|old| old.extend(&new))
+            && let Some(old) = latest.replace(new)
+        {
+            let switch = self.finder.paths.graph.switches[switch];
+            self.evidence.add_proofs(switch, self.track, old);
         }
-        let (tally, fragment) = (&mut tallies[index], self.fragment);
-        if let Some(value) = finding.value {
-            let [after, until] =
-                [positions.start, positions.end].map(|position| Point { fragment, position });
-            let new = Proofs {
-                value,
-                count: 1,
-                after,
-                until,
-            };
-            if !tally.latest.as_mut().is_some_and(|old| old.extend(&new))
-                && let Some(old) = tally.latest.replace(new)
-            {
-                self.evidence
-                    .add_proofs(graph.switches[index], self.track, old);
-            }
-        } else if tally.doubts < DOUBTS_A_SEGMENT {
-            tally.doubts += 1;
-            let addresses = |stack: &ReturnStack| {
+    }
+
+    /// `returns` is the return stack from before the window.
+    fn add_doubt(&mut self, window: &Window, findings: Range<u32>, returns: Option<ReturnStack>) {
+        let (graph, doubts) = (&self.finder.paths.graph, &mut self.evidence.doubts);
+        let findings = &self.finder.findings[findings.start as usize..findings.end as usize];
+        let switches = findings.iter().map(|it| graph.switches[it.switch as usize]);
+        if doubts.admit(window, switches.clone(), Quota::SEGMENT) {
+            let addresses = |stack: ReturnStack| {
                 let addresses = stack.oldest_first().map(|id| graph.node(id).start);
                 (addresses.collect(), stack.is_complete)
             };
-            let doubt = Doubt {
-                window: window.clone(),
+            doubts.all.push(Doubt {
+                switches: switches.collect(),
+                chain: Vec::new(),
                 waypoints: self.finder.waypoints,
-                returns: returns.as_ref().map(addresses),
-            };
-            self.evidence.add_doubt(graph.switches[index], doubt);
+                returns: returns.map(addresses),
+            });
         }
+    }
+
+    fn grow_chains(&mut self, window: &Window) {
+        let growing = &mut self.evidence.doubts.all[self.growing..];
+        (growing.iter_mut()).for_each(|doubt| doubt.chain.push(window.clone()));
+        self.growing += match window.end {
+            End::Address(next) if is_in_kernel(next) => {
+                growing.partition_point(|it| it.chain.len() >= MAX_CHAIN)
+            }
+            _ => growing.len(),
+        };
     }
 }

@@ -31,6 +31,11 @@ impl<'a> KernelCode<'a> {
         }
     }
 
+    /// Whether the kernel's own code is a copy of its memory.
+    pub fn is_memory(&self) -> bool {
+        (self.recording.kernel_binary()).is_some_and(|index| self.binary(index).is_memory())
+    }
+
     pub fn binary(&self, index: u32) -> &Binary {
         let wanted = &self.recording.binaries[index as usize];
         self.binaries[index as usize].get_or_init(|| self.recording.find(wanted, self.finder))
@@ -84,6 +89,7 @@ pub enum Stop {
     },
     Indirect {
         is_call: bool,
+        is_return: bool,
     },
     /// A waypoint that is no branch, such as `ISB`.
     Other,
@@ -204,7 +210,10 @@ impl<'a> Graph<'a> {
                 is_call,
             },
             (_, Class::Isb | Class::Barrier | Class::Wait | Class::TransactionStart) => Stop::Other,
-            _ => Stop::Indirect { is_call },
+            _ => Stop::Indirect {
+                is_call,
+                is_return: instruction.class == Class::Return,
+            },
         })
     }
 }

@@ -8,15 +8,19 @@
 //! 2. `paths` finds all ways through the code that fit a window, with every switch free. A value
 //!    on which they all agree is proved.
 //! 3. `examine` and `evidence` gather the proofs, with their places in the trace.
-//! 4. `settle` gives a switch that was proved one way its form for the whole recording. Any other
+//! 4. `resolve` tries the `doubts`, windows that fit both values, again with all that is proved.
+//! 5. `settle` gives a switch that was proved one way its form for the whole recording. Any other
 //!    site stays *open*: the code follower stops there and asks for its form at that point, and
 //!    writes a `patched_code` gap if no proof covers it.
 
+mod doubts;
 mod evidence;
 mod examine;
 mod graph;
 mod learn;
+mod path;
 mod paths;
+mod resolve;
 mod return_stack;
 mod settle;
 mod window;

@@ -4,70 +4,14 @@
 //! dies where the atom or the window's end contradicts it. Paths that meet again are merged, so
 //! the work is linear in the window's length.
 
-use super::graph::{Graph, NodeId, Stop, SwitchId};
+use super::graph::{Graph, Node, NodeId, Stop, SwitchId};
+use super::path::{Findings, Path, Place, merge_those_that_met};
 use super::return_stack::ReturnStack;
 use super::window::{End, Window};
 use crate::binary::Switch;
 
 /// With more paths than this, a window proves nothing further.
 const MAX_PATHS: usize = 64;
-
-/// The value that a window proves a switch to have. `None` if the switch was met, but either fits.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Finding {
-    pub switch: SwitchId,
-    pub value: Option<bool>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Place {
-    At(NodeId),
-    /// After a taken indirect branch. A call's `link` is pushed once its target is known.
-    AwaitingTarget {
-        link: Option<NodeId>,
-    },
-    /// In code that cannot be read, where any trace fits.
-    Lost,
-}
-
-#[derive(Clone)]
-struct Path {
-    place: Place,
-    returns: ReturnStack,
-    findings: Vec<Finding>,
-}
-
-impl Path {
-    fn value_of(&self, switch: SwitchId) -> Option<bool> {
-        self.findings.iter().find(|it| it.switch == switch)?.value
-    }
-
-    fn assume(&mut self, switch: SwitchId, value: bool) {
-        let value = Some(value);
-        match self.findings.iter_mut().find(|it| it.switch == switch) {
-            Some(finding) => finding.value = value,
-            None => self.findings.push(Finding { switch, value }),
-        }
-    }
-
-    /// Keeps what holds whichever of the two was run.
-    fn merge(&mut self, other: &Self) {
-        for own in &mut self.findings {
-            own.value = own.value.filter(|_| other.findings.contains(own));
-        }
-        for &Finding { switch, .. } in &other.findings {
-            if self.findings.iter().all(|own| own.switch != switch) {
-                let value = None;
-                self.findings.push(Finding { switch, value });
-            }
-        }
-        self.returns.intersect(&other.returns);
-    }
-
-    fn lose(&mut self) {
-        (self.place, self.returns) = (Place::Lost, ReturnStack::default());
-    }
-}
 
 /// Values of switches that other windows have proved.
 pub trait Known: Fn(Switch) -> Option<bool> {}
@@ -78,6 +22,8 @@ pub struct PathFinder<'a> {
     pub graph: Graph<'a>,
     /// As it is before the next window; `None` if the trace unit uses none.
     pub returns: Option<ReturnStack>,
+    /// Paths keep their calls even if the unit has no return stack.
+    follows_calls: bool,
     paths: Vec<Path>,
     forks: Vec<Path>,
 }
@@ -87,26 +33,71 @@ impl<'a> PathFinder<'a> {
         Self {
             graph,
             returns: has_return_stack.then(ReturnStack::default),
+            follows_calls: false,
             paths: Vec::new(),
             forks: Vec::new(),
         }
     }
 
-    /// Empty also if no path fits.
-    pub fn findings(&mut self, window: &Window, known: &impl Known) -> Vec<Finding> {
+    /// With every switch free. Empty also if no path fits.
+    pub fn findings(&mut self, window: &Window) -> Findings {
+        let mut paths = self.begin(window, false);
+        self.follow(&mut paths, window, &|_| None);
+        self.conclude(paths)
+    }
+
+    /// Goes on from the first window for as long as paths differ in the calls that they have made.
+    pub fn findings_of_chain(&mut self, chain: &[Window], known: &impl Known) -> Findings {
+        let mut paths = self.begin(&chain[0], true);
+        self.follow(&mut paths, &chain[0], known);
+        for window in &chain[1..] {
+            self.arrive(&mut paths, window.start);
+            if paths.len() < 2 {
+                break;
+            }
+            self.follow(&mut paths, window, known);
+        }
+        self.conclude(paths)
+    }
+
+    fn begin(&mut self, window: &Window, follows_calls: bool) -> Vec<Path> {
+        self.follows_calls = follows_calls || self.returns.is_some();
         let mut paths = std::mem::take(&mut self.paths);
-        paths.push(Path {
-            place: Place::At(self.graph.start(window.start)),
-            returns: self.returns.unwrap_or_default(),
-            findings: Vec::new(),
-        });
+        let start = self.graph.start(window.start);
+        paths.push(Path::new(start, self.returns.unwrap_or_default()));
+        paths
+    }
+
+    fn follow(&mut self, paths: &mut Vec<Path>, window: &Window, known: &impl Known) {
         for taken in window.atoms.iter() {
-            self.advance(&mut paths, |this, path| this.take_atom(path, taken, known));
+            self.advance(paths, |this, path| this.take_atom(path, taken, known));
             if paths.len() > 1 {
-                merge_those_that_met(&mut paths);
+                merge_those_that_met(paths);
             }
         }
-        self.advance(&mut paths, |this, path| this.end(path, window.end, known));
+        self.advance(paths, |this, path| this.end(path, window.end, known));
+    }
+
+    /// Moves all paths to the next window. If one returns to its call, those that do not are wrong.
+    fn arrive(&mut self, paths: &mut Vec<Path>, address: u64) {
+        let start = self.graph.start(address);
+        let expected = |path: &Path| match path.place {
+            Place::AwaitingTarget { is_return, .. } if is_return => path.returns.top(),
+            _ => None,
+        };
+        if paths.iter().any(|path| expected(path) == Some(start)) {
+            paths.retain(|path| expected(path).is_none_or(|it| it == start));
+        }
+        for path in paths.iter_mut() {
+            if expected(path) == Some(start) {
+                path.returns.pop();
+            }
+            path.place = Place::At(start);
+        }
+        merge_those_that_met(paths);
+    }
+
+    fn conclude(&mut self, mut paths: Vec<Path>) -> Findings {
         let merged = paths.drain(..).reduce(|mut merged, other| {
             merged.merge(&other);
             merged
@@ -143,13 +134,14 @@ impl<'a> PathFinder<'a> {
         loop {
             let id = match path.place {
                 Place::At(id) => id,
-                Place::AwaitingTarget { link } => match self.pop_target(path, link) {
+                Place::AwaitingTarget { link, .. } => match self.pop_target(path, link) {
                     true => continue,
                     false => return false,
                 },
                 Place::Lost => return true,
             };
-            match self.graph.node(id).stop {
+            let Node { last, stop, .. } = *self.graph.node(id);
+            match stop {
                 Stop::Site { switch, .. } => {
                     self.enter_site(path, id, switch, known);
                     continue;
@@ -157,17 +149,21 @@ impl<'a> PathFinder<'a> {
                 Stop::Unknown => path.lose(),
                 Stop::Direct { can_pass, .. } if !taken && !can_pass => return false,
                 Stop::Indirect { .. } if !taken => return false,
-                Stop::Indirect { is_call } => {
+                Stop::Indirect { is_call, is_return } => {
+                    path.take_branch(last);
                     let link = self.link(id, is_call);
-                    path.place = Place::AwaitingTarget { link };
+                    path.place = Place::AwaitingTarget { link, is_return };
                 }
-                Stop::Direct { is_call, .. } => {
-                    if let Some(link) = self.link(id, is_call && taken) {
+                Stop::Direct { is_call, .. } if taken => {
+                    path.take_branch(last);
+                    if let Some(link) = self.link(id, is_call) {
                         path.returns.push(link);
                     }
-                    path.place = Place::At(self.graph.next(id, taken));
+                    path.place = Place::At(self.graph.next(id, true));
                 }
-                Stop::Other => path.place = Place::At(self.graph.next(id, false)),
+                Stop::Direct { .. } | Stop::Other => {
+                    path.place = Place::At(self.graph.next(id, false))
+                }
             }
             return true;
         }
@@ -177,9 +173,12 @@ impl<'a> PathFinder<'a> {
         match (end, path.place) {
             (End::Open, _) => path.lose(),
             (End::Address(address), Place::At(id)) => return self.graph.node(id).start == address,
-            (End::Address(_), Place::AwaitingTarget { link: Some(link) }) => {
-                path.returns.push(link)
-            }
+            (
+                End::Address(_),
+                Place::AwaitingTarget {
+                    link: Some(link), ..
+                },
+            ) => path.returns.push(link),
             (End::Address(_), _) => {}
             (End::Exception(goal), _) => return self.run_until(path, goal, false, known),
             (End::SourceAddress(goal), _) => return self.run_until(path, goal, true, known),
@@ -197,7 +196,7 @@ impl<'a> PathFinder<'a> {
         loop {
             let id = match path.place {
                 Place::At(id) => id,
-                Place::AwaitingTarget { link } => match self.pop_target(path, link) {
+                Place::AwaitingTarget { link, .. } => match self.pop_target(path, link) {
                     true => continue,
                     false => return false,
                 },
@@ -235,30 +234,20 @@ impl<'a> PathFinder<'a> {
     /// What a waypoint pushes on the return stack.
     #[inline]
     fn link(&mut self, id: NodeId, is_call: bool) -> Option<NodeId> {
-        (is_call && self.returns.is_some()).then(|| self.graph.next(id, false))
+        (is_call && self.follows_calls).then(|| self.graph.next(id, false))
     }
 
     /// An indirect branch that no address follows went to the top of the return stack.
     fn pop_target(&self, path: &mut Path, link: Option<NodeId>) -> bool {
+        if self.returns.is_none() {
+            return false;
+        }
         match path.returns.pop() {
             Some(target) => path.place = Place::At(target),
-            None if path.returns.is_complete || self.returns.is_none() => return false,
+            None if path.returns.is_complete => return false,
             None => path.lose(),
         }
         link.into_iter().for_each(|link| path.returns.push(link));
         true
-    }
-}
-
-fn merge_those_that_met(paths: &mut Vec<Path>) {
-    for index in (1..paths.len()).rev() {
-        let (earlier, [path, ..]) = paths.split_at_mut(index) else {
-            continue;
-        };
-        let is_twin = |it: &&mut Path| it.place == path.place && it.returns == path.returns;
-        if let Some(twin) = earlier.iter_mut().find(is_twin) {
-            twin.merge(path);
-            paths.swap_remove(index);
-        }
     }
 }

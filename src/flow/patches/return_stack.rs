@@ -1,4 +1,4 @@
-//! What is known of a trace unit's return stack.
+//! What is known of a trace unit's return stack, or of the calls that a path has made.
 
 use super::graph::NodeId;
 
@@ -25,6 +25,10 @@ impl ReturnStack {
     pub fn push(&mut self, node: NodeId) {
         self.entries.copy_within(..DEPTH - 1, 1);
         self.entries[0] = Some(node);
+    }
+
+    pub fn top(&self) -> Option<NodeId> {
+        self.entries[0]
     }
 
     pub fn pop(&mut self) -> Option<NodeId> {

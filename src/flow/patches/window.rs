@@ -1,10 +1,10 @@
 //! Cuts one source's elements into windows, without a look at the code.
 
-use crate::coresight::{Consumer, Element};
+use crate::coresight::{Consumer, Context, Element};
 use crate::isa::Isa;
 
 /// The trace from one address in the kernel to the next address of any kind.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, Hash)]
 pub struct Window {
     pub start: u64,
     pub atoms: Atoms,
@@ -25,7 +25,7 @@ pub enum End {
 }
 
 /// Outcomes, oldest in bit 0 of the first word.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, Hash)]
 pub struct Atoms {
     full: Vec<u64>,
     last: u64,
@@ -65,12 +65,20 @@ impl Atoms {
     }
 }
 
+#[inline]
+pub fn is_in_kernel(address: u64) -> bool {
+    address >> 63 == 1
+}
+
 pub trait WindowSink {
     /// `from` and `to` are the positions of the packets that begin and end the window.
     fn window(&mut self, window: &Window, from: u64, to: u64);
 
     /// The trace unit has emptied its return stack.
     fn empty_return_stack(&mut self);
+
+    /// Later returns may be another thread's.
+    fn change_context(&mut self);
 }
 
 pub struct WindowCutter<S> {
@@ -80,7 +88,7 @@ pub struct WindowCutter<S> {
     began_at: Option<u64>,
     /// A synchronisation point lies before the next address.
     synced: bool,
-    el: Option<u8>,
+    context: Context,
     kernel_at_el2: bool,
 }
 
@@ -91,7 +99,7 @@ impl<S: WindowSink> WindowCutter<S> {
             window: Window::default(),
             began_at: None,
             synced: false,
-            el: None,
+            context: Context::default(),
             kernel_at_el2,
         }
     }
@@ -109,10 +117,10 @@ impl<S: WindowSink> WindowCutter<S> {
         if std::mem::take(&mut self.synced) {
             self.sink.empty_return_stack();
         }
-        if address >> 63 == 1 && isa == Isa::A64 {
-            self.kernel_at_el2 |= self.el == Some(2);
+        if is_in_kernel(address) && isa == Isa::A64 {
+            self.kernel_at_el2 |= self.context.el == Some(2);
             // A guest's kernel may lie at the host's addresses.
-            let is_guest = self.kernel_at_el2 && self.el == Some(1);
+            let is_guest = self.kernel_at_el2 && self.context.el == Some(1);
             self.began_at = Some(at).filter(|_| !is_guest);
             self.window.start = address;
             self.window.atoms.clear();
@@ -150,7 +158,16 @@ impl<S: WindowSink> Consumer for WindowCutter<S> {
                 self.end(End::Open, at);
                 self.synced = true;
             }
-            Element::Context(context) => self.el = context.el.or(self.el),
+            Element::Context(packet) => {
+                let context = Context {
+                    el: packet.el.or(self.context.el),
+                    context_id: packet.context_id.or(self.context.context_id),
+                    vmid: packet.vmid.or(self.context.vmid),
+                };
+                if context != std::mem::replace(&mut self.context, context) {
+                    self.sink.change_context();
+                }
+            }
             Element::Exception { return_address, .. } => {
                 self.end(return_address.map_or(End::Open, End::Exception), at);
             }

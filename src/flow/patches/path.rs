@@ -1,0 +1,108 @@
+//! One way through the code that fits the trace so far.
+
+use super::graph::{NodeId, SwitchId};
+use super::return_stack::ReturnStack;
+
+/// The value that a switch must have. `None` if the switch was met, but either value fits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Finding {
+    pub switch: SwitchId,
+    pub value: Option<bool>,
+}
+
+/// What holds for all the paths that were merged into one.
+#[derive(Clone, Default)]
+pub struct Findings {
+    pub switches: Vec<Finding>,
+    /// They all took the same branches.
+    pub branches_agree: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Place {
+    At(NodeId),
+    /// After a taken indirect branch. A call's `link` is pushed once its target is known.
+    AwaitingTarget {
+        link: Option<NodeId>,
+        is_return: bool,
+    },
+    /// In code that cannot be read, where any trace fits.
+    Lost,
+}
+
+#[derive(Clone)]
+pub struct Path {
+    pub place: Place,
+    pub returns: ReturnStack,
+    pub findings: Findings,
+    /// A hash of the addresses of its taken branches.
+    branches: u64,
+}
+
+impl Path {
+    pub fn new(start: NodeId, returns: ReturnStack) -> Self {
+        Self {
+            place: Place::At(start),
+            returns,
+            findings: Findings {
+                switches: Vec::new(),
+                branches_agree: true,
+            },
+            branches: 0,
+        }
+    }
+
+    pub fn value_of(&self, switch: SwitchId) -> Option<bool> {
+        let mut findings = self.findings.switches.iter();
+        findings.find(|it| it.switch == switch)?.value
+    }
+
+    pub fn assume(&mut self, switch: SwitchId, value: bool) {
+        let (findings, value) = (&mut self.findings.switches, Some(value));
+        match findings.iter_mut().find(|it| it.switch == switch) {
+            Some(finding) => finding.value = value,
+            None => findings.push(Finding { switch, value }),
+        }
+    }
+
+    #[inline]
+    pub fn take_branch(&mut self, address: u64) {
+        const ODD_MULTIPLIER: u64 = 0x9e37_79b9_7f4a_7c15;
+        self.branches = (self.branches.rotate_left(26) ^ address).wrapping_mul(ODD_MULTIPLIER);
+    }
+
+    pub fn lose(&mut self) {
+        (self.place, self.returns) = (Place::Lost, ReturnStack::default());
+    }
+
+    /// Keeps what holds whichever of the two was run.
+    pub fn merge(&mut self, other: &Self) {
+        let (own, others) = (&mut self.findings.switches, &other.findings.switches);
+        for finding in own.iter_mut() {
+            finding.value = finding.value.filter(|_| others.contains(finding));
+        }
+        for &Finding { switch, .. } in others {
+            if own.iter().all(|finding| finding.switch != switch) {
+                own.push(Finding {
+                    switch,
+                    value: None,
+                });
+            }
+        }
+        self.findings.branches_agree &=
+            other.findings.branches_agree && self.branches == other.branches;
+        self.returns.intersect(&other.returns);
+    }
+}
+
+pub fn merge_those_that_met(paths: &mut Vec<Path>) {
+    for index in (1..paths.len()).rev() {
+        let (earlier, later) = paths.split_at_mut(index);
+        let path = &later[0];
+        let is_twin = |it: &&mut Path| it.place == path.place && it.returns == path.returns;
+        if let Some(twin) = earlier.iter_mut().find(is_twin) {
+            twin.merge(path);
+            paths.swap_remove(index);
+        }
+    }
+}
