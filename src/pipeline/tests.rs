@@ -1,1 +1,157 @@
+//! The rows depend on the input alone: not on caches, cuts, guesses or threads.
 
+use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
+use std::path::Path;
+
+use etm2parquet_testkit::random_machine::random_machine;
+use parquet::file::reader::{FileReader, SerializedFileReader};
+use tempfile::TempDir;
+
+use super::Engine;
+use crate::binary::SearchPaths;
+use crate::flow::{Caches, Guess, Segments, Sizes, decode};
+use crate::recording::Recording;
+use crate::schema::Table;
+use crate::settings::Settings;
+
+const STRETCHES: usize = 60;
+
+fn seeds() -> std::ops::Range<u64> {
+    0..std::env::var("ETM2PARQUET_SEEDS").map_or(24, |seeds| seeds.parse().unwrap())
+}
+
+struct Machine {
+    folder: TempDir,
+    recording: Recording,
+}
+
+/// The bytes of each file.
+type Files = BTreeMap<(&'static str, usize), Vec<u8>>;
+
+impl Machine {
+    fn new(seed: u64) -> Self {
+        let folder = TempDir::new().unwrap();
+        random_machine(seed, STRETCHES).write(folder.path()).unwrap();
+        let recording = Recording::open(&folder.path().join("perf.data"), Path::new("perf.data"));
+        let recording = recording.unwrap();
+        Self { folder, recording }
+    }
+
+    fn engine(&self, jobs: usize, sizes: Sizes) -> Engine {
+        let settings = Settings {
+            itrace: "bi97il4".parse().unwrap(),
+            search: SearchPaths {
+                symfs: Some(self.folder.path().join("symfs")),
+                ..SearchPaths::default()
+            },
+            calls: true,
+            ..Settings::default()
+        };
+        let mut engine = Engine::new(settings, NonZeroUsize::new(jobs));
+        engine.sizes = sizes;
+        engine
+    }
+
+    fn convert(&self, engine: &Engine) -> Files {
+        let out = TempDir::new().unwrap();
+        let path = |table: Table, part| out.path().join(format!("{}-{part}", table.name()));
+        let converted = engine.convert(&self.recording, "r", &path, &|_| true).unwrap();
+        let parts = converted.parts.into_iter();
+        let parts = parts.flat_map(|(table, count)| (0..count).map(move |part| (table, part)));
+        let read = |(table, part): (Table, _)| {
+            ((table.name(), part), std::fs::read(path(table, part)).unwrap())
+        };
+        parts.map(read).collect()
+    }
+}
+
+/// Of all tables, sorted.
+fn rows(files: &Files) -> Vec<String> {
+    let mut rows = Vec::new();
+    for ((table, _), file) in files {
+        let reader = SerializedFileReader::new(bytes::Bytes::from(file.clone())).unwrap();
+        rows.extend(reader.get_row_iter(None).unwrap().map(|row| format!("{table} {}", row.unwrap())));
+    }
+    rows.sort();
+    rows
+}
+
+#[test]
+fn cold_warm_and_absent_caches_give_the_same_files() {
+    for seed in seeds() {
+        let machine = Machine::new(seed);
+        let mut plain = machine.engine(1, Sizes::default());
+        plain.new_caches = Caches::absent;
+        let expected = machine.convert(&plain);
+        let cached = machine.engine(1, Sizes::default());
+        assert!(machine.convert(&cached) == expected, "seed {seed}, cold");
+        assert!(machine.convert(&cached) == expected, "seed {seed}, warm");
+    }
+}
+
+#[test]
+fn any_segment_size_gives_the_same_rows() {
+    for seed in seeds() {
+        let machine = Machine::new(seed);
+        let expected = rows(&machine.convert(&machine.engine(1, Sizes::default())));
+        let sizes = Sizes {
+            segment: Sizes::TINY.segment + seed % 7 * 90,
+            lead_in: Sizes::TINY.lead_in + seed % 5 * 30,
+            batch: Sizes::TINY.batch << (seed % 4),
+            ..Sizes::TINY
+        };
+        let found = rows(&machine.convert(&machine.engine(3, sizes)));
+        let only_in = |a: &[String], b: &[String]| -> Vec<String> {
+            let missing = a.iter().filter(|row| b.binary_search(row).is_err());
+            missing.take(3).cloned().collect()
+        };
+        assert_eq!(only_in(&found, &expected), only_in(&expected, &found), "seed {seed}");
+        assert_eq!(found.len(), expected.len(), "seed {seed}");
+    }
+}
+
+#[test]
+fn any_number_of_jobs_gives_the_same_files() {
+    for seed in seeds() {
+        let machine = Machine::new(seed);
+        let expected = machine.convert(&machine.engine(1, Sizes::TINY));
+        for jobs in [2, 16] {
+            let found = machine.convert(&machine.engine(jobs, Sizes::TINY));
+            assert!(found == expected, "seed {seed}, {jobs} jobs");
+        }
+    }
+}
+
+/// Threads guess only when they happen to be early, so here every segment is guessed.
+#[test]
+fn a_guess_that_is_taken_for_right_gives_what_the_truth_gives() {
+    let (mut right, mut wrong) = (0, 0);
+    let sizes = Sizes {
+        lead_in: 200,
+        ..Sizes::TINY
+    };
+    for seed in seeds() {
+        let machine = Machine::new(seed);
+        let engine = machine.engine(1, sizes);
+        engine.with_recording(&machine.recording, |synth, _, _| {
+            let (context, caches) = (&synth.decode, &mut Caches::default());
+            let mut checkpoints = BTreeMap::new();
+            for segment in Segments::new(&machine.recording, sizes) {
+                let truth = checkpoints.remove(&segment.stream);
+                let expected = decode(context, caches, &segment, truth.clone());
+                if let Some(mut guess) = Guess::new(context, caches, &segment, None) {
+                    guess.decode(context, caches, &segment);
+                    let guessed = guess.into_decoded(context, &truth.unwrap());
+                    *(if guessed.is_some() { &mut right } else { &mut wrong }) += 1;
+                    let is_same = |it: crate::flow::Decoded| {
+                        it.batches == expected.batches && it.checkpoint == expected.checkpoint
+                    };
+                    assert!(guessed.is_none_or(is_same), "seed {seed}");
+                }
+                checkpoints.extend(expected.checkpoint.map(|it| (segment.stream, it)));
+            }
+        });
+    }
+    assert!(right > wrong && wrong > 0, "{right} right, {wrong} wrong");
+}

@@ -6,7 +6,7 @@ use crate::flow::follow::Suspended;
 use crate::flow::state::{Known, Past};
 
 /// All of a source's state at a cut. From it, decoding goes on as if there were no cut.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub struct Checkpoint {
     pub(super) restated: Restated,
     pub(super) past: Past,

@@ -14,6 +14,8 @@ pub mod packets;
 pub mod patch_tables;
 pub mod perfdata;
 pub mod random;
+pub mod random_flow;
+pub mod random_machine;
 pub mod scenario;
 pub mod tracer;
 pub mod truth;

@@ -53,6 +53,11 @@ impl Tracer {
         }
     }
 
+    /// Later packets are this thread's.
+    pub fn switch_to(&mut self, tid: u32) {
+        self.context.tid = tid;
+    }
+
     pub fn trace_on(&mut self, address: u64) {
         self.return_stack.clear();
         self.encoder.trace_on(address, self.context);
