@@ -125,6 +125,13 @@ impl LegBatch {
         self.gaps.push(gap);
     }
 
+    pub fn add_cycles(&mut self, leg: usize, cycles: u32) {
+        match self.cycles.last_mut() {
+            Some((last, sum)) if *last >= leg => *sum = sum.saturating_add(cycles),
+            _ => self.cycles.push((leg, cycles)),
+        }
+    }
+
     /// Dates the legs, gaps and events that have no timestamp yet.
     #[inline]
     pub fn date(&mut self, ticks: Option<u64>, time: Option<u64>) {
@@ -190,6 +197,13 @@ impl LegBatch {
             first -= 1;
         }
         first
+    }
+
+    /// How many gaps and events lie before `leg` or later.
+    pub fn marks_from(&self, leg: usize) -> usize {
+        let gaps = self.gaps.iter().rev().take_while(|it| it.mark.leg >= leg);
+        let events = self.events.iter().rev().take_while(|it| it.mark.leg >= leg);
+        gaps.count() + events.count()
     }
 
     /// Gives away the legs before `cut`, and keeps the rest. Gaps and events just before that leg

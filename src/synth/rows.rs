@@ -53,10 +53,6 @@ impl RowBatch {
         decoded.settle_timestamps();
         let runs = runs(&decoded, settings, code);
         let rows = (decoded.legs.len() - decoded.silent.len()) as u64;
-        // Cycles reported after the last row have no later one to go to.
-        if let Some((leg, _)) = decoded.cycles.last_mut() {
-            *leg = (*leg).min(decoded.legs.len().saturating_sub(1));
-        }
         let mut batch = Self {
             decoded,
             runs,

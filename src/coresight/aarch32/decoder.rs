@@ -42,6 +42,7 @@ pub struct Decoder<D> {
     wait: Option<Wait>,
     /// The bytes last left unused are all zero: padding, if nothing follows.
     rest_is_zeros: bool,
+    has_begun: bool,
 }
 
 /// A wait for an I-sync, and what it has cost so far.
@@ -110,6 +111,7 @@ impl<D: Dialect> Decoder<D> {
                 0,
             )),
             rest_is_zeros: true,
+            has_begun: false,
         }
     }
 
@@ -238,6 +240,10 @@ fn all_zero(bytes: &[u8]) -> bool {
 
 impl<D: Dialect> Protocol for Decoder<D> {
     fn feed(&mut self, bytes: &[u8], at: u64, consumer: &mut impl Consumer) -> usize {
+        // After a barrier, a new decoder begins in the middle of a source.
+        if let (false, Some(wait)) = (std::mem::replace(&mut self.has_begun, true), &mut self.wait) {
+            wait.start = at;
+        }
         let mut used = 0;
         while let Some((piece, len)) = self.next_piece(&bytes[used..]) {
             let start = at + used as u64;

@@ -93,15 +93,17 @@ impl<'a> SourceDecoder<'a> {
         while fed < end {
             fed = end.min(fed + BLOCK_BYTES.min(self.sizes.segment));
             self.feed_until(fed);
-            // In a gap, the next row's cycles and slice part are still open, so that cut can wait.
-            let limit = self.sizes.batch << u32::from(!self.follower.is_connected());
-            if self.follower.batch.weight() >= limit {
+            if self.follower.batch.weight() >= self.sizes.batch {
                 batches.push(self.cut_batch());
             }
         }
         match excerpt.end {
             End::Cut { position, .. } => self.run_past(position),
-            End::Barrier | End::Source => self.finish(),
+            End::Barrier => self.finish(),
+            End::Source => {
+                self.finish();
+                self.follower.settle_last_cycles();
+            }
         }
     }
 

@@ -17,6 +17,8 @@ pub struct SliceClock {
     was_off: bool,
     /// The trace unit has been switched on anew since then, as it is at a context switch.
     restarted: bool,
+    /// The source has had a part, and so rows.
+    pub has_rows: bool,
 }
 
 impl SliceClock {
@@ -28,6 +30,7 @@ impl SliceClock {
             in_part: false,
             was_off: true,
             restarted: true,
+            has_rows: false,
         }
     }
 
@@ -79,7 +82,7 @@ impl SliceClock {
             };
             batch.slice_parts.push(part);
         }
-        self.ticks_between_parts = None;
+        (self.ticks_between_parts, self.has_rows) = (None, true);
         (self.in_part, self.was_off, self.restarted) = (true, false, false);
     }
 }

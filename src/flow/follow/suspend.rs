@@ -8,6 +8,10 @@ use crate::address::RuntimeAddress;
 use crate::flow::batch::LegBatch;
 use crate::flow::image::Walk;
 
+/// In a gap the last row stays unsettled, since cycles may yet go to it; but not for ever, or the
+/// gaps and events after it would pile up.
+const MAX_UNSETTLED_MARKS: usize = 1024;
+
 /// A code follower between two segments. It holds nothing that later trace cannot depend on, so
 /// that two followers which would go on alike are equal.
 #[derive(Clone, PartialEq)]
@@ -43,10 +47,10 @@ impl Suspended {
 impl CodeFollower<'_> {
     /// Gives away the legs that are settled. `next_ticks` is the next timestamp to come.
     pub fn cut_batch(&mut self, next_ticks: Option<u64>) -> LegBatch {
-        let cut = match self.connected {
-            true => self.batch.first_unsettled(self.code),
-            false => self.batch.legs.len(),
-        };
+        let mut cut = self.batch.first_unsettled(self.code);
+        if !self.connected && self.batch.marks_from(cut) > MAX_UNSETTLED_MARKS {
+            cut = self.batch.legs.len();
+        }
         let mut settled = self.batch.split_off_front(cut);
         // If the part began in an earlier fragment, its thread has stayed on this CPU since.
         if let Some(part) = self
@@ -96,6 +100,16 @@ impl CodeFollower<'_> {
         self.returns = suspended.returns;
         self.open_gap = suspended.open_gap;
         self.clock = suspended.clock;
+    }
+
+    /// Cycles after a source's last row go to that row. With no row, they lie within a gap.
+    pub fn settle_last_cycles(&mut self) {
+        let rows = self.batch.legs.len();
+        if let Some((_, cycles)) = self.batch.cycles.pop_if(|(leg, _)| *leg >= rows)
+            && let Some(last) = rows.checked_sub(1).filter(|_| self.clock.has_rows)
+        {
+            self.batch.add_cycles(last, cycles);
+        }
     }
 
     /// The source's packets end at `position`, for good or at a barrier.

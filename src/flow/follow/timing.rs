@@ -39,9 +39,6 @@ impl CodeFollower<'_> {
             && self.last_leg().is_some_and(|leg| is_row(leg.kind))
             && self.walk().is_none_or(|walk| walk.instructions == 0);
         let leg = self.batch.legs.len() - usize::from(ends_row);
-        match self.batch.cycles.last_mut() {
-            Some((last, sum)) if *last >= leg => *sum = sum.saturating_add(cycles),
-            _ => self.batch.cycles.push((leg, cycles)),
-        }
+        self.batch.add_cycles(leg, cycles);
     }
 }
