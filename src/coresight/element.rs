@@ -17,45 +17,46 @@ pub trait Consumer {
 
     fn element(&mut self, element: Element, at: u64);
 
-    /// The same as the element.
+    /// A faster `element`, for the commonest one.
     fn timestamp(&mut self, ticks: u64, at: u64) {
         self.element(Element::Timestamp(ticks), at);
     }
 
-    /// Takes up to 64 atoms whose positions do not matter to it, and says whether they were such.
+    /// A faster `atoms`, for up to 64 and without their positions. If it says no, it has taken none.
     fn plain_atoms(&mut self, _outcomes: u64, _count: u32) -> bool {
         false
     }
 
-    /// Lends its memory of packet runs, in code whose instruction set 0 is `isa`.
+    /// Whether the next two methods are worth calling.
+    fn uses_runs(&self) -> bool {
+        false
+    }
+
+    /// Lends the packet runs that it has stored, in code whose instruction set 0 is `isa`.
     fn known_runs(&mut self, _isa: Isa) -> impl KnownRuns {}
 
-    /// Takes atoms and an address as the calls that `play` makes. It may remember them as `packet_run`,
-    /// and then gives `note` back whenever it takes that again.
-    fn learn_run(
-        &mut self,
-        _packet_run: Option<PacketRun>,
-        _note: u64,
-        play: impl FnOnce(&mut Self),
-    ) {
+    /// `play` sends it some atoms and an address. It may store their effect under `run`, and then
+    /// gives `note` back whenever it takes that run again.
+    fn learn_run(&mut self, _run: Option<PacketRun>, _note: u64, play: impl FnOnce(&mut Self)) {
         play(self);
     }
 }
 
-/// A few atoms and the address after them: mostly the way from one indirect branch to the next.
+/// A few atom packets and the address packet after them: mostly the way from one indirect branch
+/// to the next.
 #[derive(Clone, Copy)]
 pub struct PacketRun {
     /// Its bytes, and the address that they are relative to. With `isa` they decide its meaning.
     pub packets: u64,
     pub base: u64,
     pub isa: Isa,
-    /// Tends to be the same whenever it starts in the same place.
+    /// For hashing: the last address, which tends to be the same wherever the run starts alike.
     pub hint: u64,
 }
 
 pub trait KnownRuns {
-    /// Takes a packet run whole and gives its note, if it remembers what that did from here.
-    fn take(&mut self, packet_run: &PacketRun) -> Option<u64>;
+    /// Takes a whole run and gives its note, if it has stored what that run does from here.
+    fn take(&mut self, run: &PacketRun) -> Option<u64>;
 }
 
 impl KnownRuns for () {

@@ -1,6 +1,7 @@
 //! A32.
 
-use super::{Class, Instruction, Isa, LR, PC, SP, SystemCall, bits, fits, sign_extend};
+use super::encoding::{LR, PC, SP, bits, fits, sign_extend};
+use super::instruction::{Class, Instruction, Isa, SystemCall};
 
 const ALWAYS: u32 = 0b1110;
 /// In place of a condition, this selects a separate set of instructions.

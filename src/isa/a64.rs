@@ -1,13 +1,14 @@
 //! A64.
 
-use super::{Class, Instruction, Isa, SystemCall, bits, fits, sign_extend};
+use super::encoding::{bits, fits, sign_extend};
+use super::instruction::{Class, Instruction, Isa, SystemCall};
 
 #[inline]
-pub(super) fn is_branch_or_system(opcode: u32) -> bool {
+fn is_branch_or_system(opcode: u32) -> bool {
     bits(opcode, 28, 26) == 0b101
 }
 
-#[inline(always)]
+#[inline]
 pub(super) fn decode(opcode: u32, address: u64) -> Instruction {
     if is_branch_or_system(opcode) {
         branch_or_system(opcode, address)
@@ -16,7 +17,7 @@ pub(super) fn decode(opcode: u32, address: u64) -> Instruction {
     }
 }
 
-#[inline(always)]
+#[inline]
 fn branch_or_system(opcode: u32, address: u64) -> Instruction {
     let direct = |class, high, low| {
         let words = sign_extend(bits(opcode, high, low), high - low + 1);

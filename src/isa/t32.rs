@@ -1,6 +1,8 @@
 //! T32, whose instructions are one or two halfwords.
 
-use super::{Class, Instruction, Isa, SystemCall, a32, bits, fits, sign_extend};
+use super::a32;
+use super::encoding::{bits, fits, sign_extend};
+use super::instruction::{Class, Instruction, Isa, SystemCall};
 
 /// The PC reads this far ahead of the instruction, whatever its size.
 const PC_AHEAD: i64 = 4;

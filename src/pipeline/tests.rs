@@ -32,7 +32,9 @@ type Files = BTreeMap<(&'static str, usize), Vec<u8>>;
 impl Machine {
     fn new(seed: u64) -> Self {
         let folder = TempDir::new().unwrap();
-        random_machine(seed, STRETCHES).write(folder.path()).unwrap();
+        random_machine(seed, STRETCHES)
+            .write(folder.path())
+            .unwrap();
         let recording = Recording::open(&folder.path().join("perf.data"), Path::new("perf.data"));
         let recording = recording.unwrap();
         Self { folder, recording }
@@ -56,11 +58,16 @@ impl Machine {
     fn convert(&self, engine: &Engine) -> Files {
         let out = TempDir::new().unwrap();
         let path = |table: Table, part| out.path().join(format!("{}-{part}", table.name()));
-        let converted = engine.convert(&self.recording, "r", &path, &|_| true).unwrap();
+        let converted = engine
+            .convert(&self.recording, "r", &path, &|_| true)
+            .unwrap();
         let parts = converted.parts.into_iter();
         let parts = parts.flat_map(|(table, count)| (0..count).map(move |part| (table, part)));
         let read = |(table, part): (Table, _)| {
-            ((table.name(), part), std::fs::read(path(table, part)).unwrap())
+            (
+                (table.name(), part),
+                std::fs::read(path(table, part)).unwrap(),
+            )
         };
         parts.map(read).collect()
     }
@@ -71,7 +78,12 @@ fn rows(files: &Files) -> Vec<String> {
     let mut rows = Vec::new();
     for ((table, _), file) in files {
         let reader = SerializedFileReader::new(bytes::Bytes::from(file.clone())).unwrap();
-        rows.extend(reader.get_row_iter(None).unwrap().map(|row| format!("{table} {}", row.unwrap())));
+        rows.extend(
+            reader
+                .get_row_iter(None)
+                .unwrap()
+                .map(|row| format!("{table} {}", row.unwrap())),
+        );
     }
     rows.sort();
     rows
@@ -106,7 +118,11 @@ fn any_segment_size_gives_the_same_rows() {
             let missing = a.iter().filter(|row| b.binary_search(row).is_err());
             missing.take(3).cloned().collect()
         };
-        assert_eq!(only_in(&found, &expected), only_in(&expected, &found), "seed {seed}");
+        assert_eq!(
+            only_in(&found, &expected),
+            only_in(&expected, &found),
+            "seed {seed}"
+        );
         assert_eq!(found.len(), expected.len(), "seed {seed}");
     }
 }
@@ -134,7 +150,7 @@ fn a_guess_that_is_taken_for_right_gives_what_the_truth_gives() {
     for seed in seeds() {
         let machine = Machine::new(seed);
         let engine = machine.engine(1, sizes);
-        engine.with_recording(&machine.recording, |synth, _, _| {
+        let guessed = engine.with_recording(&machine.recording, |synth, _, _| {
             let (context, caches) = (&synth.decode, &mut Caches::default());
             let mut checkpoints = BTreeMap::new();
             for segment in Segments::new(&machine.recording, sizes) {
@@ -143,7 +159,11 @@ fn a_guess_that_is_taken_for_right_gives_what_the_truth_gives() {
                 if let Some(mut guess) = Guess::new(context, caches, &segment, None) {
                     guess.decode(context, caches, &segment);
                     let guessed = guess.into_decoded(context, &truth.unwrap());
-                    *(if guessed.is_some() { &mut right } else { &mut wrong }) += 1;
+                    *(if guessed.is_some() {
+                        &mut right
+                    } else {
+                        &mut wrong
+                    }) += 1;
                     let is_same = |it: crate::flow::Decoded| {
                         it.batches == expected.batches && it.checkpoint == expected.checkpoint
                     };
@@ -151,7 +171,9 @@ fn a_guess_that_is_taken_for_right_gives_what_the_truth_gives() {
                 }
                 checkpoints.extend(expected.checkpoint.map(|it| (segment.stream, it)));
             }
+            Ok(())
         });
+        guessed.unwrap();
     }
     assert!(right > wrong && wrong > 0, "{right} right, {wrong} wrong");
 }

@@ -17,7 +17,11 @@ fn random_flows_come_back_exactly() {
             (setup.pipe, setup.per_thread) = (random.percent(20), random.percent(30));
             setup.compression = random.percent(20).then_some(Compression::Unpadded);
         });
-        let mut scenario = if aarch64 { scenario } else { scenario.aarch32() };
+        let mut scenario = if aarch64 {
+            scenario
+        } else {
+            scenario.aarch32()
+        };
         let blocks = random_blocks(&mut random, aarch64);
         for (address, code) in (0..REGIONS).flat_map(|it| region_code(&blocks, it, aarch64)) {
             scenario = scenario.code(address, code);

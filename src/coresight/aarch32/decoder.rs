@@ -57,7 +57,7 @@ struct Wait {
     timestamp: Option<(u64, u64)>,
 }
 
-enum Piece {
+enum Token {
     ASync,
     Padding,
     /// Bytes among which no packet boundary is known.
@@ -116,35 +116,35 @@ impl<D: Dialect> Decoder<D> {
     }
 
     /// What `bytes` begin with and its length, or `None` if more are needed to tell.
-    fn next_piece(&self, bytes: &[u8]) -> Option<(Piece, usize)> {
+    fn next_token(&self, bytes: &[u8]) -> Option<(Token, usize)> {
         let header = *bytes.first()?;
         if bytes.starts_with(&A_SYNC) {
-            return Some((Piece::ASync, A_SYNC.len()));
+            return Some((Token::ASync, A_SYNC.len()));
         }
         if !self.aligned {
-            return unaligned_piece(bytes);
+            return unaligned_token(bytes);
         }
         if header == 0 {
-            return piece_of_zeros(bytes);
+            return token_of_zeros(bytes);
         }
         let mut reader = Reader::new(bytes);
         match D::parse(&mut reader, &self.options) {
-            Ok(packet) => Some((Piece::Packet(packet), bytes.len() - reader.remaining())),
-            Err(Fault::Bad(detail)) => Some((Piece::Bad(detail), 1)),
+            Ok(packet) => Some((Token::Packet(packet), bytes.len() - reader.remaining())),
+            Err(Fault::Bad(detail)) => Some((Token::Bad(detail), 1)),
             Err(Fault::Incomplete) => None,
         }
     }
 
-    fn take(&mut self, piece: &Piece, at: u64, end: u64, consumer: &mut impl Consumer) {
-        match *piece {
-            Piece::ASync => self.aligned = true,
-            Piece::Padding => {}
-            Piece::Unaligned { all_zero } => {
+    fn take(&mut self, token: &Token, at: u64, end: u64, consumer: &mut impl Consumer) {
+        match *token {
+            Token::ASync => self.aligned = true,
+            Token::Padding => {}
+            Token::Unaligned { all_zero } => {
                 if let Some(wait) = self.wait.as_mut().filter(|w| !all_zero || w.end.is_some()) {
                     wait.end = Some(end);
                 }
             }
-            Piece::Bad(detail) => {
+            Token::Bad(detail) => {
                 self.dialect.flush(consumer);
                 self.state.forget_time();
                 self.aligned = false;
@@ -153,7 +153,7 @@ impl<D: Dialect> Decoder<D> {
                     .get_or_insert(Wait::new(GapReason::BadPacket, detail, at));
                 (wait.end, wait.timestamp) = (Some(end), None);
             }
-            Piece::Packet(packet) => self.take_packet(packet, at, end, consumer),
+            Token::Packet(packet) => self.take_packet(packet, at, end, consumer),
         }
     }
 
@@ -178,13 +178,13 @@ impl<D: Dialect> Decoder<D> {
         }
     }
 
-    fn words(&self, piece: &Piece) -> String {
-        let packet = match piece {
-            Piece::ASync => return "a-sync".into(),
-            Piece::Padding | Piece::Unaligned { all_zero: true } => return "padding".into(),
-            Piece::Unaligned { .. } => return "not synchronised".into(),
-            Piece::Bad(detail) => return format!("bad packet: {detail}"),
-            Piece::Packet(packet) => packet,
+    fn words(&self, token: &Token) -> String {
+        let packet = match token {
+            Token::ASync => return "a-sync".into(),
+            Token::Padding | Token::Unaligned { all_zero: true } => return "padding".into(),
+            Token::Unaligned { .. } => return "not synchronised".into(),
+            Token::Bad(detail) => return format!("bad packet: {detail}"),
+            Token::Packet(packet) => packet,
         };
         let value = match packet.kind {
             Kind::ISync(_) | Kind::Branch(_) | Kind::WaypointUpdate(_) => {
@@ -204,7 +204,7 @@ impl<D: Dialect> Decoder<D> {
 }
 
 /// All up to the next A-sync, or up to the zeros that may turn out to begin one.
-fn unaligned_piece(bytes: &[u8]) -> Option<(Piece, usize)> {
+fn unaligned_token(bytes: &[u8]) -> Option<(Token, usize)> {
     let len = memchr::memmem::find(bytes, &A_SYNC).unwrap_or_else(|| {
         bytes.len()
             - bytes
@@ -216,7 +216,7 @@ fn unaligned_piece(bytes: &[u8]) -> Option<(Piece, usize)> {
     });
     (len > 0).then(|| {
         (
-            Piece::Unaligned {
+            Token::Unaligned {
                 all_zero: all_zero(&bytes[..len]),
             },
             len,
@@ -225,12 +225,12 @@ fn unaligned_piece(bytes: &[u8]) -> Option<(Piece, usize)> {
 }
 
 /// Any number of zeros may lead up to an A-sync.
-fn piece_of_zeros(bytes: &[u8]) -> Option<(Piece, usize)> {
+fn token_of_zeros(bytes: &[u8]) -> Option<(Token, usize)> {
     let zeros = bytes.iter().take_while(|&&byte| byte == 0).count();
     if zeros > A_SYNC_ZEROS {
-        Some((Piece::Padding, zeros - A_SYNC_ZEROS))
+        Some((Token::Padding, zeros - A_SYNC_ZEROS))
     } else {
-        (zeros < bytes.len()).then_some((Piece::Bad("a broken A-sync"), 1))
+        (zeros < bytes.len()).then_some((Token::Bad("a broken A-sync"), 1))
     }
 }
 
@@ -241,13 +241,14 @@ fn all_zero(bytes: &[u8]) -> bool {
 impl<D: Dialect> Protocol for Decoder<D> {
     fn feed(&mut self, bytes: &[u8], at: u64, consumer: &mut impl Consumer) -> usize {
         // After a barrier, a new decoder begins in the middle of a source.
-        if let (false, Some(wait)) = (std::mem::replace(&mut self.has_begun, true), &mut self.wait) {
+        if let (false, Some(wait)) = (std::mem::replace(&mut self.has_begun, true), &mut self.wait)
+        {
             wait.start = at;
         }
         let mut used = 0;
-        while let Some((piece, len)) = self.next_piece(&bytes[used..]) {
+        while let Some((token, len)) = self.next_token(&bytes[used..]) {
             let start = at + used as u64;
-            self.take(&piece, start, start + len as u64, consumer);
+            self.take(&token, start, start + len as u64, consumer);
             used += len;
         }
         self.rest_is_zeros = all_zero(&bytes[used..]);
@@ -282,13 +283,13 @@ impl<D: Dialect> Protocol for Decoder<D> {
 
     fn describe(&mut self, bytes: &[u8], at: u64, line: &mut dyn FnMut(PacketLine)) -> usize {
         let mut used = 0;
-        while let Some((piece, len)) = self.next_piece(&bytes[used..]) {
+        while let Some((token, len)) = self.next_token(&bytes[used..]) {
             let start = at + used as u64;
-            self.take(&piece, start, start + len as u64, &mut Discard);
+            self.take(&token, start, start + len as u64, &mut Discard);
             line(PacketLine {
                 at: start,
                 len,
-                text: self.words(&piece),
+                text: self.words(&token),
             });
             used += len;
         }

@@ -1,7 +1,7 @@
 //! Reads the fields and packets that both protocols lay out alike.
 
 use super::packet::LowBits;
-use super::{Branch, ExceptionInfo, InstructionSet, Kind, Options};
+use super::{Branch, BranchEncoding, ExceptionInfo, InstructionSet, Kind, Options};
 use crate::coresight::Exception;
 
 const CONTINUES: u32 = 7;
@@ -29,14 +29,6 @@ pub enum Fault {
     /// The rest of it has not arrived.
     Incomplete,
     Bad(&'static str),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum BranchEncoding {
-    /// Only an address of five bytes can announce an exception.
-    Original,
-    /// An address of two to four bytes gives up its top bit to do so too.
-    Alternative,
 }
 
 pub struct Reader<'a> {

@@ -12,7 +12,7 @@ pub(super) mod testing;
 mod tests;
 
 pub use decoder::{A_SYNC, Decoder, Dialect};
-pub use fields::{AddressBytes, BranchEncoding, Fault, Reader, flag};
-pub use options::Options;
+pub use fields::{AddressBytes, Fault, Reader, flag};
+pub use options::{BranchEncoding, Options};
 pub use packet::{Branch, ExceptionInfo, ISync, InstructionSet, Kind, Packet, SyncReason};
 pub use state::State;

@@ -1,6 +1,5 @@
 //! The register bits that change the layout of packets.
 
-use super::BranchEncoding;
 use crate::coresight::Etm3Registers;
 use crate::coresight::config::bit;
 
@@ -11,6 +10,14 @@ const ETMCCER_BINARY_TIMESTAMPS: u32 = 28;
 const ETMCCER_64_BIT_TIMESTAMPS: u32 = 29;
 const ETMIDR_MINOR_VERSION: u32 = 4;
 const ETMIDR_ALTERNATIVE_BRANCHES: u32 = 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum BranchEncoding {
+    /// Only an address of five bytes can announce an exception.
+    Original,
+    /// An address of two to four bytes gives up its top bit to do so too.
+    Alternative,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Options {

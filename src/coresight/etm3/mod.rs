@@ -1,5 +1,6 @@
 //! ETMv3 instruction trace, as from Cortex-A5, A7 and A8: one atom for each instruction, which
-//! says whether it passed its condition.
+//! says whether it passed its condition. See the ETMv3 signal protocol in the Embedded Trace
+//! Macrocell Architecture Specification (Arm IHI 0014).
 
 mod held;
 mod parse;

@@ -77,7 +77,7 @@ impl Layout {
         })
     }
 
-    /// `None` for a form that is reserved, or that is no half of a header.
+    /// `None` for a form that is reserved or above 15.
     #[inline(always)]
     pub fn of(aarch32: bool, form: u8, first_byte: u8) -> Option<&'static Self> {
         LAYOUTS[usize::from(aarch32)].get(usize::from(form))?[usize::from(first_byte >> 7)].as_ref()

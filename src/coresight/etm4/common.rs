@@ -1,22 +1,26 @@
 //! The loop over atoms, addresses and timestamps, which make up nearly all trace.
+//!
+//! `Parser` is its plain twin. Without this loop a conversion takes a fifth longer on a large
+//! program, and over twice as long on one that loops.
 
 use super::Decoder;
 use super::address::{History, Layout, form};
 use super::packet::Atoms;
 use super::parser::header;
 use crate::coresight::{Consumer, KnownRuns, PacketRun};
-use crate::cpu::vectorised;
 use crate::isa::Isa;
 
-/// Room for any of these packets after a packet run's atoms.
+/// Room for any of these packets after eight atom packets.
 const WINDOW_BYTES: usize = 24;
+/// The longest packet run.
 const RUN_BYTES: usize = size_of::<u64>();
-/// Leaves room for a 32-bit address.
+/// As many as leave room in a run for a 32-bit address.
 const MAX_RUN_ATOM_PACKETS: usize = 3;
+const NO_ADDRESS: u8 = u8::MAX;
 
-/// By header: the least length of an address packet, and too much for a packet run otherwise.
+/// By header: the least length of an address packet, or `NO_ADDRESS`.
 const ADDRESS_BYTES: [u8; 256] = {
-    let mut table = [u8::MAX; 256];
+    let mut table = [NO_ADDRESS; 256];
     let mut form = 0;
     while form < 16 {
         if let Some(layout) = Layout::new(false, form, false) {
@@ -40,8 +44,8 @@ fn zero_padded(bytes: &[u8]) -> Window {
 }
 
 impl Decoder {
-    /// Takes packets from `bytes[start..]`, where nothing is speculative. Stops at any of another
-    /// kind, or that may go on past the end.
+    /// Takes packets from `bytes[start..]`, where nothing is speculative, and says where it stopped:
+    /// at a packet of another kind, or one that may go on past the end.
     #[inline(never)]
     pub(super) fn feed_common_packets(
         &mut self,
@@ -51,16 +55,19 @@ impl Decoder {
         set_0: Isa,
         consumer: &mut impl Consumer,
     ) -> usize {
-        // A packet run is known by its instruction set, which must then tell the execution state.
+        // A stored run is told by its instruction set, so that must agree with the parser's state.
         if self.parser.memory.aarch32 != (set_0 == Isa::A32) {
             return start;
         }
         let (mut rest, mut ends_with_address) = (&bytes[start..], None);
+        let uses_runs = consumer.uses_runs();
         loop {
-            let before = rest.len();
-            rest = take_known_runs(rest, &mut self.parser.memory.addresses, set_0, consumer);
-            if rest.len() < before {
-                ends_with_address = Some(true);
+            if uses_runs {
+                let before = rest.len();
+                rest = take_known_runs(rest, &mut self.parser.memory.addresses, set_0, consumer);
+                if rest.len() < before {
+                    ends_with_address = Some(true);
+                }
             }
             let padded;
             let window = match rest.first_chunk() {
@@ -73,26 +80,24 @@ impl Decoder {
             };
             let here = at + (bytes.len() - rest.len()) as u64;
             let (atom_packets, len) = measure(window);
-            let is_address = ADDRESS_BYTES[usize::from(window[atom_packets])] < u8::MAX;
-            if is_address && len > rest.len() {
+            let has_address = ADDRESS_BYTES[usize::from(window[atom_packets])] != NO_ADDRESS;
+            if has_address && len > rest.len() {
                 break;
             }
-            let used = if is_address && (len <= RUN_BYTES || atom_packets <= MAX_RUN_ATOM_PACKETS) {
-                self.take_new_packet_run(window, atom_packets, here, set_0, consumer);
+            let used = if has_address && (len <= RUN_BYTES || atom_packets <= MAX_RUN_ATOM_PACKETS)
+            {
+                let run = uses_runs.then(|| run_at(window, &self.parser.memory.addresses, set_0));
+                let run = run.flatten().map(|(run, _)| run);
+                self.take_atoms_and_address(window, atom_packets, run, here, set_0, consumer);
                 ends_with_address = Some(true);
                 len
             } else if atom_packets > 0 {
-                // The last few may begin a packet run.
-                let may_packet_run = is_address || atom_packets == RUN_BYTES;
-                let packets = &window[..atom_packets
-                    - if may_packet_run {
-                        MAX_RUN_ATOM_PACKETS
-                    } else {
-                        0
-                    }];
-                send_atoms(packets, here, consumer);
+                // The last few are left, to begin a run with the address that may follow.
+                let may_run = has_address || atom_packets == RUN_BYTES;
+                let taken = atom_packets - if may_run { MAX_RUN_ATOM_PACKETS } else { 0 };
+                send_atoms(&window[..taken], here, consumer);
                 ends_with_address = Some(false);
-                packets.len()
+                taken
             } else if window[0] == header::TIMESTAMP
                 && rest.len() >= WINDOW_BYTES
                 && !self.awaits_timestamp_marker
@@ -114,108 +119,90 @@ impl Decoder {
     }
 
     #[inline(always)]
-    fn take_new_packet_run(
+    fn take_atoms_and_address(
         &mut self,
         window: &Window,
         atom_packets: usize,
+        run: Option<PacketRun>,
         at: u64,
         set_0: Isa,
         consumer: &mut impl Consumer,
     ) {
         let memory = &mut self.parser.memory;
-        let packet_run = packet_run(window, &memory.addresses, set_0);
-        let (form, payload) = (
-            window[atom_packets] - header::ADDRESSES,
-            word(window, atom_packets + 1),
-        );
+        let form = window[atom_packets] - header::ADDRESSES;
+        let payload = word(window, atom_packets + 1);
         let layout = Layout::of(memory.aarch32, form, payload as u8).expect("it has a length");
         let to = memory.addresses.read(layout, payload);
-        consumer.learn_run(
-            packet_run.map(|(packet_run, _)| packet_run),
-            memory.addresses.newest_packed(),
-            |consumer| {
-                send_atoms(&window[..atom_packets], at, consumer);
-                consumer.address(
-                    to.value,
-                    if to.t32 { Isa::T32 } else { set_0 },
-                    at + atom_packets as u64,
-                );
-            },
-        );
+        let isa = if to.t32 { Isa::T32 } else { set_0 };
+        consumer.learn_run(run, memory.addresses.newest_packed(), |consumer| {
+            send_atoms(&window[..atom_packets], at, consumer);
+            consumer.address(to.value, isa, at + atom_packets as u64);
+        });
     }
 }
 
-/// The atom packets that a window starts with, up to eight, and their length with an address packet.
+/// How many atom packets a window starts with, up to eight, and their length together with the
+/// address packet after them. With no such packet, the length is more than any run's.
 #[inline(always)]
 fn measure(window: &Window) -> (usize, usize) {
+    /// Bit 7 of a short address's first byte says that it has a second.
+    const SHORT_AND_CONTINUED: u64 = 0x8000 | (header::ADDRESSES + form::SHORT) as u64;
     let first = word(window, 0);
-    // The header of an atom packet, which is all of it, has its two highest bits set.
+    // An atom packet is one byte, whose two highest bits are set.
     let others = !(first & first << 1) & 0x8080_8080_8080_8080;
     let atom_packets = others.trailing_zeros() as usize / 8;
     let next = word(window, atom_packets);
-    // Bit 7 of a short address says that it has a second byte.
-    const SHORT_AND_CONTINUED: u64 = 0x8000 | (header::ADDRESSES + form::SHORT) as u64;
-    let longer = (next & 0x80ff).wrapping_sub(SHORT_AND_CONTINUED) < 2;
-    (
-        atom_packets,
-        atom_packets + usize::from(longer) + usize::from(ADDRESS_BYTES[next as u8 as usize]),
-    )
+    let is_longer = (next & 0x80ff).wrapping_sub(SHORT_AND_CONTINUED) < 2;
+    let address_bytes = usize::from(ADDRESS_BYTES[next as u8 as usize]) + usize::from(is_longer);
+    (atom_packets, atom_packets + address_bytes)
 }
 
 /// The packet run that a window starts with, and its length.
 #[inline(always)]
-fn packet_run(window: &Window, history: &History, isa: Isa) -> Option<(PacketRun, usize)> {
+fn run_at(window: &Window, history: &History, isa: Isa) -> Option<(PacketRun, usize)> {
     let (atom_packets, len) = measure(window);
     (len <= RUN_BYTES).then(|| {
-        let packet_run = PacketRun {
+        let run = PacketRun {
             packets: word(window, 0) << (8 * (RUN_BYTES - len)),
             base: history.base(window[atom_packets] - header::ADDRESSES),
             hint: history.newest_packed(),
             isa,
         };
-        (packet_run, len)
+        (run, len)
     })
 }
 
-#[inline(always)]
+/// Gives the bytes from the first run that the consumer does not know.
+#[inline(never)]
 fn take_known_runs<'a>(
     mut bytes: &'a [u8],
     history: &mut History,
     isa: Isa,
     consumer: &mut impl Consumer,
 ) -> &'a [u8] {
-    vectorised(
-        #[inline(always)]
-        move || {
-            let mut addresses = *history;
-            let mut known = consumer.known_runs(isa);
-            while let Some(window) = bytes.first_chunk()
-                && let Some((packet_run, len)) = packet_run(window, &addresses, isa)
-                && let Some(to) = known.take(&packet_run)
-            {
-                addresses.push_packed(to);
-                bytes = &bytes[len..];
-            }
-            *history = addresses;
-            bytes
-        },
-    )
+    let mut addresses = *history;
+    let mut known = consumer.known_runs(isa);
+    while let Some(window) = bytes.first_chunk()
+        && let Some((run, len)) = run_at(window, &addresses, isa)
+        && let Some(to) = known.take(&run)
+    {
+        addresses.push_packed(to);
+        bytes = &bytes[len..];
+    }
+    *history = addresses;
+    bytes
 }
 
 #[inline(always)]
 fn send_atoms(packets: &[u8], at: u64, consumer: &mut impl Consumer) {
-    let atoms = packets
-        .iter()
-        .map(|&header| Atoms::OF_HEADER[usize::from(header)]);
+    let atoms = (packets.iter()).map(|&header| Atoms::OF_HEADER[usize::from(header)]);
     let (outcomes, count) = atoms.clone().fold((0, 0), |(outcomes, count), atoms| {
-        (
-            outcomes | u64::from(atoms.outcomes).wrapping_shl(count),
-            count + atoms.count,
-        )
+        let later = u64::from(atoms.outcomes).wrapping_shl(count);
+        (outcomes | later, count + atoms.count)
     });
     if count > u64::BITS || !consumer.plain_atoms(outcomes, count) {
-        (at..)
-            .zip(atoms)
-            .for_each(|(at, atoms)| consumer.atoms(atoms.outcomes, atoms.count, at));
+        for (at, atoms) in (at..).zip(atoms) {
+            consumer.atoms(atoms.outcomes, atoms.count, at);
+        }
     }
 }

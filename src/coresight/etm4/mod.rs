@@ -1,4 +1,7 @@
 //! ETMv4 and its successor ETE: finds synchronisation, and turns packets into elements.
+//!
+//! Packets, elements and registers have the names of the ETMv4 Architecture Specification
+//! (Arm IHI 0064), and for ETE those of the Arm Architecture Reference Manual (Arm DDI 0487).
 
 mod address;
 mod common;

@@ -1,4 +1,5 @@
 //! Bytes to packets. Addresses and timestamps are sent as changes, so the parser has a memory.
+//! A Trace Info packet clears that. The formats are those of Arm IHI 0064's instruction trace packets.
 
 use super::address::{History, Layout, form};
 use super::packet::{Address, Atoms, FullContext, Packet};

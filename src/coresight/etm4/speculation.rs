@@ -1,4 +1,5 @@
 //! Holds trace back until the trace unit commits it, and hands on what is committed.
+//! The elements that a commit or a cancel counts are those that Arm IHI 0064 calls P0 elements.
 
 use std::collections::VecDeque;
 
@@ -20,7 +21,7 @@ pub enum Item {
     Q(Option<u32>, Address),
     /// An element that a commit counts.
     Counted(Element),
-    /// An element that shares the fate of the counted one before it.
+    /// An element that is committed or cancelled with the counted one before it.
     Attached(Element),
     /// An element that is true whatever is cancelled.
     Certain(Element),
@@ -77,7 +78,7 @@ impl Speculation {
         }
         self.uncommitted += u64::from(item.weight());
         self.held.push_back((item, at));
-        // What lies deeper than the unit can speculate is committed without a word.
+        // What lies deeper than the unit can speculate is committed, with no packet to say so.
         let overfull = u64::from(self.held.len() > MAX_HELD);
         let excess = self.uncommitted.saturating_sub(self.most_uncommitted);
         self.release_oldest(excess.max(overfull), consumer);

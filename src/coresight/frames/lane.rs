@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::FRAME_BYTES;
+use super::plain::FRAME_BYTES;
 
 #[derive(Default)]
 pub struct Lane {

@@ -1,7 +1,8 @@
 //! Splits CoreSight frames into the byte streams of their sources.
 //!
 //! A frame has 16 bytes. An odd byte is data. An even byte is a new trace ID if its bit 0 is set,
-//! and otherwise data whose bit 0 lies in the frame's last byte.
+//! and otherwise data whose bit 0 lies in the frame's last byte. This is the formatter protocol of
+//! the CoreSight Architecture Specification (Arm IHI 0029).
 
 mod lane;
 mod plain;
@@ -9,9 +10,9 @@ mod plain;
 use std::ops::Range;
 
 pub use lane::Lane;
+use plain::DATA_BYTES;
+pub use plain::FRAME_BYTES;
 
-pub const FRAME_BYTES: usize = 16;
-const DATA_BYTES: usize = FRAME_BYTES - 1;
 /// Stands for the source of the bytes that come before any trace ID.
 pub const UNKNOWN_ID: u8 = 128;
 

@@ -1,5 +1,5 @@
 //! Program Flow Trace, the protocol of the PTM in Cortex-A9, A12, A15 and A17: one atom for each
-//! waypoint.
+//! waypoint. See the CoreSight Program Flow Trace Architecture Specification (Arm IHI 0035).
 
 mod parse;
 #[cfg(test)]

@@ -5,13 +5,12 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::flow::image::{Code, Leg, LegId, Met, Module, ModuleOffset, Rules, Walk};
+use crate::flow::image::{LegId, Met, Module, ModuleOffset, Rules, Walk};
 use crate::isa::Isa;
 use crate::lookup::Lookup;
 
 /// Lower numbers are the code follower's states that have no place in the code.
 pub const FIRST_NODE: u32 = 4;
-const RECENT_LEGS: usize = 1 << 14;
 
 #[derive(Clone, Copy)]
 pub struct Link {
@@ -47,8 +46,6 @@ pub struct BlockCache {
     starts: Lookup,
     /// For each `FAR` link: its target's offset from the start of the branch's module.
     pub far_targets: FxHashMap<usize, (u64, Isa)>,
-    /// By hash: legs that no link makes, such as those with an indirect target.
-    recent_legs: Vec<Option<LegId>>,
     /// By node: where a walk that met no waypoint ended, which may take long to find again.
     dead_ends: FxHashMap<u32, Walk>,
     stores: bool,
@@ -61,7 +58,6 @@ impl BlockCache {
             walks: Vec::new(),
             starts: Lookup::default(),
             far_targets: FxHashMap::default(),
-            recent_legs: vec![None; RECENT_LEGS],
             dead_ends: FxHashMap::default(),
             stores,
         }
@@ -98,13 +94,6 @@ impl BlockCache {
             self.dead_ends.insert(node, walk);
         }
         (walk, met)
-    }
-
-    /// `Code::leg_id`, mostly without the lock that all decoders share.
-    pub fn leg_id(&mut self, leg: Leg, code: &Code) -> LegId {
-        let slot = &mut self.recent_legs[Lookup::hash(&leg) as usize % RECENT_LEGS];
-        let known = slot.filter(|&id| self.stores && *code.leg(id) == leg);
-        *slot.insert(known.unwrap_or_else(|| code.leg_id(leg)))
     }
 
     /// A new node.

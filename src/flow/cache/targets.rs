@@ -1,4 +1,6 @@
 //! The target cache, which makes an indirect branch's address one look-up.
+//! Without it a conversion takes a fifth to a third longer on large programs, and three times as
+//! long on small ones.
 
 use rustc_hash::FxHashMap;
 
@@ -28,9 +30,6 @@ pub struct EpochKey {
 pub struct Epoch(pub(super) u64);
 
 impl Epoch {
-    /// Nothing is stored under it.
-    pub const NONE: Self = Self(u64::MAX);
-
     #[inline]
     pub fn with(self, isa: Isa) -> Self {
         Self(self.0 | isa as u64)

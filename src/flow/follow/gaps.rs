@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use super::origins::{OpenGap, Origins};
 use super::{CodeFollower, OFF};
 use crate::address::{FileOffset, RuntimeAddress};
 use crate::binary::Status;
@@ -10,30 +11,6 @@ use crate::flow::batch::Gap;
 use crate::flow::image::{BinaryId, ModuleOffset, SpaceId};
 use crate::flow::state::Located;
 use crate::gap::{GapReason, Loss};
-use crate::recording::Recording;
-
-/// Tells where in the input a position lies.
-pub struct Origins<'a> {
-    pub recording: &'a Recording,
-    pub lane: &'a Lane,
-    /// For the positions before the lane's that can still begin a gap.
-    pub earlier: Vec<(u64, FileOffset)>,
-}
-
-impl Origins<'_> {
-    pub fn file_offset(&self, position: u64) -> FileOffset {
-        let earlier = self.earlier.iter().find(|(known, _)| *known == position);
-        let in_lane = || self.recording.file_offset(self.lane.origin(position));
-        earlier.map_or_else(in_lane, |&(_, offset)| offset)
-    }
-}
-
-/// A gap that lasts until an address leads to code again.
-#[derive(Clone, PartialEq)]
-pub struct OpenGap {
-    gap: Gap,
-    start: u64,
-}
 
 /// The `ip` and the binary of a gap.
 type Where = (RuntimeAddress, Option<BinaryId>);

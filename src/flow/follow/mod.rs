@@ -9,6 +9,7 @@ mod addresses;
 mod exceptions;
 mod gaps;
 mod open_sites;
+mod origins;
 mod ranges;
 mod return_stack;
 mod slice_parts;
@@ -16,10 +17,12 @@ mod suspend;
 mod timing;
 mod waypoints;
 
-pub use self::gaps::Origins;
+pub use self::origins::Origins;
 pub use self::ranges::ExecutedRange;
 pub use self::suspend::Suspended;
-use self::{gaps::OpenGap, ranges::RangeLog, return_stack::ReturnStack, slice_parts::SliceClock};
+use self::{
+    origins::OpenGap, ranges::RangeLog, return_stack::ReturnStack, slice_parts::SliceClock,
+};
 use super::batch::{Event, LegBatch};
 use super::cache::{Caches, Departure, Epoch, EpochKey, FIRST_NODE, Link, Start};
 use super::image::{Code, Leg, Rules, Walk};
@@ -137,12 +140,12 @@ impl<'a> CodeFollower<'a> {
     }
 
     fn push(&mut self, leg: Leg) {
-        (self.batch.legs).push(self.caches.blocks.leg_id(leg, self.code));
+        self.batch.legs.push(self.code.leg_id(leg));
     }
 
     fn replace_last(&mut self, leg: Leg) {
         if let Some(last) = self.batch.legs.last_mut() {
-            *last = self.caches.blocks.leg_id(leg, self.code);
+            *last = self.code.leg_id(leg);
         }
     }
 
@@ -205,12 +208,17 @@ impl Consumer for CodeFollower<'_> {
         self.go_to(RuntimeAddress(address), isa, at);
     }
 
+    /// A timestamp ends a run. Where they are as dense as perf's default makes them, looking for
+    /// runs costs a tenth of the conversion.
+    fn uses_runs(&self) -> bool {
+        const MIN_LEGS_PER_TIMESTAMP: usize = 6;
+        let batch = &self.batch;
+        !self.is_slow && MIN_LEGS_PER_TIMESTAMP * batch.timestamps.len() <= batch.legs.len()
+    }
+
     #[inline(always)]
     fn known_runs(&mut self, isa: Isa) -> impl KnownRuns {
-        let epoch = match self.is_slow {
-            true => Epoch::NONE,
-            false => self.epoch.0.with(isa),
-        };
+        let epoch = self.epoch.0.with(isa);
         (self.caches.packet_runs).replayer(epoch, &mut self.cursor, &mut self.batch.legs)
     }
 

@@ -1,6 +1,6 @@
 //! Where a batch, a segment or a source ends.
 
-use super::gaps::OpenGap;
+use super::origins::OpenGap;
 use super::return_stack::ReturnStack;
 use super::slice_parts::SliceClock;
 use super::{AWAITING_SLOWLY, CodeFollower, PENDING, Pending};

@@ -8,9 +8,6 @@ use crate::isa::{self, Instruction, Isa};
 /// No compiler puts this many instructions between two branches; a wild address in data can.
 const MAX_INSTRUCTIONS: u32 = 1 << 20;
 
-/// How many plain A64 instructions are skipped without decoding them. Few blocks are longer.
-const MAX_SKIPPED: u64 = 256;
-
 /// A leg in the making.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Walk {
@@ -61,42 +58,14 @@ impl Walk {
     pub fn advance(
         &mut self,
         module: &Module,
-        stop: impl FnMut(&Self, &Instruction) -> bool,
-    ) -> Option<Met> {
-        self.advance_in(module.code(self.next), stop)
-    }
-
-    /// Goes past the next waypoint, or else to the offset `end`.
-    #[inline(always)]
-    pub fn advance_to_waypoint(&mut self, module: &Module, end: u64) -> Option<Met> {
-        let (mut code, rules) = (module.code(self.next), self.rules);
-        if self.isa == Isa::A64 {
-            // The last instruction is always decoded, since the leg keeps its opcode.
-            let room = end.saturating_sub(self.next).min(code.len() as u64) / 4;
-            let plain = isa::plain_a64_instructions(
-                &code[..4 * room.saturating_sub(1).min(MAX_SKIPPED) as usize],
-            );
-            code = &code[4 * plain..];
-            self.next += 4 * plain as u64;
-            self.instructions = self.instructions.saturating_add(plain as u32);
-        }
-        self.advance_in(code, |walk, met| {
-            walk.next >= end || rules.is_waypoint(met.class)
-        })
-    }
-
-    #[inline(always)]
-    fn advance_in(
-        &mut self,
-        mut code: &[u8],
         mut stop: impl FnMut(&Self, &Instruction) -> bool,
     ) -> Option<Met> {
+        let mut code = module.code(self.next);
         for _ in 0..MAX_INSTRUCTIONS {
             let instruction = isa::decode(self.isa, code, self.next)?;
             let in_it_block = self.left_in_it_block > 0;
-            self.left_in_it_block = instruction
-                .it_length
-                .max(self.left_in_it_block.saturating_sub(1));
+            self.left_in_it_block =
+                (instruction.it_length).max(self.left_in_it_block.saturating_sub(1));
             code = &code[usize::from(instruction.size)..];
             self.next += u64::from(instruction.size);
             self.instructions = self.instructions.saturating_add(1);
@@ -113,6 +82,13 @@ impl Walk {
             }
         }
         None
+    }
+
+    /// Goes past the next waypoint, or else to the offset `end`.
+    pub fn advance_to_waypoint(&mut self, module: &Module, end: u64) -> Option<Met> {
+        self.advance(module, |walk, met| {
+            walk.next >= end || walk.rules.is_waypoint(met.class)
+        })
     }
 
     /// Goes past the instruction that the next atom is about.

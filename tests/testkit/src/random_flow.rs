@@ -107,7 +107,10 @@ pub fn region_code(blocks: &[Block], region: usize, aarch64: bool) -> Vec<(u64, 
         code.push(block.last_instruction(aarch64, blocks[block.target].start));
         (block.start & !1, code)
     };
-    blocks[region * BLOCKS..][..BLOCKS].iter().map(code_of).collect()
+    blocks[region * BLOCKS..][..BLOCKS]
+        .iter()
+        .map(code_of)
+        .collect()
 }
 
 pub fn random_unit(random: &mut Random) -> Unit {
@@ -242,4 +245,3 @@ impl<'a> Walk<'a> {
         Some((kind, next, waypoint))
     }
 }
-

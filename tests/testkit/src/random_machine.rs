@@ -15,8 +15,14 @@ use crate::unit::{Protocol, Unit};
 
 const THREADS: [Thread; 3] = [
     Thread { pid: PID, tid: PID },
-    Thread { pid: PID, tid: PID + 1 },
-    Thread { pid: PID + 2, tid: PID + 2 },
+    Thread {
+        pid: PID,
+        tid: PID + 1,
+    },
+    Thread {
+        pid: PID + 2,
+        tid: PID + 2,
+    },
 ];
 
 /// Each source has up to `stretches` stretches of flow, of some tens of bytes each.
@@ -25,8 +31,17 @@ pub fn random_machine(seed: u64, stretches: usize) -> Scenario {
     let first = random_unit(&mut random);
     let aarch64 = matches!(first.protocol, Protocol::Etm4 | Protocol::Ete) && random.percent(70);
     let unit = |cpu| {
-        let Unit { trace_id, header_id, .. } = Unit::new(first.protocol, cpu);
-        Unit { cpu, trace_id, header_id, ..first }
+        let Unit {
+            trace_id,
+            header_id,
+            ..
+        } = Unit::new(first.protocol, cpu);
+        Unit {
+            cpu,
+            trace_id,
+            header_id,
+            ..first
+        }
     };
     let units: Vec<_> = (0..=random.below(3) as u32).map(unit).collect();
     let per_thread = random.percent(20);
@@ -54,9 +69,16 @@ pub fn random_machine(seed: u64, stretches: usize) -> Scenario {
         scenario = scenario.at(start + random.below((walk.ticks - start - 900) as usize) as u64);
         let (region, thread) = (random.below(REGIONS), random.pick(&THREADS));
         scenario = match random.below(6) {
-            0 => (scenario.thread(thread)).library("/lib/other", &library(&other_blocks, region, aarch64), 0),
-            1 => (scenario.thread(THREADS[2]).record(Record::exec("next")))
-                .library(&format!("/lib/{region}"), &library(&blocks, region, aarch64), 0),
+            0 => (scenario.thread(thread)).library(
+                "/lib/other",
+                &library(&other_blocks, region, aarch64),
+                0,
+            ),
+            1 => (scenario.thread(THREADS[2]).record(Record::exec("next"))).library(
+                &format!("/lib/{region}"),
+                &library(&blocks, region, aarch64),
+                0,
+            ),
             _ => scenario,
         };
         scenario = scenario.thread(THREADS[0]).at(walk.ticks - 500);
@@ -81,7 +103,13 @@ fn library(blocks: &[Block], region: usize, aarch64: bool) -> Elf {
 }
 
 fn source(walk: &mut Walk<'_>, unit: Unit, aarch64: bool, stretches: usize) -> Vec<u8> {
-    let mut tracer = Tracer::new(unit, Context { aarch64, ..Context::user(PID) });
+    let mut tracer = Tracer::new(
+        unit,
+        Context {
+            aarch64,
+            ..Context::user(PID)
+        },
+    );
     for _ in 0..=walk.random.below(stretches) {
         if walk.random.percent(20) {
             tracer.switch_to(walk.random.pick(&THREADS).tid);
