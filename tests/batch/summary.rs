@@ -123,3 +123,20 @@ fn wrong_usage_and_a_file_as_the_dataset_are_refused() {
         .exits(1)
         .says("Name a folder with -o");
 }
+
+#[test]
+fn a_thread_that_cannot_be_started_is_an_error_with_a_remedy() {
+    let place = place();
+    let mut command = place.command("perf.data -o out --symfs symfs -j1");
+    // No address space has room for such a stack.
+    let done = command
+        .env("RUST_MIN_STACK", (1_u64 << 60).to_string())
+        .output()
+        .unwrap();
+    let message = String::from_utf8_lossy(&done.stderr);
+    assert_eq!(done.status.code(), Some(1), "{message}");
+    assert!(
+        message.contains("cannot start a thread") && message.contains("--jobs"),
+        "{message}"
+    );
+}

@@ -369,3 +369,16 @@ fn a_branch_in_an_it_block_is_conditional() {
         ["conditional 0x1004 0x1000 3", "return 0x1006 NULL 4"]
     );
 }
+
+#[test]
+fn the_trace_that_the_architecture_page_follows() {
+    let page = include_str!("../../docs/architecture.md");
+    let listing = page.split("```").nth(1).unwrap().split_whitespace();
+    let is_byte = |word: &&str| word.len() == 2;
+    let bytes = listing
+        .filter(is_byte)
+        .filter_map(|word| u8::from_str_radix(word, 16).ok());
+    let output = loop_program().raw(&Vec::from_iter(bytes)).convert();
+    assert_eq!(output.flow(), LOOP);
+    assert_eq!(output.runs("tid"), ["100"]);
+}
