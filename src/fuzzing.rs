@@ -90,7 +90,7 @@ fn convert(folder: &Path, recording: &Recording, options: u8) {
     let settings = Settings {
         itrace: itrace.parse().unwrap(),
         search: SearchPaths {
-            symfs: Some(folder.join("symfs")),
+            symfs: vec![folder.join("symfs")],
             buildid_dir: Some(folder.join("debug")),
             ..SearchPaths::default()
         },

@@ -44,6 +44,8 @@ pub struct BinaryInfo {
     pub found: bool,
     pub verified: bool,
     pub path: Option<String>,
+    pub symbols: bool,
+    pub lines: bool,
     /// Why it was not found, and the remedy.
     pub problem: Option<String>,
 }
@@ -65,6 +67,8 @@ impl Info {
                 path: binary
                     .file()
                     .map(|path| path.to_string_lossy().into_owned()),
+                symbols: binary.has_symbols(),
+                lines: binary.has_lines(),
                 problem: match &binary.status {
                     Status::Found { .. } => None,
                     Status::Missing(why) | Status::Wrong(why) => Some(why.clone()),
@@ -97,7 +101,7 @@ impl Info {
                 .map(UnitInfo::new)
                 .collect(),
             binaries: binaries.into_values().collect(),
-            warnings: recording.warnings.clone(),
+            warnings: [recording.warnings.clone(), finder.warnings()].concat(),
         }
     }
 }

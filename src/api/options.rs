@@ -65,9 +65,16 @@ impl Options {
         Ok(self)
     }
 
-    /// Looks for binaries below this folder, at their recorded paths.
+    /// Looks for binaries below this folder, at their recorded paths. Each call adds one.
     pub fn symfs(mut self, folder: impl Into<PathBuf>) -> Self {
-        self.settings.search.symfs = Some(folder.into());
+        self.settings.search.symfs.push(folder.into());
+        self
+    }
+
+    /// Looks for binaries and debug files by build ID: in this folder at any depth, or in this file.
+    /// Each call adds one.
+    pub fn binaries(mut self, path: impl Into<PathBuf>) -> Self {
+        self.settings.search.binaries.push(path.into());
         self
     }
 

@@ -19,6 +19,11 @@ pub fn matches(recorded: &[u8], own: &[u8]) -> bool {
     unpadded(recorded) == unpadded(&own[..kept])
 }
 
+/// Equal for an ID and what a recorder makes of it.
+pub fn key(id: &[u8]) -> &[u8] {
+    unpadded(&id[..id.len().min(RECORDED_BYTES)])
+}
+
 pub fn hex(id: &[u8]) -> String {
     id.iter().map(|byte| format!("{byte:02x}")).collect()
 }

@@ -8,6 +8,7 @@ use super::elf::Elf;
 use super::file::FileIdentity;
 use super::kallsyms::Listing;
 use super::patch_sites::PatchSite;
+use super::split_dwarf::SplitPlaces;
 
 /// All that a search turned up for one binary.
 #[derive(Default)]
@@ -26,6 +27,7 @@ pub struct Content {
     pub debug: Option<Elf>,
     /// The DWARF that `dwz` moved to a file shared by several binaries.
     pub supplement: Option<Elf>,
+    pub split: SplitPlaces,
     /// Names for kernel code that its file does not name.
     pub listing: Option<Listing>,
     /// A kernel's run-time addresses less its binary addresses, if the recording tells.

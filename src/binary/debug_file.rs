@@ -4,8 +4,10 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use super::debuginfod::Artifact;
 use super::elf::{Elf, until_nul};
-use super::search::{Found, Search, below, by_build_id};
+use super::file::below;
+use super::search::{Found, Search, by_build_id};
 use super::{build_id, dwarf, file};
 
 impl Search<'_> {
@@ -22,9 +24,12 @@ impl Search<'_> {
             (None, None) => false,
         };
         let places = self.debug_places(binary, link.map(|(name, _)| name));
-        let others = places.iter().filter(|&path| *path != binary.path);
+        let needs_dwarf = !dwarf::is_in(&binary.elf);
+        let id = binary.elf.build_id.as_deref().filter(|_| needs_dwarf);
+        let others = (places.into_iter().chain(self.download_debug_file(id)))
+            .filter(|path| *path != binary.path);
         let mut with_symbols = None;
-        for other in others.filter_map(|path| read(path)).filter(is_same_build) {
+        for other in others.filter_map(|path| read(&path)).filter(is_same_build) {
             if dwarf::is_in(&other.elf) {
                 return Some(other);
             }
@@ -42,42 +47,47 @@ impl Search<'_> {
         let id = link.get(name.len() + 1..)?;
         let name = Path::new(OsStr::from_bytes(name));
         let mut places = self.debug_places_by_id(Some(id));
-        places.extend([below(self.root(), name), debug.path.with_file_name(name)]);
-        let mut files = places.iter().filter_map(|path| read(path));
+        places.extend(self.roots().into_iter().map(|root| below(root, name)));
+        places.push(debug.path.with_file_name(name));
+        let places = places.into_iter().chain(self.download_debug_file(Some(id)));
+        let mut files = places.filter_map(|path| read(&path));
         files.find(|file| file.elf.build_id.as_deref() == Some(id))
+    }
+
+    /// Asks debuginfod only if the iterator is used.
+    fn download_debug_file(&self, id: Option<&[u8]>) -> impl Iterator<Item = PathBuf> {
+        (id.into_iter()).filter_map(|id| self.sources.debuginfod.find(id, Artifact::DebugInfo))
     }
 
     fn debug_places(&self, binary: &Found, link: Option<&Path>) -> Vec<PathBuf> {
         let mut places = self.debug_places_by_id(binary.elf.build_id.as_deref());
-        let recorded = Path::new(&*self.wanted.path);
-        let installed = below(self.root(), recorded);
-        let packaged = below(&self.root().join("usr/lib/debug"), recorded);
-        if let Some(name) = link {
-            let hidden = Path::new(".debug").join(name);
-            for beside in [&binary.path, &installed] {
-                places.extend([beside.with_file_name(name), beside.with_file_name(&hidden)]);
+        for root in self.roots() {
+            let installed = below(root, &*self.wanted.path);
+            let packaged = below(&root.join("usr/lib/debug"), &*self.wanted.path);
+            if let Some(name) = link {
+                let hidden = Path::new(".debug").join(name);
+                for beside in [&binary.path, &installed] {
+                    places.extend([beside.with_file_name(name), beside.with_file_name(&hidden)]);
+                }
+                places.push(packaged.with_file_name(name));
             }
-            places.push(packaged.with_file_name(name));
+            places.extend([binary.path.clone(), packaged.clone()].map(with_debug_suffix));
+            places.extend([packaged, installed]);
         }
-        places.extend([
-            with_debug_suffix(binary.path.clone()),
-            with_debug_suffix(packaged.clone()),
-        ]);
-        places.extend([packaged, installed]);
         places
     }
 
     fn debug_places_by_id(&self, id: Option<&[u8]>) -> Vec<PathBuf> {
-        let mut places = self.in_caches(id, &["debug", "elf"]);
+        let mut places = self.in_build_trees(id).to_vec();
+        places.extend(self.in_caches(id, &["debug", "elf"]));
         if let Some(hex) = id.filter(|id| !id.is_empty()).map(build_id::hex) {
-            let packaged = self.root().join("usr/lib/debug");
-            let folders = [
-                Some(&packaged),
-                self.paths.symfs.as_ref(),
-                self.paths.buildid_dir.as_ref(),
-            ];
-            let folders = folders.into_iter().flatten();
-            places.extend(folders.map(|folder| with_debug_suffix(by_build_id(folder, &hex))));
+            let packaged = self
+                .roots()
+                .into_iter()
+                .map(|root| root.join("usr/lib/debug"));
+            let given = self.paths.symfs.iter().chain(&self.paths.buildid_dir);
+            let folders = packaged.chain(given.cloned());
+            places.extend(folders.map(|folder| with_debug_suffix(by_build_id(&folder, &hex))));
         }
         places
     }

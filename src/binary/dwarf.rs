@@ -37,6 +37,14 @@ pub fn load(elf: &Elf) -> DwarfSections<Bytes> {
     sections
 }
 
+/// A section of a `.dwo` or `.dwp` file; empty if it cannot be read.
+pub fn split_section(elf: &Elf, id: SectionId) -> Bytes {
+    let section = id.dwo_name().and_then(|name| find(elf, name));
+    section
+        .and_then(|section| unpacked(elf, section))
+        .unwrap_or_default()
+}
+
 fn find<'a>(elf: &'a Elf, name: &str) -> Option<&'a Section> {
     elf.section(name)
         .or_else(|| elf.section(&name.replacen('.', ".z", 1)))

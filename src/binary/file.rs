@@ -3,7 +3,7 @@
 use std::fs::{self, File, Metadata};
 use std::io::{self, Read};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 
@@ -105,4 +105,10 @@ pub fn array<const N: usize>(data: &[u8], offset: u64) -> Option<[u8; N]> {
 
 pub fn u32_at(data: &[u8], offset: u64) -> Option<u32> {
     array(data, offset).map(u32::from_le_bytes)
+}
+
+/// `path`, taken as if `root` were the root.
+pub fn below(root: &Path, path: impl AsRef<Path>) -> PathBuf {
+    let path = path.as_ref();
+    root.join(path.strip_prefix("/").unwrap_or(path))
 }

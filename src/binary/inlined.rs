@@ -62,6 +62,14 @@ impl<'a> Units<'a> {
         }
     }
 
+    /// The split unit of `skeleton`, alone, if `dwarf` has it.
+    pub fn of_skeleton(dwarf: &'a Dwarf<'a>, skeleton: &Unit<'a>) -> Option<Self> {
+        let mut units = Self::new(dwarf);
+        units.all.retain(|unit| unit.dwo_id == skeleton.dwo_id);
+        units.all.first_mut()?.copy_relocated_attributes(skeleton);
+        Some(units)
+    }
+
     fn holder(&self, offset: DebugInfoOffset) -> Option<(&Self, &Unit<'a>, UnitOffset)> {
         let after = self
             .all

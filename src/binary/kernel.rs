@@ -8,14 +8,17 @@ use object::elf::{SHT_SYMTAB, STB_LOCAL};
 
 use super::code::{Code, Region};
 use super::elf::Elf;
+use super::file::below;
 use super::kallsyms::{Kallsyms, Listing};
 use super::kernel_symbols::{self, Landmarks};
-use super::search::{Found, Search, below};
+use super::search::{Found, Search};
 use super::trampoline::Trampoline;
 use super::{Binary, Content, Exports, Status, file, kernel_sites, patch_sites};
 
 const REMEDY: &str =
     "Give the traced kernel's image with --vmlinux, or record with perf record --kcore";
+const OTHER_IMAGE_REMEDY: &str =
+    "Name the uncompressed image of the very kernel that ran, or record with perf record --kcore";
 
 /// `anchor` is a symbol and its run-time address.
 pub fn load(
@@ -26,10 +29,16 @@ pub fn load(
     let places = vmlinux_places(&search, release);
     let vmlinux = search
         .named(search.paths.vmlinux.as_deref())
-        .or_else(|| search.first(&places));
+        .or_else(|| search.first(&places))
+        .or_else(|| search.download());
     let kcore = search.kcore();
     if vmlinux.is_none() && kcore.is_none() {
-        return Err(search.failure(REMEDY));
+        let was_named = search.paths.vmlinux.is_some();
+        return Err(search.failure(if was_named {
+            OTHER_IMAGE_REMEDY
+        } else {
+            REMEDY
+        }));
     }
     let mut content = vmlinux
         .map(|found| search.content(found))
@@ -131,7 +140,7 @@ fn by_run_time_address(elf: &Elf, slide: u64) -> impl Iterator<Item = Region> {
 fn vmlinux_places(search: &Search<'_>, release: Option<&str>) -> Vec<PathBuf> {
     let mut places = search.places(&search.wanted.path, search.id.is_some());
     // This machine's kernel is no stand-in for another of the same release.
-    if search.paths.symfs.is_some() || search.id.is_some() {
+    if !search.paths.symfs.is_empty() || search.id.is_some() {
         let of_release = release.into_iter().flat_map(|release| {
             [
                 format!("boot/vmlinux-{release}"),
@@ -141,7 +150,9 @@ fn vmlinux_places(search: &Search<'_>, release: Option<&str>) -> Vec<PathBuf> {
             ]
         });
         let usual = of_release.chain(["vmlinux".into(), "boot/vmlinux".into()]);
-        places.extend(usual.map(|path| below(search.root(), path)));
+        for path in usual {
+            places.extend(search.roots().into_iter().map(|root| below(root, &path)));
+        }
     }
     places
 }

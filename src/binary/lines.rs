@@ -6,9 +6,10 @@ use std::sync::Arc;
 use gimli::{EndianSlice, LittleEndian};
 
 use super::conditionals::Conditionals;
-use super::dwarf::{self, Unit};
+use super::dwarf::{self, Dwarf, Unit};
 use super::elf::Elf;
 use super::inlined::{Inlined, InlinedCall, Units};
+use super::split_dwarf::SplitFiles;
 use super::{Content, Function};
 use crate::address::BinaryAddress;
 
@@ -45,11 +46,24 @@ pub fn visit<'a>(
     });
     let units = Units::new(&dwarf);
     let mut rows = Vec::new();
-    let mut inlined = Inlined::default();
+    let (mut inlined, mut split_files) = (Inlined::default(), None);
     for unit in &units.all {
         let files = dwarf::file_names(&dwarf, unit);
         read_rows(elf, unit, &files, &mut rows);
-        inlined.read(elf, &units, unit, &files);
+        let read_split = |split: &Dwarf<'_>| {
+            let units = Units::of_skeleton(split, unit);
+            units
+                .map(|units| inlined.read(elf, &units, &units.all[0], &files))
+                .is_some()
+        };
+        let open = || SplitFiles::open(&content.split);
+        let is_split = unit.dwo_id.is_some()
+            && split_files
+                .get_or_insert_with(open)
+                .offer(&dwarf, unit, read_split);
+        if !is_split {
+            inlined.read(elf, &units, unit, &files);
+        }
     }
     rows.sort_by_key(|row| row.addresses.start);
 

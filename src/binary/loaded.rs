@@ -8,13 +8,13 @@ use std::sync::{Arc, OnceLock};
 use bytes::Bytes;
 use xxhash_rust::xxh3::Xxh3;
 
-use super::build_id;
 use super::code::Region;
 use super::content::Content;
 use super::elf::Segment;
 use super::functions::{Function, Functions};
 use super::lines::{self, LineRange};
 use super::wanted::{Role, Status, Wanted};
+use super::{build_id, dwarf};
 use crate::address::{BinaryAddress, FileOffset};
 use crate::mapped::Watch;
 use crate::scratch::lasting_name;
@@ -137,6 +137,17 @@ impl Binary {
 
     pub fn mangled(&self, function: u32) -> Option<&str> {
         self.function_table().mangled(function)
+    }
+
+    /// Whether any of its own functions has a name.
+    pub fn has_symbols(&self) -> bool {
+        (0..)
+            .zip(self.functions())
+            .any(|(index, function)| !function.is_plt && self.mangled(index).is_some())
+    }
+
+    pub fn has_lines(&self) -> bool {
+        self.content.elves().any(dwarf::is_in)
     }
 
     /// Visits the line table in order of address; no range crosses a function's end.

@@ -3,10 +3,12 @@
 mod apk;
 mod bpf;
 mod build_id;
+mod build_trees;
 mod code;
 mod conditionals;
 mod content;
 mod debug_file;
+mod debuginfod;
 mod demangle;
 mod dwarf;
 mod elf;
@@ -29,6 +31,7 @@ mod patched;
 mod plt;
 mod registry;
 mod search;
+mod split_dwarf;
 #[cfg(test)]
 mod tests;
 mod trampoline;

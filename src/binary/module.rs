@@ -16,7 +16,7 @@ use super::module_link::link;
 use super::search::{Found, Search, base_name};
 use super::{Binary, Content, Role, Status, kernel, module_sites, patch_sites};
 
-const REMEDY: &str = "Give the traced machine's modules with --symfs or --buildid-dir, or record \
+const REMEDY: &str = "Give the traced machine's modules with --symfs or --binaries, or record \
                       with perf record --kcore";
 const LAYOUT_REMEDY: &str = "Give the traced machine's /proc/kallsyms, of the same boot, with \
                              --kallsyms, or record with perf record --kcore";
@@ -32,13 +32,13 @@ pub fn load(
     for compression in COMPRESSIONS {
         let path = format!("{path}{compression}");
         places.extend(search.in_symfs(&path));
-        if search.paths.symfs.is_none() && search.id.is_some() && path.starts_with('/') {
+        if search.paths.symfs.is_empty() && search.id.is_some() && path.starts_with('/') {
             places.push(path.into());
         }
     }
     let found = search.first(&places).or_else(|| {
         let places = installed_as(&search, &name);
-        search.first(&places)
+        search.first(&places).or_else(|| search.download())
     });
     let kallsyms = search.kallsyms_of_this_boot();
     let memory = search
@@ -117,7 +117,7 @@ pub fn load(
 /// module's file, and then records no path.
 fn installed_as(search: &Search<'_>, name: &str) -> Vec<PathBuf> {
     // With no build ID to check, this machine's modules are no stand-in for the traced one's.
-    let can_trust = search.paths.symfs.is_some() || search.id.is_some();
+    let can_trust = !search.paths.symfs.is_empty() || search.id.is_some();
     let release = release(search).filter(|_| can_trust && search.wanted.path.starts_with('['));
     let Some(release) = release else {
         return Vec::new();
@@ -126,8 +126,8 @@ fn installed_as(search: &Search<'_>, name: &str) -> Vec<PathBuf> {
         let file_name = path.file_name().unwrap_or_default().to_string_lossy();
         file_name.contains(".ko") && path_and_name(&file_name).1 == name
     };
-    let folders = ["lib/modules", "usr/lib/modules"].map(|top| search.root().join(top));
-    (folders.iter())
+    (search.roots().into_iter())
+        .flat_map(|root| ["lib/modules", "usr/lib/modules"].map(|top| root.join(top)))
         .flat_map(|folder| WalkDir::new(folder.join(base_name(release))).sort_by_file_name())
         .filter_map(|entry| Some(entry.ok()?.into_path()))
         .filter(is_its_file)

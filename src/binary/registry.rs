@@ -5,8 +5,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use super::file::FileIdentity;
-use super::kallsyms::KallsymsFiles;
-use super::search::{Search, home_cache};
+use super::search::{Search, Sources};
 use super::{
     Binary, Companions, Role, SearchPaths, Status, Wanted, bpf, kernel, module, user, vdso,
 };
@@ -19,8 +18,7 @@ const MAX_REQUESTS: usize = 65_536;
 
 /// Finds binaries and keeps them, for all the recordings of a batch.
 pub struct Binaries {
-    search: SearchPaths,
-    kallsyms: KallsymsFiles,
+    sources: Sources,
     known: Mutex<Known>,
 }
 
@@ -42,11 +40,9 @@ struct Known {
 }
 
 impl Binaries {
-    pub fn new(mut search: SearchPaths) -> Self {
-        search.buildid_dir = search.buildid_dir.or_else(home_cache);
+    pub fn new(paths: SearchPaths) -> Self {
         Self {
-            search,
-            kallsyms: KallsymsFiles::default(),
+            sources: Sources::new(paths),
             known: Mutex::default(),
         }
     }
@@ -82,6 +78,12 @@ impl Binaries {
             })
     }
 
+    /// What went wrong in the searches so far, besides files that were not there.
+    pub fn warnings(&self) -> Vec<String> {
+        let warning = |failure| format!("{failure}. Binaries, names or lines may be missing");
+        self.sources.debuginfod.failures().map(warning).collect()
+    }
+
     /// Unmaps the binaries that nobody else holds. `find` also does so as they pile up.
     pub fn forget_unused(&self) {
         self.known().sweep();
@@ -93,7 +95,7 @@ impl Binaries {
             companions,
             kernel,
         } = request;
-        let search = Search::new(&self.search, companions, wanted, &self.kallsyms);
+        let search = Search::new(&self.sources, companions, wanted);
         let outcome = match &wanted.role {
             Role::User => user::load(search),
             Role::Vdso { is_64, release } => vdso::load(search, *is_64, release.as_deref()),

@@ -5,12 +5,16 @@ use std::ffi::OsStr;
 use std::io::{self, ErrorKind};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use bytes::Bytes;
 
+use super::build_trees::BuildTrees;
+use super::debuginfod::{Artifact, Debuginfod};
 use super::elf::Elf;
-use super::file::{self, FileIdentity};
+use super::file::{self, FileIdentity, below};
 use super::kallsyms::KallsymsFiles;
+use super::split_dwarf::SplitPlaces;
 use super::{Companions, Content, SearchPaths, Status, Wanted, build_id};
 use crate::scratch::lasting_name;
 
@@ -18,8 +22,29 @@ const MAX_LINK_BYTES: u64 = 4096;
 /// A message names this many files of a kind.
 const MAX_LISTED: usize = 12;
 
+/// What all searches share.
+pub struct Sources {
+    pub paths: SearchPaths,
+    pub kallsyms: KallsymsFiles,
+    pub trees: Arc<BuildTrees>,
+    pub debuginfod: Debuginfod,
+}
+
+impl Sources {
+    pub fn new(mut paths: SearchPaths) -> Self {
+        paths.buildid_dir = paths.buildid_dir.or_else(home_cache);
+        Self {
+            kallsyms: KallsymsFiles::default(),
+            trees: Arc::new(BuildTrees::new(&paths.binaries)),
+            debuginfod: Debuginfod::from_environment(),
+            paths,
+        }
+    }
+}
+
 /// One search for one binary. It remembers why files were passed over.
 pub struct Search<'a> {
+    pub sources: &'a Sources,
     pub paths: &'a SearchPaths,
     pub companions: &'a Companions,
     pub wanted: &'a Wanted,
@@ -54,18 +79,14 @@ impl Found {
 }
 
 impl<'a> Search<'a> {
-    pub fn new(
-        paths: &'a SearchPaths,
-        companions: &'a Companions,
-        wanted: &'a Wanted,
-        kallsyms: &'a KallsymsFiles,
-    ) -> Self {
+    pub fn new(sources: &'a Sources, companions: &'a Companions, wanted: &'a Wanted) -> Self {
         let id = build_id::recorded(wanted);
         Self {
-            paths,
+            sources,
+            paths: &sources.paths,
             companions,
             wanted,
-            kallsyms,
+            kallsyms: &sources.kallsyms,
             id,
             wrong: Vec::new(),
             unusable: None,
@@ -80,7 +101,7 @@ impl<'a> Search<'a> {
     {
         Search {
             id: Some(id),
-            ..Search::new(self.paths, self.companions, self.wanted, self.kallsyms)
+            ..Search::new(self.sources, self.companions, self.wanted)
         }
     }
 
@@ -88,26 +109,38 @@ impl<'a> Search<'a> {
     /// This machine's own file is among them only if `here`.
     pub fn places(&self, recorded: &str, here: bool) -> Vec<PathBuf> {
         let mut places = self.in_symfs(recorded);
+        places.extend_from_slice(self.in_build_trees(self.id));
         places.extend(self.in_caches(self.id, &["elf", "vdso"]));
-        if here && self.paths.symfs.is_none() && recorded.starts_with('/') {
+        if here && self.paths.symfs.is_empty() && recorded.starts_with('/') {
             places.push(recorded.into());
         }
         places
     }
 
     pub fn in_symfs(&self, recorded: &str) -> Vec<PathBuf> {
-        let Some(symfs) = &self.paths.symfs else {
-            return Vec::new();
+        let in_one = |symfs: &PathBuf| {
+            let packaged = below(&symfs.join("usr/lib/debug"), recorded);
+            [
+                below(symfs, recorded),
+                symfs.join(base_name(recorded)),
+                packaged,
+            ]
         };
-        let mut places = vec![below(symfs, recorded), symfs.join(base_name(recorded))];
+        let mut places = Vec::from_iter(self.paths.symfs.iter().flat_map(in_one));
         places.dedup();
-        places.push(below(&symfs.join("usr/lib/debug"), recorded));
         places
     }
 
-    /// The root of the traced machine's files.
-    pub fn root(&self) -> &'a Path {
-        self.paths.symfs.as_deref().unwrap_or(Path::new("/"))
+    pub fn in_build_trees(&self, id: Option<&[u8]>) -> &'a [PathBuf] {
+        id.map_or(&[], |id| self.sources.trees.with_build_id(id))
+    }
+
+    /// The roots of the traced machine's files.
+    pub fn roots(&self) -> Vec<&'a Path> {
+        match &self.paths.symfs[..] {
+            [] => vec![Path::new("/")],
+            folders => folders.iter().map(PathBuf::as_path).collect(),
+        }
     }
 
     /// The build-ID caches that exist.
@@ -161,6 +194,15 @@ impl<'a> Search<'a> {
             self.pass_over(path, &objection);
             None
         })
+    }
+
+    /// The wanted code from debuginfod, which comes after every other place.
+    pub fn download(&mut self) -> Option<Found> {
+        let path = self
+            .sources
+            .debuginfod
+            .find(self.id?, Artifact::Executable)?;
+        self.first(&[path])
     }
 
     /// As `first`, for a file that the user named, whose absence is worth telling.
@@ -219,7 +261,19 @@ impl<'a> Search<'a> {
         }
         let supplement = self.supplement(debug.as_ref().unwrap_or(&found));
         let files = [Some(&found), debug.as_ref(), supplement.as_ref()];
+        let installed = self
+            .roots()
+            .into_iter()
+            .map(|root| below(root, &*self.wanted.path));
+        let split = SplitPlaces {
+            neighbours: (files[..2].iter().flatten().map(|file| file.path.clone()))
+                .chain(installed)
+                .collect(),
+            roots: self.paths.symfs.clone(),
+            trees: self.sources.trees.clone(),
+        };
         Content {
+            split,
             identities: files
                 .into_iter()
                 .flatten()
@@ -259,6 +313,18 @@ impl<'a> Search<'a> {
             let caches = Vec::from_iter(caches.iter().map(PathBuf::as_path));
             sentences.push(format!("Build-ID caches searched: {}", listed(&caches)));
         }
+        if self.id.is_some() && !self.paths.binaries.is_empty() {
+            sentences.push("No binary in --binaries has its build ID".into());
+        }
+        if self.id.is_some() && self.sources.debuginfod.is_enabled() {
+            let failures = Vec::from_iter(self.sources.debuginfod.failures());
+            sentences.extend(
+                failures
+                    .is_empty()
+                    .then(|| "debuginfod does not have it".into()),
+            );
+            sentences.extend(failures);
+        }
         sentences.push(remedy.to_owned());
         match self.wrong.is_empty() {
             true => Status::Missing(sentences.join(". ")),
@@ -283,12 +349,6 @@ pub fn listed(paths: &[&Path]) -> String {
         (paths.len() > MAX_LISTED).then(|| format!("and {} more", paths.len() - MAX_LISTED)),
     );
     names.join(", ")
-}
-
-/// `path`, taken as if `root` were the root.
-pub fn below(root: &Path, path: impl AsRef<Path>) -> PathBuf {
-    let path = path.as_ref();
-    root.join(path.strip_prefix("/").unwrap_or(path))
 }
 
 pub fn base_name(path: &str) -> &str {

@@ -8,8 +8,8 @@ use super::search::{Found, Search, base_name};
 use super::{Content, Status, apk, build_id, file};
 use crate::address::FileOffset;
 
-const REMEDY: &str = "Give the traced machine's files with --symfs, or its build-ID cache (~/.debug) \
-                      with --buildid-dir";
+const REMEDY: &str = "Give the traced machine's files with --symfs, a folder that holds this build with \
+                      --binaries, or that machine's ~/.debug with --buildid-dir";
 /// A cache is of no use without a build ID.
 const NO_BUILD_ID_REMEDY: &str = "Give the traced machine's files with --symfs";
 /// perf refuses to set a clock for CoreSight, and needs one for any other jitdump.
@@ -48,6 +48,7 @@ pub fn load(mut search: Search<'_>) -> Result<Content, Status> {
         let is_wanted = |entry: &apk::Entry<'_>| entry.name == name.as_bytes();
         Some(first_in_archive(&mut search, archive, here, is_wanted)?.0)
     });
+    let found = found.or_else(|| search.download());
     let remedy = if search.id.is_some() {
         REMEDY
     } else {

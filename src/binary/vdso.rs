@@ -27,6 +27,7 @@ pub fn load(mut search: Search<'_>, is_64: bool, release: Option<&str>) -> Resul
         }
         found = cached.pop();
     }
+    let found = found.or_else(|| search.download());
     let found = found.ok_or_else(|| search.failure(if is_64 { REMEDY } else { BY_NAME_REMEDY }))?;
     Ok(user::content(&search, found, 0))
 }

@@ -8,7 +8,10 @@ use crate::address::FileOffset;
 /// Where the user says that code is.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct SearchPaths {
-    pub symfs: Option<PathBuf>,
+    /// Copies of the traced machine's root folder.
+    pub symfs: Vec<PathBuf>,
+    /// Files, and folders to search at any depth, for matching build IDs.
+    pub binaries: Vec<PathBuf>,
     /// `None` is `~/.debug`, as in perf.
     pub buildid_dir: Option<PathBuf>,
     pub vmlinux: Option<PathBuf>,

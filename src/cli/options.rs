@@ -13,9 +13,13 @@ use crate::settings::{Filter, IdList, Itrace, Settings, TimeRanges};
 #[derive(Args)]
 #[command(next_help_heading = "Where code is found")]
 pub struct CodeOptions {
-    /// Look for binaries below this folder, at their recorded paths
+    /// Look for binaries below this folder, at their recorded paths; may be repeated
     #[arg(long, value_name = "DIR", value_parser = existing)]
-    symfs: Option<PathBuf>,
+    symfs: Vec<PathBuf>,
+    /// A binary or debug file, or a folder to search at any depth, matched by build ID; may be
+    /// repeated
+    #[arg(long, value_name = "PATH", value_parser = existing)]
+    binaries: Vec<PathBuf>,
     /// perf's build-ID cache [default: ~/.debug]
     #[arg(long, value_name = "DIR", value_parser = existing)]
     buildid_dir: Option<PathBuf>,
@@ -85,6 +89,7 @@ impl CodeOptions {
     pub fn settings(self) -> Settings {
         let Self {
             symfs,
+            binaries,
             buildid_dir,
             vmlinux,
             kallsyms,
@@ -96,6 +101,7 @@ impl CodeOptions {
         }
         let search = SearchPaths {
             symfs,
+            binaries,
             buildid_dir,
             vmlinux,
             kallsyms,

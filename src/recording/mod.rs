@@ -27,7 +27,6 @@ pub use self::extents::Extents;
 pub use self::fragment::{Fragment, Framing};
 pub use self::mapping::{Lookup, Mapping};
 pub use self::space::{Exec, Space};
-pub use self::storage::HUGE_PAGE;
 use self::storage::Storage;
 pub use self::threads::ThreadState;
 use self::threads::Threads;

@@ -10,7 +10,6 @@ use memmap2::UncheckedAdvice;
 use crate::address::FileOffset;
 use crate::mapped::{Mapped, Watch};
 
-pub const HUGE_PAGE: u64 = 2 << 20;
 /// Linux's default `fault_around_bytes`: a fault also maps the cached pages within this much.
 const FAULT_AROUND_BYTES: usize = 64 << 10;
 

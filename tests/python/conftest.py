@@ -8,6 +8,9 @@ from pathlib import Path
 
 import pytest
 
+# Some distributions set it for every user.
+os.environ.pop("DEBUGINFOD_URLS", None)
+
 
 def required_path(variable):
     if variable not in os.environ:

@@ -16,6 +16,7 @@ mod patched_kernel;
 mod protocols;
 mod recorder;
 mod round_trip;
+mod search;
 mod support;
 mod time;
 mod vdso;

@@ -46,7 +46,7 @@ fn wanted(path: &str, build_id: Option<&[u8]>, role: Role) -> Wanted {
 fn finder(symfs: &Path) -> Binaries {
     let buildid_dir = Some(symfs.join("cache"));
     Binaries::new(SearchPaths {
-        symfs: Some(symfs.into()),
+        symfs: vec![symfs.into()],
         buildid_dir,
         ..SearchPaths::default()
     })

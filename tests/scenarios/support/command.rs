@@ -67,7 +67,8 @@ impl Output {
         let program = std::env::var("ETM2PARQUET_COMMAND");
         let mut words = program.as_deref().unwrap_or(PROGRAM).lines();
         let mut command = Command::new(words.next().unwrap());
-        command.args(words);
+        // Some distributions set it for every user.
+        command.args(words).env_remove("DEBUGINFOD_URLS");
         command
             .current_dir(self.folder())
             .args(arguments.split(' '));

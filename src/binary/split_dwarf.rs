@@ -1,0 +1,125 @@
+//! Finds the units that `-gsplit-dwarf` moved out of a binary, to `.dwo` files or a `.dwp` package.
+//!
+//! The binary keeps each unit's line table and a skeleton, whose ID the split unit must have.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use bytes::Bytes;
+use gimli::{DwarfPackageSections, DwarfSections, EndianSlice, LittleEndian};
+
+use super::build_trees::BuildTrees;
+use super::dwarf::{self, Dwarf, Reader, Unit};
+use super::elf::Elf;
+use super::file::{self, below};
+
+/// Where a binary's split DWARF may be.
+#[derive(Default)]
+pub struct SplitPlaces {
+    /// The binary, wherever it is or may have been, and its debug file.
+    pub neighbours: Vec<PathBuf>,
+    /// The folders of `--symfs`.
+    pub roots: Vec<PathBuf>,
+    pub trees: Arc<BuildTrees>,
+}
+
+pub struct SplitFiles<'a> {
+    places: &'a SplitPlaces,
+    packages: Vec<DwarfPackageSections<Bytes>>,
+}
+
+impl<'a> SplitFiles<'a> {
+    pub fn open(places: &'a SplitPlaces) -> Self {
+        let mut paths = Vec::new();
+        for binary in &places.neighbours {
+            let mut beside = binary.clone();
+            beside.as_mut_os_string().push(".dwp");
+            paths.extend_from_slice(
+                places
+                    .trees
+                    .split_dwarf(beside.file_name().unwrap_or_default()),
+            );
+            paths.push(beside);
+        }
+        paths.sort();
+        paths.dedup();
+        let load = |path: &PathBuf| {
+            let elf = read(path)?;
+            DwarfPackageSections::load(|id| Ok::<_, gimli::Error>(dwarf::split_section(&elf, id)))
+                .ok()
+        };
+        Self {
+            places,
+            packages: paths.iter().filter_map(load).collect(),
+        }
+    }
+
+    /// Offers `take` each file's DWARF that may hold the unit of `skeleton`, until it accepts one.
+    /// Says whether it did.
+    pub fn offer(
+        &self,
+        parent: &Dwarf<'_>,
+        skeleton: &Unit<'_>,
+        mut take: impl FnMut(&Dwarf<'_>) -> bool,
+    ) -> bool {
+        let Some(id) = skeleton.dwo_id else {
+            return false;
+        };
+        let in_package = self.packages.iter().any(|sections| {
+            let package = sections.borrow(reader, EndianSlice::new(&[], LittleEndian));
+            let split = package.and_then(|package| package.find_cu(id, parent));
+            split.ok().flatten().is_some_and(|split| take(&split))
+        });
+        in_package
+            || self
+                .dwo_places(parent, skeleton)
+                .iter()
+                .filter_map(|path| read(path))
+                .any(|elf| {
+                    let load =
+                        |id| Ok::<_, std::convert::Infallible>(dwarf::split_section(&elf, id));
+                    let Ok(sections) = DwarfSections::load(load);
+                    let mut split = sections.borrow(reader);
+                    split.make_dwo(parent);
+                    take(&split)
+                })
+    }
+
+    fn dwo_places(&self, parent: &Dwarf<'_>, skeleton: &Unit<'_>) -> Vec<PathBuf> {
+        let path = |text: Reader<'_>| PathBuf::from(OsStr::from_bytes(text.slice()));
+        let name = skeleton.dwo_name().ok().flatten();
+        let Some(name) = name
+            .and_then(|name| parent.attr_string(skeleton, name).ok())
+            .map(path)
+        else {
+            return Vec::new();
+        };
+        let as_built = skeleton.comp_dir.map(path).unwrap_or_default().join(&name);
+        let file_name = name.file_name().unwrap_or_default();
+        let SplitPlaces {
+            neighbours,
+            roots,
+            trees,
+        } = self.places;
+        let mut places = Vec::from_iter(roots.iter().map(|root| below(root, &as_built)));
+        places.push(as_built);
+        for binary in neighbours {
+            places.extend([
+                binary.with_file_name(&name),
+                binary.with_file_name(file_name),
+            ]);
+        }
+        places.extend_from_slice(trees.split_dwarf(file_name));
+        places
+    }
+}
+
+fn reader(data: &Bytes) -> Reader<'_> {
+    EndianSlice::new(data, LittleEndian)
+}
+
+fn read(path: &Path) -> Option<Elf> {
+    Elf::parse(file::map(path).ok()?.0).ok()
+}
