@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 use crate::binary::{Binaries, Role, Status};
+use crate::flow::{TimeSource, TimestampUse};
 use crate::recording::{Recording, TraceUnit};
 
 /// `info --json` prints this, so its names are promised.
@@ -22,6 +23,9 @@ pub struct Info {
     pub fragments: usize,
     /// Fragments whose record says that trace was lost.
     pub fragments_with_loss: usize,
+    /// As in the `recordings` table, unless `--itrace` has `T` or `Z`.
+    #[serde(serialize_with = "by_name")]
+    pub time_source: TimeSource,
     pub units: Vec<UnitInfo>,
     pub binaries: Vec<BinaryInfo>,
     pub warnings: Vec<String>,
@@ -48,6 +52,10 @@ pub struct BinaryInfo {
     pub lines: bool,
     /// Why it was not found, and the remedy.
     pub problem: Option<String>,
+}
+
+fn by_name<S: Serializer>(source: &TimeSource, out: S) -> Result<S::Ok, S::Error> {
+    out.serialize_str(source.name())
 }
 
 impl Info {
@@ -96,6 +104,7 @@ impl Info {
                 .iter()
                 .filter(|f| f.lost_before.is_some() || f.lost_after.is_some())
                 .count(),
+            time_source: TimeSource::of(recording, TimestampUse::AsRecorded),
             units: (recording.units.iter())
                 .filter(|unit| unit.cpu.is_some() || unit.name.is_some())
                 .map(UnitInfo::new)

@@ -87,13 +87,33 @@ impl Binary {
         self.content.code.longest_region(start.0, len)
     }
 
+    /// The cause and the remedy, for a binary that has gaps and that no build ID rules out as
+    /// their cause.
+    pub fn problem(&self) -> &str {
+        match &self.status {
+            Status::Missing(text) | Status::Wrong(text) => text,
+            Status::Found { .. } if self.is_kernel && self.content.is_memory => {
+                "This copy of the kernel's memory is not all that ran. The gaps table has details"
+            }
+            Status::Found { .. } if self.is_kernel => {
+                "The file does not hold all that the kernel ran. Record with perf record --kcore"
+            }
+            Status::Found { .. } => {
+                "No build ID vouches for the file. Give the one that ran with --symfs"
+            }
+        }
+    }
+
     /// The cause and the remedy, for an `offset` at which `code` is empty.
     pub fn why_no_code(&self, offset: FileOffset) -> &str {
         match &self.status {
             Status::Missing(text) | Status::Wrong(text) => text,
             Status::Found { .. } if self.content.code.is_hole(offset.0) => {
-                "the module's file does not say where this branch leads. Give --vmlinux or \
-                 --kallsyms, or record with perf record --kcore"
+                "the module's file does not say where this branch leads. Give the traced machine's \
+                 /proc/kallsyms, of the same boot, with --kallsyms, or record with perf record --kcore"
+            }
+            Status::Found { .. } if self.content.is_memory => {
+                "the copy of the kernel's memory has no code for this address"
             }
             Status::Found { .. } if self.is_kernel => {
                 "the file has no code for this address. Record with perf record --kcore"

@@ -6,9 +6,11 @@ use std::path::{Path, PathBuf};
 
 use indicatif::HumanBytes;
 
-use super::options::{CodeOptions, DecodeOptions};
+use super::options::{CodeOptions, DecodeOptions, warn_of_searches};
+use super::output::{FRAGMENT_TIME, say};
 use super::status::Status;
 use crate::error::{Error, Result};
+use crate::flow::TimeSource;
 use crate::info::Info;
 use crate::input::{self, Staged};
 use crate::pipeline::Engine;
@@ -88,6 +90,7 @@ impl InfoArguments {
         let engine = Engine::new(self.code.settings(), None);
         let recording = &stage(&engine, &self.input)?.recording;
         let info = Info::new(recording, engine.fingerprint(recording)?, &engine.binaries);
+        warn_of_searches(&engine);
         let out = &mut io::stdout().lock();
         printed(match self.json {
             true => serde_json::to_writer_pretty(&mut *out, &info)
@@ -110,6 +113,11 @@ fn print_info(info: &Info, out: &mut dyn Write) -> io::Result<()> {
         fragments_with_loss,
         ..
     } = info;
+    let time = match info.time_source {
+        TimeSource::Trace => "from the trace's timestamps",
+        TimeSource::AuxRecord => FRAGMENT_TIME,
+        TimeSource::None => "none",
+    };
     let facts = [
         (
             "input",
@@ -131,6 +139,7 @@ fn print_info(info: &Info, out: &mut dyn Write) -> io::Result<()> {
                 HumanBytes(info.trace_bytes)
             )),
         ),
+        ("time", Some(time.to_owned())),
     ];
     for (name, fact) in facts {
         fact.iter()
@@ -163,9 +172,14 @@ fn print_info(info: &Info, out: &mut dyn Write) -> io::Result<()> {
         } else {
             "missing"
         };
+        let no = |has: bool| if has { "" } else { "no " };
+        let contents = match binary.found {
+            true => format!("  {}symbols, {}lines", no(binary.symbols), no(binary.lines)),
+            false => String::new(),
+        };
         writeln!(
             out,
-            "  {state:10} {}  {}",
+            "  {state:10} {}  {}{contents}",
             printable(&binary.dso),
             binary.build_id.as_deref().unwrap_or("(no build ID)")
         )?;
@@ -191,7 +205,12 @@ impl ScriptArguments {
                 ControlFlow::Break(())
             }
         })?;
+        warn_of_searches(&engine);
         warn_of_gaps(&self.input, if outcome.is_ok() { gaps } else { 0 });
+        let timestamps = engine.settings.itrace.timestamps;
+        if outcome.is_ok() && TimeSource::of(recording, timestamps) == TimeSource::AuxRecord {
+            say("note", &format!("a line's time is {FRAGMENT_TIME}"));
+        }
         printed(outcome)?;
         Ok(if strict && gaps > 0 {
             Status::Gaps
@@ -221,6 +240,7 @@ impl DumpArguments {
             });
         }
         let outcome = outcome.and_then(|()| out.flush());
+        warn_of_searches(&engine);
         warn_of_gaps(&self.input, if outcome.is_ok() { gaps } else { 0 });
         printed(outcome).map(|()| Status::Done)
     }

@@ -8,6 +8,7 @@ use clap::Args;
 use super::output::say;
 use crate::binary::SearchPaths;
 use crate::input::kallsyms_warning;
+use crate::pipeline::Engine;
 use crate::settings::{Filter, IdList, Itrace, Settings, TimeRanges};
 
 #[derive(Args)]
@@ -139,4 +140,9 @@ impl DecodeOptions {
             ..self.code.settings()
         }
     }
+}
+
+/// Tells of what went wrong in the search for binaries, such as a server that is down.
+pub fn warn_of_searches(engine: &Engine) {
+    (engine.binaries.warnings().iter()).for_each(|warning| say("warning", warning));
 }

@@ -9,6 +9,10 @@ use indicatif::HumanCount;
 use crate::error::{Error, Result};
 use crate::text::printable;
 
+/// What `time` is, where its source is `aux_record`.
+pub const FRAGMENT_TIME: &str =
+    "only that of its fragment's end, for lack of timestamps that count the perf clock";
+
 pub fn counted(count: u64, noun: &str) -> String {
     let plural = if count == 1 { "" } else { "s" };
     format!("{} {noun}{plural}", HumanCount(count))

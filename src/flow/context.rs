@@ -1,7 +1,9 @@
 //! What all the decoders of a recording share, and which clock its rows get.
 
+use std::ops::RangeInclusive;
+
 use super::image::LoadMap;
-use super::segment::{Reader, Source, TimestampScan, unit_of};
+use super::segment::{Reader, Source, TimestampScan, tick_span, unit_of};
 use crate::coresight::Deformatter;
 use crate::recording::Recording;
 
@@ -31,7 +33,7 @@ impl TimeSource {
         }
     }
 
-    fn of(recording: &Recording, timestamps: TimestampUse) -> Self {
+    pub fn of(recording: &Recording, timestamps: TimestampUse) -> Self {
         /// A unit whose timestamps work sends one at the start of every fragment.
         const FRAGMENTS_TRIED: usize = 64;
         let usable = match timestamps {
@@ -100,5 +102,13 @@ impl<'a> DecodeContext<'a> {
             trust_code,
             logs_ranges: false,
         }
+    }
+
+    /// The range of `ticks`, if they say more than `time` does.
+    pub fn tick_span(&self) -> Option<RangeInclusive<u64>> {
+        let recording = self.load_map.recording;
+        let enabled = recording.units.iter().any(|unit| unit.config.timestamps());
+        let say_more = enabled && !self.ignore_timestamps && self.time_source != TimeSource::Trace;
+        say_more.then(|| tick_span(recording))?
     }
 }

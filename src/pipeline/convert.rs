@@ -15,6 +15,7 @@ use super::threads::{Threads, join};
 use super::timings::Stage;
 use super::write::{FromSequencer, write, writer_channel};
 use crate::error::Result;
+use crate::flow::TimeSource;
 use crate::recording::Recording;
 use crate::synth::StackIds;
 use crate::table::{BinaryRow, Destination, Source};
@@ -93,6 +94,7 @@ fn sequence_tables(
     let binaries = summarise(&tables, totals, &mut job)?;
     Ok(Converted {
         samples: groups.samples_written,
+        has_fragment_times: tables.source.synth.decode.time_source == TimeSource::AuxRecord,
         binaries: (binaries
             .into_iter()
             .map(|id| BinaryRow::of(code.binary(id))))

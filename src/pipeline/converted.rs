@@ -14,6 +14,8 @@ pub struct Converted {
     pub gaps: u64,
     pub decoded_bytes: u64,
     pub undecoded_bytes: u64,
+    /// `time` comes from the records of fragments, and not from the trace.
+    pub has_fragment_times: bool,
     /// Most undecoded trace first.
     pub missing_binaries: Vec<MissingBinary>,
     pub binaries: Vec<BinaryRow>,
@@ -28,6 +30,8 @@ pub struct MissingBinary {
     pub build_id: Option<String>,
     pub gaps: u64,
     pub bytes: u64,
+    /// The cause and the remedy.
+    pub problem: String,
 }
 
 impl Converted {
@@ -40,6 +44,7 @@ impl Converted {
                 build_id: row.build_id,
                 gaps,
                 bytes,
+                problem: code.binary(binary).problem().to_owned(),
             })
         };
         let mut missing_binaries: Vec<_> = totals.gaps_in.iter().filter_map(missing).collect();

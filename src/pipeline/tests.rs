@@ -44,7 +44,7 @@ impl Machine {
         let settings = Settings {
             itrace: "bi97il4".parse().unwrap(),
             search: SearchPaths {
-                symfs: Some(self.folder.path().join("symfs")),
+                symfs: vec![self.folder.path().join("symfs")],
                 ..SearchPaths::default()
             },
             calls: true,

@@ -15,8 +15,6 @@ pub struct Mapping {
     pub binary: u32,
     /// From when it was made until it was replaced, exclusive; `Moment::MAX` if never.
     pub lifetime: Range<Moment>,
-    /// At some other moment, other code lay at one of its addresses.
-    pub contested: bool,
 }
 
 /// Mappings for which this is equal have the same bytes at every address that they share.
@@ -34,7 +32,6 @@ impl Mapping {
             offset: FileOffset(offset),
             binary,
             lifetime: made..Moment::MAX,
-            contested: false,
         }
     }
 

@@ -33,7 +33,6 @@ impl Space {
         mappings.retain(|mapping| !mapping.lifetime.is_empty());
         mappings.shrink_to_fit();
         let by_address = SpaceIndex::new(&mappings);
-        by_address.mark_contested(&mut mappings);
         Self {
             index,
             pid,

@@ -199,10 +199,6 @@ mod tests {
                     prop_assert_eq!(found, (expected.first().copied(), expected.len() > 1));
                 }
             }
-            for mapping in &space.mappings {
-                let contested = (mapping.start.0..mapping.end.0).any(|ip| held(ip, &model).len() > 1);
-                prop_assert_eq!(mapping.contested, contested);
-            }
         }
     }
 }

@@ -124,19 +124,6 @@ impl SpaceIndex {
         .map(|node| &self.entries[self.starts[node] as usize..self.starts[node + 1] as usize])
     }
 
-    pub fn mark_contested(&self, mappings: &mut [Mapping]) {
-        let is_mixed = |&leaf: &usize| {
-            let held = self.path(leaf).map(|entries| Held::of(entries, mappings));
-            held.fold(Held::Nothing, Held::and) == Held::Mixed
-        };
-        let mixed: Vec<usize> = (0..self.leaves()).filter(is_mixed).collect();
-        for mapping in mappings {
-            let leaves = self.leaves_of(mapping);
-            let next = mixed.get(mixed.partition_point(|&leaf| leaf < leaves.start));
-            mapping.contested = next.is_some_and(|leaf| leaves.contains(leaf));
-        }
-    }
-
     pub fn lookup(&self, mappings: &[Mapping], ip: RuntimeAddress, window: Window) -> Lookup {
         let leaf = self
             .bounds

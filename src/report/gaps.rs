@@ -14,6 +14,8 @@ struct Loss {
     gaps: u64,
     /// `None` if no gap's size is known.
     bytes: Option<u64>,
+    /// Of the first gap that a binary caused. It has the remedy.
+    detail: Option<String>,
 }
 
 /// The gaps by their reason, and by their binary where one is missing.
@@ -32,7 +34,7 @@ impl Loss {
 impl Losses {
     pub fn read(dataset: &Dataset, names: &mut Names) -> Result<Self> {
         let mut losses = BTreeMap::<_, Loss>::new();
-        let columns = ["dso", "build_id", "reason", "bytes"];
+        let columns = ["dso", "build_id", "reason", "bytes", "detail"];
         dataset.scan(Table::Gaps, &columns, |row| {
             let reason = row.text("reason").unwrap_or_default();
             let binary = match reason {
@@ -41,6 +43,9 @@ impl Losses {
             };
             let loss = losses.entry((names.intern(reason), binary)).or_default();
             loss.add(1, row.uint("bytes"));
+            if loss.detail.is_none() && binary.dso.is_some() {
+                loss.detail = row.text("detail").map(str::to_owned);
+            }
             Ok(())
         })?;
         Ok(Self(losses))
@@ -49,7 +54,9 @@ impl Losses {
     pub fn add(&mut self, other: Self, renamed: &Renamed) {
         for ((reason, binary), more) in other.0 {
             let cause = (renamed.text(reason), renamed.binary(binary));
-            self.0.entry(cause).or_default().add(more.gaps, more.bytes);
+            let loss = self.0.entry(cause).or_default();
+            loss.add(more.gaps, more.bytes);
+            loss.detail = loss.detail.take().or(more.detail);
         }
     }
 
@@ -62,7 +69,7 @@ impl Losses {
                 loss.bytes.map_or(Cell::Empty, Cell::from),
                 loss.gaps.into(),
                 reason.into(),
-                Cell::Text(remedy(reason, *binary, names)),
+                Cell::Text(remedy(reason, *binary, loss, names)),
             ]
         });
         Section {
@@ -81,21 +88,18 @@ impl Losses {
     }
 }
 
-fn remedy(reason: &str, binary: Binary, names: &Names) -> String {
+fn remedy(reason: &str, binary: Binary, loss: &Loss, names: &Names) -> String {
     let dso = binary.dso.map_or("the binary", |dso| names.text(dso));
     let build = binary.build_id.map(|id| names.text(id));
     let build = build.map_or(String::new(), |id| format!(" (build ID {id})"));
-    let kernel = dso.starts_with("[kernel") || dso.starts_with("[guest.kernel");
+    if let Some(detail) = &loss.detail {
+        return format!("{dso}{build}: {detail}");
+    }
     let fixed = match reason {
-        "missing_binary" | "wrong_binary" if kernel => {
-            return format!("record with --kcore, or convert with --vmlinux for {dso}{build}");
-        }
-        "missing_binary" => {
-            return format!("convert with {dso}{build} in --symfs or --buildid-dir");
-        }
-        "wrong_binary" => return format!("convert with the very {dso}{build} that ran"),
         "unmapped" => "none: the recording maps no file there, as with generated code",
-        "ambiguous_mapping" => "record with timestamps, which tell the mappings apart",
+        "ambiguous_mapping" => {
+            "record with timestamps (-e cs_etm/timestamp/), which tell the mappings apart"
+        }
         "overflow" => "trace less: user space only, or an address filter",
         "truncated" => "record with a larger AUX buffer (perf record -m,SIZE)",
         "lost_records" => "record with a larger data buffer (perf record -m SIZE)",

@@ -27,51 +27,34 @@ pub struct IdList(Vec<RangeInclusive<i32>>);
 pub enum TimeRanges {
     Nanoseconds(Vec<RangeInclusive<u64>>),
     Percent(Vec<RangeInclusive<f64>>),
+    /// Shares of one recording whose `time` is coarser than its `ticks`. A row with no `ticks` is
+    /// still chosen by its time.
+    Ticks {
+        ticks: Vec<RangeInclusive<u64>>,
+        times: Vec<RangeInclusive<u64>>,
+    },
 }
 
 impl Filter {
-    /// The same, with shares of `recording` turned into times.
-    pub fn for_recording(&self, recording: &Recording) -> Self {
+    /// The same, with shares of `recording` turned into times or, if there is a `tick_span`, ticks.
+    pub fn for_recording(
+        &self,
+        recording: &Recording,
+        tick_span: impl FnOnce() -> Option<RangeInclusive<u64>>,
+    ) -> Self {
         let Some(TimeRanges::Percent(shares)) = &self.times else {
             return self.clone();
         };
-        let timed = recording
-            .fragments
-            .iter()
-            .filter_map(|f| Some((f.window.start, f.time?)));
-        // A window that starts at 0 has no known start.
-        let first = timed
-            .clone()
-            .map(|(start, end)| {
-                if start > 0 && recording.timed {
-                    start
-                } else {
-                    end
-                }
-            })
-            .min();
-        let (first, last) = (
-            first.unwrap_or(0),
-            timed.map(|(_, end)| end).max().unwrap_or(0),
-        );
-        let time = |percent: f64| {
-            first + (last.saturating_sub(first) as f64 * percent / 100.0).round() as u64
-        };
-        let range = |share: &RangeInclusive<f64>| {
-            // Neighbouring shares have no row in common, and the outer ones leave none out.
-            let start = if *share.start() > 0.0 {
-                time(*share.start())
-            } else {
-                0
-            };
-            start..=if *share.end() < 100.0 {
-                time(*share.end()).saturating_sub(1)
-            } else {
-                u64::MAX
-            }
+        let times = cut(&time_span(recording), shares);
+        let ranges = match tick_span() {
+            Some(span) => TimeRanges::Ticks {
+                ticks: cut(&span, shares),
+                times,
+            },
+            None => TimeRanges::Nanoseconds(times),
         };
         Self {
-            times: Some(TimeRanges::Nanoseconds(shares.iter().map(range).collect())),
+            times: Some(ranges),
             ..self.clone()
         }
     }
@@ -83,8 +66,16 @@ impl Filter {
         pid: Option<i32>,
         tid: Option<i32>,
         time: Option<u64>,
+        ticks: Option<u64>,
     ) -> bool {
-        self.test([cpu, pid, tid], time, false)
+        let in_time = match (&self.times, ticks) {
+            (Some(TimeRanges::Ticks { ticks: ranges, .. }), Some(ticks)) => holds(ranges, &ticks),
+            (Some(TimeRanges::Nanoseconds(times) | TimeRanges::Ticks { times, .. }), _) => {
+                time.is_some_and(|time| holds(times, &time))
+            }
+            _ => true,
+        };
+        in_time && self.lists([cpu, pid, tid], false)
     }
 
     /// A value that is unknown passes every filter: a hole may hide rows that would have.
@@ -95,23 +86,55 @@ impl Filter {
         tid: Option<i32>,
         time: Option<u64>,
     ) -> bool {
-        self.test([cpu, pid, tid], time, true)
-    }
-
-    fn test(&self, [cpu, pid, tid]: [Option<i32>; 3], time: Option<u64>, unknown: bool) -> bool {
-        let within = |ranges: &IdList, id: i32| ranges.0.iter().any(|range| range.contains(&id));
-        let listed = |list: &Option<IdList>, id: Option<i32>| {
-            list.as_ref()
-                .is_none_or(|list| id.map_or(unknown, |id| within(list, id)))
-        };
         let in_time = match &self.times {
-            Some(TimeRanges::Nanoseconds(ranges)) => {
-                time.map_or(unknown, |t| ranges.iter().any(|r| r.contains(&t)))
-            }
+            Some(TimeRanges::Nanoseconds(ranges)) => time.is_none_or(|time| holds(ranges, &time)),
             _ => true,
         };
-        in_time && listed(&self.cpus, cpu) && listed(&self.pids, pid) && listed(&self.tids, tid)
+        in_time && self.lists([cpu, pid, tid], true)
     }
+
+    fn lists(&self, [cpu, pid, tid]: [Option<i32>; 3], unknown: bool) -> bool {
+        let listed = |list: &Option<IdList>, id: Option<i32>| {
+            (list.as_ref()).is_none_or(|list| id.map_or(unknown, |id| holds(&list.0, &id)))
+        };
+        listed(&self.cpus, cpu) && listed(&self.pids, pid) && listed(&self.tids, tid)
+    }
+}
+
+fn holds<T: PartialOrd>(ranges: &[RangeInclusive<T>], value: &T) -> bool {
+    ranges.iter().any(|range| range.contains(value))
+}
+
+fn time_span(recording: &Recording) -> RangeInclusive<u64> {
+    let timed = (recording.fragments.iter()).filter_map(|it| Some((it.window.start, it.time?)));
+    // A window that starts at 0 has no known start.
+    let start = |(start, end)| {
+        if start > 0 && recording.timed {
+            start
+        } else {
+            end
+        }
+    };
+    timed.clone().map(start).min().unwrap_or(0)..=timed.map(|(_, end)| end).max().unwrap_or(0)
+}
+
+/// Neighbouring shares have no value in common, and the outer ones leave none out.
+fn cut(span: &RangeInclusive<u64>, shares: &[RangeInclusive<f64>]) -> Vec<RangeInclusive<u64>> {
+    let length = span.end().saturating_sub(*span.start()) as f64;
+    let at = |percent: f64| {
+        span.start()
+            .saturating_add((length * percent / 100.0).round() as u64)
+    };
+    let range = |share: &RangeInclusive<f64>| {
+        let (&start, &end) = (share.start(), share.end());
+        let first = if start > 0.0 { at(start) } else { 0 };
+        first..=if end < 100.0 {
+            at(end).saturating_sub(1)
+        } else {
+            u64::MAX
+        }
+    };
+    shares.iter().map(range).collect()
 }
 
 /// Whether each of `inner` lies within one of `outer`.
@@ -253,9 +276,11 @@ impl fmt::Display for Filter {
             _ => format!("{}.{:09}", ns / NS_PER_SECOND, ns % NS_PER_SECOND),
         };
         let times = self.times.iter().map(|times| match times {
-            TimeRanges::Nanoseconds(ranges) => join(ranges, " ", |r| {
-                format!("{},{}", seconds(r.start()), seconds(r.end()))
-            }),
+            TimeRanges::Nanoseconds(ranges) | TimeRanges::Ticks { times: ranges, .. } => {
+                join(ranges, " ", |r| {
+                    format!("{},{}", seconds(r.start()), seconds(r.end()))
+                })
+            }
             TimeRanges::Percent(shares) => {
                 join(shares, ",", |r| format!("{}%-{}%", r.start(), r.end()))
             }
@@ -312,10 +337,10 @@ mod tests {
             ..Filter::default()
         };
         let passing: Vec<_> = (0..8)
-            .filter(|&cpu| filter.passes(Some(cpu), None, None, None))
+            .filter(|&cpu| filter.passes(Some(cpu), None, None, None, None))
             .collect();
         assert_eq!(passing, [0, 4, 5]);
-        assert!(!filter.passes(None, None, None, None));
+        assert!(!filter.passes(None, None, None, None, None));
         assert!("3-1".parse::<IdList>().is_err());
     }
 }

@@ -18,7 +18,9 @@ pub struct SynthContext<'a> {
 impl<'a> SynthContext<'a> {
     pub fn new(decode: DecodeContext<'a>, settings: &Settings) -> Self {
         let options = settings.spelled();
-        let filter = settings.filter.for_recording(decode.load_map.recording);
+        let filter = settings
+            .filter
+            .for_recording(decode.load_map.recording, || decode.tick_span());
         let settings = Settings {
             filter,
             ..settings.clone()

@@ -165,19 +165,15 @@ fn runs(decoded: &LegBatch, settings: &Settings, code: &Code) -> Vec<LegRun> {
         if is_silent {
             end = start + 1;
         }
-        let (pe, time) = (
-            &decoded.spans[span - 1].1,
-            timestamps
-                .get(timestamp)
-                .and_then(|timestamp| timestamp.time),
-        );
+        let (pe, stamp) = (&decoded.spans[span - 1].1, timestamps.get(timestamp));
+        let (time, ticks) = stamp.map_or((None, None), |stamp| (stamp.time, stamp.ticks));
         runs.push(LegRun {
             legs: start..end,
             span: span - 1,
             row,
             silent: is_silent,
             carried,
-            passes: settings.filter.passes(pe.cpu, pe.pid, pe.tid, time),
+            passes: settings.filter.passes(pe.cpu, pe.pid, pe.tid, time, ticks),
             instructions: 0,
         });
         carried = if is_silent {

@@ -168,9 +168,12 @@ impl RunningTotals {
                 item: gap,
             });
         }
-        let events = events
-            .into_iter()
-            .filter(|Event { mark, .. }| filter.passes(mark.cpu, mark.pid, mark.tid, mark.time));
+        let events = events.into_iter().filter(|Event { mark, .. }| {
+            let stamps = &batch.decoded.timestamps;
+            let stamp = stamps.get(stamps.partition_point(|stamp| stamp.end <= mark.leg));
+            let ticks = stamp.or(stamps.last()).and_then(|stamp| stamp.ticks);
+            filter.passes(mark.cpu, mark.pid, mark.tid, mark.time, ticks)
+        });
         self.events.extend(events.map(|event| Positioned {
             stream,
             seq: seq(&event.mark),

@@ -39,8 +39,8 @@ def tool(*command, cwd=None):
 
 
 def record(folder, compiler, *flags):
-    """Leaves `build/program` and `perf.data`. The recorded path is gone, as on another machine."""
-    (build := folder / "on-the-board").mkdir()
+    """Leaves `build/program` and `perf.data`. The folder in which it was built is gone."""
+    (build := folder / "first-build").mkdir()
     (build / "program.c").write_text(SOURCE)
     tool(*compiler, "-O1", *flags, "-c", "program.c", cwd=build)
     tool(*compiler, *FLAGS, "program.o", "-o", "program", cwd=build)

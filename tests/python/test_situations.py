@@ -2,6 +2,7 @@
 
 import runpy
 
+import duckdb
 import pytest
 
 # Folders of the corpus's `linux/`.
@@ -46,3 +47,20 @@ def test_linux(name, corpus, shared):
 @pytest.mark.parametrize("name", CASES)
 def test_case(name, check):
     check(f"cases/{name}")
+
+
+@pytest.mark.parametrize("name", ["sort_single_thread", "sort_multi_thread"])
+@pytest.mark.usefixtures("traced_programs")
+def test_the_halves_of_a_hardware_recording_meet_in_the_middle_of_its_ticks(name, corpus, convert):
+    def rows(*options):
+        dataset = convert(corpus / "real" / name / "perf.data", *options)
+        query = f"SELECT count(*), min(ticks), max(ticks) FROM '{dataset}/branches/*.parquet'"
+        return duckdb.sql(query).fetchall()[0]
+
+    (count, start, end), first, second = rows(), rows("--time=50%/1"), rows("--time=50%/2")
+    assert first[0] + second[0] == count
+    assert first[1] == start and second[2] == end
+    # The span may begin and end with a timestamp that dates no row.
+    slack = (end - start) / 20
+    assert first[2] - slack < (start + end) / 2 < second[1] + slack
+    assert first[2] < second[1]

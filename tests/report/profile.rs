@@ -134,7 +134,7 @@ fn a_missing_binary_is_named_with_its_remedy() {
     let report = Dataset::new().convert(&[DEMO]).report(&[]);
     assert_contains(&report, "0 instructions");
     let gaps = rows(&report, "Trace not decoded");
-    assert_contains(&gaps[0], "missing_binary convert with /usr/local/bin/demo");
+    assert_contains(&gaps[0], "missing_binary /usr/local/bin/demo");
 }
 
 #[test]

@@ -195,3 +195,41 @@ fn thousands_of_branches_may_pass_between_timestamps() {
     );
     assert_eq!(output.branches("ticks")[1..], ["2000"; 5001]);
 }
+
+/// Four runs of the loop in one fragment, 1,000 ticks apart, on a unit that counts its own clock.
+fn four_runs_with_foreign_ticks() -> Scenario {
+    let unit = Unit {
+        virtual_time: false,
+        ..timestamped(0)
+    };
+    (1..=4).fold(loop_on([unit]), |scenario, run| {
+        scenario.run_loop().timestamp(1000 * run)
+    })
+}
+
+#[test]
+fn shares_are_cut_by_ticks_where_time_is_only_the_fragments() {
+    let ticks = |share: &str| {
+        let scenario = four_runs_with_foreign_ticks().options(&format!("--time {share}"));
+        scenario.convert().runs("ticks")
+    };
+    assert_eq!(ticks("50%/1"), ["1000", "2000"]);
+    assert_eq!(ticks("50%/2"), ["3000", "4000"]);
+    assert_eq!(ticks("25%-50%"), ["2000"]);
+}
+
+#[test]
+fn each_command_says_when_time_is_only_the_fragments() {
+    for command in [
+        "convert perf.data -o out",
+        "info perf.data",
+        "script perf.data",
+    ] {
+        let says = |scenario: Scenario| {
+            let output = scenario.files().run(command);
+            (output.stdout + &output.stderr).contains("only that of its fragment")
+        };
+        assert!(says(four_runs_with_foreign_ticks()), "{command}");
+        assert!(!says(timed_loop(timestamped(0))), "{command}");
+    }
+}

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use self::run::{Counts, Run};
-use super::options::DecodeOptions;
+use super::options::{DecodeOptions, warn_of_searches};
 use super::output::print;
 use super::progress::Progress;
 use super::signals;
@@ -92,6 +92,7 @@ impl Arguments {
             labels: &self.label,
         };
         let summary = batch::convert(&engine, &request, &Progress::of_bytes())?;
+        warn_of_searches(&engine);
         let run = Run {
             summary: &summary,
             engine: &engine,

@@ -7,7 +7,7 @@ use indicatif::{HumanBytes, HumanCount};
 
 use super::run::{Counts, Run};
 use crate::batch::{Outcome, Totals};
-use crate::cli::output::counted;
+use crate::cli::output::{FRAGMENT_TIME, counted};
 use crate::pipeline::{Converted, Timings};
 use crate::text::printable;
 
@@ -29,6 +29,7 @@ pub(super) fn render(run: &Run<'_>) -> String {
     if !converted.is_empty() {
         lines.push(rows(run, &converted));
     }
+    lines.extend(fragment_times(&converted));
     lines.extend(undecoded(&totals));
     lines.extend(missing_binaries(&converted));
     lines.extend(reports.iter().filter_map(|report| match &report.outcome {
@@ -99,6 +100,15 @@ fn rows(run: &Run<'_>, converted: &[&Converted]) -> String {
     )
 }
 
+fn fragment_times(converted: &[&Converted]) -> Option<String> {
+    let count = converted
+        .iter()
+        .filter(|one| one.has_fragment_times)
+        .count();
+    let recordings = counted(count as u64, "recording");
+    (count > 0).then(|| format!("In {recordings}, a row's time is {FRAGMENT_TIME}."))
+}
+
 fn undecoded(totals: &[Totals]) -> Option<String> {
     let sum = |count: fn(&Totals) -> u64| totals.iter().map(count).sum::<u64>();
     let (gaps, lost) = (sum(|one| one.gaps), sum(|one| one.undecoded_bytes));
@@ -116,9 +126,10 @@ fn undecoded(totals: &[Totals]) -> Option<String> {
 }
 
 fn missing_binaries(converted: &[&Converted]) -> Vec<String> {
-    let mut by_binary = BTreeMap::<_, (u64, u64)>::new();
+    let mut by_binary = BTreeMap::new();
     for mend in converted.iter().flat_map(|one| &one.missing_binaries) {
-        let (bytes, gaps) = by_binary.entry((&mend.dso, &mend.build_id)).or_default();
+        let entry = by_binary.entry((&mend.dso, &mend.build_id));
+        let (bytes, gaps, _) = entry.or_insert((0, 0, &mend.problem));
         (*bytes, *gaps) = (*bytes + mend.bytes, *gaps + mend.gaps);
     }
     let mut binaries: Vec<_> = by_binary.into_iter().collect();
@@ -126,10 +137,8 @@ fn missing_binaries(converted: &[&Converted]) -> Vec<String> {
     if binaries.is_empty() {
         return Vec::new();
     }
-    let advice =
-        "These binaries would mend that. Run again with --symfs, --buildid-dir or --vmlinux:";
-    let mut lines = vec![advice.to_owned()];
-    for ((dso, build_id), (bytes, gaps)) in binaries.iter().take(MAX_BINARIES_NAMED) {
+    let mut lines = vec!["These binaries would mend that:".to_owned()];
+    for ((dso, build_id), (bytes, gaps, problem)) in binaries.iter().take(MAX_BINARIES_NAMED) {
         let build = build_id
             .as_ref()
             .map(|id| format!(" (build ID {id})"))
@@ -139,6 +148,7 @@ fn missing_binaries(converted: &[&Converted]) -> Vec<String> {
             HumanBytes(*bytes),
             counted(*gaps, "gap")
         ));
+        lines.push(format!("    {problem}."));
     }
     if let more @ 1.. = binaries.len().saturating_sub(MAX_BINARIES_NAMED) {
         lines.push(format!("  and {more} more, which the binaries table lists"));

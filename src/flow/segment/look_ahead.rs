@@ -108,7 +108,7 @@ pub struct TimestampScan<'a> {
 #[derive(Clone, Copy)]
 pub struct ScannedTimestamp {
     position: u64,
-    ticks: u64,
+    pub ticks: u64,
     /// The position of the last barrier before it, or 0.
     barrier: u64,
 }

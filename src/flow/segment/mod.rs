@@ -21,8 +21,10 @@ mod look_ahead;
 mod queues;
 mod reader;
 mod source;
+mod tick_span;
 
 pub use cut::Segments;
 pub use excerpt::{End, Excerpt, Item, LostTrace, Segment, Sizes, Source, Start};
 pub use look_ahead::{LookAhead, TimestampScan};
 pub use reader::{Reader, unit_of};
+pub use tick_span::tick_span;

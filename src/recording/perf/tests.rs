@@ -221,7 +221,6 @@ fn a_huge_kernel_swallows_no_module() {
             "[kernel.kallsyms]"
         ]
     );
-    assert!(kernel.mappings.iter().all(|mapping| !mapping.contested));
 }
 
 #[test]
