@@ -25,7 +25,36 @@ pub struct Held {
     pub row: BinaryRow,
     ran: bool,
     names: Names,
-    has_lines: bool,
+    lines: Lines,
+}
+
+/// How much `lines` has of a binary.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Lines {
+    None,
+    /// As when its split DWARF is missing.
+    WithoutInlinedCalls,
+    WithInlinedCalls,
+}
+
+impl Lines {
+    fn add_row(&mut self, is_inlined: bool) {
+        let row = if is_inlined {
+            Self::WithInlinedCalls
+        } else {
+            Self::WithoutInlinedCalls
+        };
+        *self = row.max(*self);
+    }
+
+    /// What is missing, for one that is less than another.
+    fn lack(self) -> &'static str {
+        if self == Self::None {
+            "source lines"
+        } else {
+            "inlined calls"
+        }
+    }
 }
 
 /// The functions that have a name.
@@ -79,27 +108,24 @@ impl Holdings {
                 },
                 ran: row.uint("instructions") > Some(0),
                 names: Names::default(),
-                has_lines: false,
+                lines: Lines::None,
             });
             Ok(())
         })?;
         let mut ran = FxHashMap::default();
         for Held {
-            row,
-            names,
-            has_lines,
-            ..
+            row, names, lines, ..
         } in binaries.iter_mut().filter(|held| held.ran)
         {
             let builds: &mut Vec<_> = ran.entry(&*row.dso).or_default();
-            builds.push((row.build_id.as_deref(), names, has_lines));
+            builds.push((row.build_id.as_deref(), names, lines));
         }
         for (table, columns) in [
             (
                 Table::Symbols,
                 &["dso", "build_id", "address", "mangled"][..],
             ),
-            (Table::Lines, &["dso", "build_id"]),
+            (Table::Lines, &["dso", "build_id", "inlined"]),
         ] {
             files.scan(table, columns, |row| {
                 let builds = row
@@ -107,8 +133,10 @@ impl Holdings {
                     .and_then(|dso| ran.get_mut(dso))
                     .into_iter()
                     .flatten();
-                for (_, names, has_lines) in builds.filter(|build| build.0 == row.text(1)) {
-                    **has_lines |= table == Table::Lines;
+                for (_, names, lines) in builds.filter(|build| build.0 == row.text(1)) {
+                    if table == Table::Lines {
+                        lines.add_row(row.list(2).next().is_some());
+                    }
                     _ = (row.uint(2).zip(row.text(3)))
                         .map(|(address, name)| names.add(address, name));
                 }
@@ -170,8 +198,8 @@ impl Holdings {
                 Some(now) if now.names.count == 0 && old.names.count > 0 => {
                     Some(format!("symbols of {dso}"))
                 }
-                Some(now) if old.has_lines && !now.has_lines => {
-                    Some(format!("the source lines of {dso}"))
+                Some(now) if now.lines < old.lines => {
+                    Some(format!("the {} of {dso}", now.lines.lack()))
                 }
                 Some(_) => None,
             }
@@ -240,11 +268,11 @@ impl Held {
         if names.count > self.names.count || other_names && names.count > 0 && names != self.names {
             return Some("better symbols");
         }
-        let mut has_lines = false;
-        if !self.has_lines {
-            binary.lines(&mut |_| has_lines = true);
+        let mut lines = Lines::None;
+        if self.lines < Lines::WithInlinedCalls {
+            binary.lines(&mut |range| lines.add_row(!range.inlined.is_empty()));
         }
-        has_lines.then_some("source lines")
+        (lines > self.lines).then(|| self.lines.lack())
     }
 }
 

@@ -272,13 +272,12 @@ impl<'a> Search<'a> {
             roots: self.paths.symfs.clone(),
             trees: self.sources.trees.clone(),
         };
+        let mut identities =
+            Vec::from_iter(files.iter().flatten().map(|file| file.identity.clone()));
+        identities.extend(split.identities(&debug.as_ref().unwrap_or(&found).elf));
         Content {
             split,
-            identities: files
-                .into_iter()
-                .flatten()
-                .map(|file| file.identity.clone())
-                .collect(),
+            identities,
             file: Some(found.path),
             verified: self.id.is_some(),
             elf: Some(found.elf),

@@ -13,7 +13,7 @@ use gimli::{DwarfPackageSections, DwarfSections, EndianSlice, LittleEndian};
 use super::build_trees::BuildTrees;
 use super::dwarf::{self, Dwarf, Reader, Unit};
 use super::elf::Elf;
-use super::file::{self, below};
+use super::file::{self, FileIdentity, below};
 
 /// Where a binary's split DWARF may be.
 #[derive(Default)]
@@ -25,6 +25,76 @@ pub struct SplitPlaces {
     pub trees: Arc<BuildTrees>,
 }
 
+impl SplitPlaces {
+    /// Those of the files that `elf` may need, so that a later conversion notices a new one.
+    pub fn identities(&self, elf: &Elf) -> Vec<FileIdentity> {
+        // `-gsplit-dwarf` makes the first, which a linker may turn into the second. Without them,
+        // the DWARF need not be unpacked here.
+        if elf
+            .section(".debug_gnu_pubnames")
+            .or(elf.section(".gdb_index"))
+            .is_none()
+        {
+            return Vec::new();
+        }
+        let (sections, mut paths) = (dwarf::load(elf), self.packages());
+        let parent = sections.borrow(reader);
+        let mut headers = parent.units();
+        while let Ok(Some(header)) = headers.next() {
+            let skeleton = parent.unit(header).into_iter();
+            paths.extend(skeleton.flat_map(|skeleton| self.dwo_files(&parent, &skeleton)));
+        }
+        paths
+            .iter()
+            .filter_map(|path| Some(file::open(path).ok()?.1))
+            .collect()
+    }
+
+    fn packages(&self) -> Vec<PathBuf> {
+        let mut paths = Vec::new();
+        for binary in &self.neighbours {
+            let mut beside = binary.clone();
+            beside.as_mut_os_string().push(".dwp");
+            paths.extend_from_slice(
+                self.trees
+                    .split_dwarf(beside.file_name().unwrap_or_default()),
+            );
+            paths.push(beside);
+        }
+        paths.sort();
+        paths.dedup();
+        paths
+    }
+
+    fn dwo_files(&self, parent: &Dwarf<'_>, skeleton: &Unit<'_>) -> Vec<PathBuf> {
+        let path = |text: Reader<'_>| PathBuf::from(OsStr::from_bytes(text.slice()));
+        let name = skeleton.dwo_name().ok().flatten();
+        let Some(name) = name
+            .and_then(|name| parent.attr_string(skeleton, name).ok())
+            .map(path)
+        else {
+            return Vec::new();
+        };
+        let as_built = skeleton.comp_dir.map(path).unwrap_or_default().join(&name);
+        let file_name = name.file_name().unwrap_or_default();
+        let SplitPlaces {
+            neighbours,
+            roots,
+            trees,
+        } = self;
+        let mut places = Vec::from_iter(roots.iter().map(|root| below(root, &as_built)));
+        places.push(as_built);
+        for binary in neighbours {
+            places.extend([
+                binary.with_file_name(&name),
+                binary.with_file_name(file_name),
+            ]);
+        }
+        places.extend_from_slice(trees.split_dwarf(file_name));
+        places
+    }
+}
+
 pub struct SplitFiles<'a> {
     places: &'a SplitPlaces,
     packages: Vec<DwarfPackageSections<Bytes>>,
@@ -32,19 +102,6 @@ pub struct SplitFiles<'a> {
 
 impl<'a> SplitFiles<'a> {
     pub fn open(places: &'a SplitPlaces) -> Self {
-        let mut paths = Vec::new();
-        for binary in &places.neighbours {
-            let mut beside = binary.clone();
-            beside.as_mut_os_string().push(".dwp");
-            paths.extend_from_slice(
-                places
-                    .trees
-                    .split_dwarf(beside.file_name().unwrap_or_default()),
-            );
-            paths.push(beside);
-        }
-        paths.sort();
-        paths.dedup();
         let load = |path: &PathBuf| {
             let elf = read(path)?;
             DwarfPackageSections::load(|id| Ok::<_, gimli::Error>(dwarf::split_section(&elf, id)))
@@ -52,7 +109,7 @@ impl<'a> SplitFiles<'a> {
         };
         Self {
             places,
-            packages: paths.iter().filter_map(load).collect(),
+            packages: places.packages().iter().filter_map(load).collect(),
         }
     }
 
@@ -74,7 +131,8 @@ impl<'a> SplitFiles<'a> {
         });
         in_package
             || self
-                .dwo_places(parent, skeleton)
+                .places
+                .dwo_files(parent, skeleton)
                 .iter()
                 .filter_map(|path| read(path))
                 .any(|elf| {
@@ -85,34 +143,6 @@ impl<'a> SplitFiles<'a> {
                     split.make_dwo(parent);
                     take(&split)
                 })
-    }
-
-    fn dwo_places(&self, parent: &Dwarf<'_>, skeleton: &Unit<'_>) -> Vec<PathBuf> {
-        let path = |text: Reader<'_>| PathBuf::from(OsStr::from_bytes(text.slice()));
-        let name = skeleton.dwo_name().ok().flatten();
-        let Some(name) = name
-            .and_then(|name| parent.attr_string(skeleton, name).ok())
-            .map(path)
-        else {
-            return Vec::new();
-        };
-        let as_built = skeleton.comp_dir.map(path).unwrap_or_default().join(&name);
-        let file_name = name.file_name().unwrap_or_default();
-        let SplitPlaces {
-            neighbours,
-            roots,
-            trees,
-        } = self.places;
-        let mut places = Vec::from_iter(roots.iter().map(|root| below(root, &as_built)));
-        places.push(as_built);
-        for binary in neighbours {
-            places.extend([
-                binary.with_file_name(&name),
-                binary.with_file_name(file_name),
-            ]);
-        }
-        places.extend_from_slice(trees.split_dwarf(file_name));
-        places
     }
 }
 

@@ -6,6 +6,7 @@ import json
 import os
 import shutil
 import socket
+import ssl
 import subprocess
 import threading
 import time
@@ -65,25 +66,49 @@ def inlined(dataset):
     [(GCC, 4, "aarch64-linux-gnu-dwp"), (GCC, 5, "llvm-dwp-22"), (CLANG, 5, "llvm-dwp-22")],
     ids=["gcc-4", "gcc-5", "clang-5"],
 )
-def test_split_dwarf_gives_inlined_calls(compiler, version, packer, convert, tmp_path):
+def test_split_dwarf_gives_inlined_calls(compiler, version, packer, run, tmp_path):
     build = record(tmp_path, compiler, f"-gdwarf-{version}", "-gsplit-dwarf")
 
-    def calls():
-        return inlined(convert(tmp_path / "perf.data", "--binaries", build))
+    def calls(*options):
+        run(
+            "convert", tmp_path / "perf.data", "--binaries", build, "-o", tmp_path / "out", *options
+        )
+        return inlined(tmp_path / "out")
 
+    # A second conversion notices the file that has turned up.
+    dwo = (build / "program.dwo").rename(tmp_path / "program.dwo")
+    assert calls() == [([],)]
+    dwo = dwo.rename(build / "program.dwo")
     assert calls() == INLINED
     (build / "objects").mkdir()
-    dwo = (build / "program.dwo").rename(build / "objects/program.dwo")
-    assert calls() == INLINED
+    dwo = dwo.rename(build / "objects/program.dwo")
+    assert calls("--force") == INLINED
     tool(packer, dwo, "-o", build / "program.dwp")
     dwo.unlink()
-    assert calls() == INLINED
+    assert calls("--force") == INLINED
 
     # The split unit of another build must not be used.
     (build / "program.dwp").unlink()
     (build / "program.c").write_text(SOURCE.replace("inner", "other"))
     tool(*compiler, "-O1", f"-gdwarf-{version}", "-gsplit-dwarf", "-c", "program.c", cwd=build)
-    assert calls() == [([],)]
+    assert calls("--force") == [([],)]
+
+
+def test_a_debug_file_gives_lines_to_a_program_that_was_moved_since(convert, tmp_path):
+    same_build = "-Wl,--build-id=0x" + "ab" * 20
+    (build := tmp_path / "build").mkdir()
+    (build / "program.c").write_text(SOURCE)
+    tool(*GCC, *FLAGS, same_build, "-g", "program.c", "-o", "original", cwd=build)
+    tool("aarch64-linux-gnu-objcopy", "--only-keep-debug", "original", cwd=build)
+    moved = "-Wl,-Ttext-segment=0x3000000"
+    tool(*GCC, *FLAGS, same_build, "-s", moved, "program.c", "-o", "program", cwd=build)
+    tool(ROOT / "scripts/record", build / "program", "-o", tmp_path / "perf.data")
+    dataset = convert(tmp_path / "perf.data", "--binaries", build)
+    assert inlined(dataset) == INLINED
+    line = query(
+        dataset, "SELECT DISTINCT symbol, executions FROM lines WHERE line = 2 AND executions > 1"
+    )
+    assert line == [("_start", 100)]
 
 
 @pytest.fixture(scope="module")
@@ -142,7 +167,7 @@ def elfutils(folder):
 
 
 @contextlib.contextmanager
-def mock(answer):
+def mock(answer, tls=None):
     """Gives its URL and the paths asked for. `answer` gets the handler, and an event set at the end."""
     asked, ended = [], threading.Event()
 
@@ -158,9 +183,11 @@ def mock(answer):
             self.end_headers()
 
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         try:
-            yield f"http://127.0.0.1:{server.server_port}", asked
+            yield f"{'https' if tls else 'http'}://127.0.0.1:{server.server_port}", asked
         finally:
             ended.set()
             server.shutdown()
@@ -193,6 +220,20 @@ def test_a_miss_is_remembered(ask):
         for _ in range(2):
             assert "debuginfod does not have it" in ask(url, "info").stdout
     assert len(asked) == 1
+
+
+def test_https_needs_a_certificate_that_the_system_trusts(ask, tmp_path):
+    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
+    request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
+    extensions = "-addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE"
+    tool("openssl", *request.split(), *extensions.split(), "-keyout", key, "-out", certificate)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(certificate, key)
+    with mock(lambda request, _: request.send_error(404), tls) as (url, asked):
+        assert "certificate" in ask(url, "info").stderr
+        assert asked == []
+        assert ask(url, "info", SSL_CERT_FILE=certificate).stderr == ""
+        assert len(asked) == 1
 
 
 def silent(_, ended):
