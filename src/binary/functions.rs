@@ -47,6 +47,9 @@ impl Functions {
             {
                 // The kernel's entry code has sizes but no type.
                 let is_label = symbol.kind == elf::STT_NOTYPE && symbol.size == 0;
+                if is_label && marks_a_section(symbol.name()) {
+                    continue;
+                }
                 let list = if is_label { &mut labels } else { &mut named };
                 list.extend(entry(elf, &symbol, has_versions));
             }
@@ -181,6 +184,16 @@ fn entry(elf: &Elf, symbol: &Symbol<'_>, has_versions: bool) -> Option<FunctionE
         is_resolver,
         ..entry
     })
+}
+
+/// Whether a label is one that linkers and the kernel's link script put at an end of a section.
+fn marks_a_section(name: &[u8]) -> bool {
+    const NAMES: [&[u8]; 5] = [b"_text", b"_stext", b"_etext", b"_sinittext", b"_einittext"];
+    NAMES.contains(&name)
+        || name.starts_with(b"__start_")
+        || name.starts_with(b"__stop_")
+        || name.ends_with(b"text_start")
+        || name.ends_with(b"text_end")
 }
 
 /// `.symtab` spells out a version, as in `memcpy@@GLIBC_2.17`, and `.dynsym` does not. Any other `@`

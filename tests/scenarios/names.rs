@@ -44,6 +44,7 @@ fn a_label_with_no_type_names_the_code_that_no_function_holds() {
         .code(0x1008, [RET, RET, RET])
         .symbol("multiply", 0x1008, 0)
         .symbol("$x", 0x100c, 0)
+        .symbol("__start_hooks", 0x100c, 0)
         .symbol("divide", 0x1010, 0);
     assert_eq!(
         functions_at(&elf, &[0x1000, 0x1004, 0x1008, 0x100c, 0x1010]),
