@@ -20,6 +20,7 @@ mod stacks;
 use std::io::Write;
 
 pub use self::request::Request;
+use crate::dataset::read::StackShares;
 use crate::error::Result;
 use crate::schema::Table;
 
@@ -52,7 +53,7 @@ impl Format {
             Self::PerfData => &[Binaries, Symbols, Mappings, Instructions],
             Self::Pprof | Self::Folded => &[Binaries, Stacks],
             Self::Lcov => &[Binaries, Symbols, Blocks, Edges, Lines],
-            Self::Perfetto => &[Binaries, Threads, Calls],
+            Self::Perfetto => &[Binaries, Threads, Calls, Stacks],
         }
     }
 
@@ -69,10 +70,13 @@ impl Format {
         }
     }
 
-    /// What would make the format's consumer ignore this export without saying so.
+    /// What the format's consumer would ignore or misread without saying so.
     pub fn warning(self, request: &Request<'_>) -> Result<Option<String>> {
         match self {
             Self::Autofdo => autofdo::warning(request),
+            Self::Pprof | Self::Folded | Self::Perfetto => {
+                Ok(StackShares::read(request.dataset)?.sentence())
+            }
             _ => Ok(None),
         }
     }

@@ -7,8 +7,8 @@ use flate2::write::GzEncoder;
 
 use super::protobuf::Message;
 use super::{Request, stacks};
-use crate::dataset::read::Numbering;
 use crate::dataset::read::call_tree::CallTree;
+use crate::dataset::read::{Numbering, StackShares};
 use crate::error::Result;
 
 /// Field numbers, by message.
@@ -21,6 +21,7 @@ mod field {
     pub const PROFILE_LOCATION: u64 = 4;
     pub const PROFILE_FUNCTION: u64 = 5;
     pub const PROFILE_STRING: u64 = 6;
+    pub const PROFILE_COMMENT: u64 = 13;
     pub const PROFILE_DEFAULT_SAMPLE_TYPE: u64 = 14;
     pub const VALUE_TYPE_NAME: u64 = 1;
     pub const VALUE_TYPE_UNIT: u64 = 2;
@@ -48,10 +49,15 @@ pub fn write(request: &Request<'_>, out: &mut dyn Write) -> Result<()> {
         dso: function.dso.unwrap_or_default().to_owned(),
         build_id: function.build_id.unwrap_or_default().to_owned(),
     })?;
-    write_profile(&tree, out).map_err(|cause| request.write_error(cause))
+    let comment = StackShares::read(request.dataset)?.sentence();
+    write_profile(&tree, comment.as_deref(), out).map_err(|cause| request.write_error(cause))
 }
 
-fn write_profile(tree: &CallTree<Frame>, out: &mut dyn Write) -> io::Result<()> {
+fn write_profile(
+    tree: &CallTree<Frame>,
+    comment: Option<&str>,
+    out: &mut dyn Write,
+) -> io::Result<()> {
     let mut gzip = io::BufWriter::new(GzEncoder::new(out, Compression::default()));
     let mut put = |field, value: &dyn AsRef<[u8]>| {
         gzip.write_all(Message::new().bytes(field, value).as_ref())
@@ -66,7 +72,10 @@ fn write_profile(tree: &CallTree<Frame>, out: &mut dyn Write) -> io::Result<()> 
             .int(field::VALUE_TYPE_UNIT, string("count"));
         put(field::PROFILE_SAMPLE_TYPE, &value_type)?;
     }
-    let default = Message::new().int(field::PROFILE_DEFAULT_SAMPLE_TYPE, string("instructions"));
+    let mut ending = Message::new().int(field::PROFILE_DEFAULT_SAMPLE_TYPE, string("instructions"));
+    if let Some(comment) = comment {
+        ending = ending.int(field::PROFILE_COMMENT, string(comment));
+    }
 
     for (frames, counts) in tree.stacks() {
         let sample = Message::new()
@@ -103,7 +112,7 @@ fn write_profile(tree: &CallTree<Frame>, out: &mut dyn Write) -> io::Result<()> 
     for text in strings.values() {
         put(field::PROFILE_STRING, text)?;
     }
-    gzip.write_all(default.as_ref())?;
+    gzip.write_all(ending.as_ref())?;
     gzip.into_inner()?.try_finish()
 }
 

@@ -19,7 +19,5 @@ pub struct PeContext {
     pub guest: bool,
     /// Which of the programs that this thread ID has run, as in `ThreadState`.
     pub program: u32,
-    /// The thread was made by `clone` during the recording.
-    pub cloned: bool,
     pub space: SpaceId,
 }

@@ -30,7 +30,7 @@ pub(super) fn summarise(
     let mut slice_parts = std::mem::take(&mut totals.slice_parts);
     let slices = order_slice_parts(&mut slice_parts, synth.recording());
     let slice_parts = Arc::new(slice_parts);
-    for task in stack_tasks(&slice_parts, synth) {
+    for task in stack_tasks(&slice_parts) {
         let ((reply, groups), slice_parts) = (results_channel(), slice_parts.clone());
         let work = Work::Stitch {
             task,

@@ -184,6 +184,21 @@ impl Recording {
         self.threads.switch_ins(tid)
     }
 
+    /// When the thread was made, if that was during the recording.
+    pub fn birth(&self, tid: i32) -> Option<Moment> {
+        self.threads.birth(tid)
+    }
+
+    /// The threads and processes that the thread made during the recording, in order.
+    pub fn children(&self, tid: i32) -> &[i32] {
+        self.threads.children(tid)
+    }
+
+    /// Whether one of its `children` is a process.
+    pub fn has_forked(&self, tid: i32) -> bool {
+        self.threads.has_forked(tid)
+    }
+
     /// Whether the thread can have run on two CPUs during `window`, for all the records tell.
     pub fn may_migrate(&self, tid: i32, window: Window) -> bool {
         self.thread_streams.is_empty() && self.units.len() > 1 && !self.threads.stays(tid, window)

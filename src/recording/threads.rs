@@ -16,8 +16,6 @@ pub struct ThreadState {
     pub comm: Option<Arc<str>>,
     /// Counts the programs that this thread ID has run: an `exec` or its reuse starts the next.
     pub program: u32,
-    /// The program began with a `clone` that made a thread during the recording.
-    pub cloned: bool,
     /// When any of this next changes; `Moment::MAX` if never.
     pub until: Moment,
 }
@@ -28,7 +26,6 @@ impl ThreadState {
             pid,
             comm,
             program: 0,
-            cloned: false,
             until: Moment::MAX,
         }
     }
@@ -45,6 +42,12 @@ struct Thread {
     switch_ins: Vec<(Moment, i32)>,
     /// The indices in `switch_ins` at which the CPU is not the one before.
     migrations: Vec<u32>,
+    /// When a FORK record first made it.
+    birth: Option<Moment>,
+    /// The threads and processes that it made, in order.
+    children: Vec<i32>,
+    /// One of them is a process.
+    has_forked: bool,
 }
 
 impl Thread {
@@ -108,16 +111,13 @@ impl Threads {
             .and_then(|parent| parent.comm.clone());
         let child = self.threads.entry(fork.tid).or_default();
         if !(fork.synthesized && child.is_in(fork.pid)) {
-            let cloned = !fork.synthesized && fork.pid != fork.tid;
-            child.start_program(
-                moment,
-                ThreadState {
-                    cloned,
-                    ..ThreadState::new(Some(fork.pid), comm)
-                },
-            );
+            child.start_program(moment, ThreadState::new(Some(fork.pid), comm));
         }
         if !fork.synthesized {
+            child.birth.get_or_insert(moment);
+            let parent = self.threads.entry(fork.parent_tid).or_default();
+            parent.children.push(fork.tid);
+            parent.has_forked |= fork.pid == fork.tid;
             self.seen(moment, fork.parent_pid, fork.parent_tid);
         }
     }
@@ -183,6 +183,18 @@ impl Threads {
         self.threads
             .get(&tid)
             .map_or(&[], |thread| &thread.switch_ins)
+    }
+
+    pub fn birth(&self, tid: i32) -> Option<Moment> {
+        self.threads.get(&tid)?.birth
+    }
+
+    pub fn children(&self, tid: i32) -> &[i32] {
+        (self.threads.get(&tid)).map_or(&[], |thread| &thread.children)
+    }
+
+    pub fn has_forked(&self, tid: i32) -> bool {
+        (self.threads.get(&tid)).is_some_and(|thread| thread.has_forked)
     }
 
     /// Whether the records prove that the thread used at most one CPU during `window`.

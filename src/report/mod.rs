@@ -66,6 +66,7 @@ impl Report {
         let mut names = Names::default();
         let Sums {
             tree,
+            shares,
             branches,
             blocks,
             lines,
@@ -102,7 +103,8 @@ impl Report {
                 [only] => only.path.clone(),
                 _ => counted(recordings.len() as u64, "recording"),
             },
-            summary: summary(recordings),
+            summary: summary(recordings)
+                + &(shares.sentence()).map_or(String::new(), |text| format!("\n{text}")),
             sections,
             top,
             names,

@@ -5,8 +5,8 @@ use super::gaps::Losses;
 use super::lines::Lines;
 use super::loops::Blocks;
 use super::names::{Function, Names};
-use crate::dataset::read::Dataset;
 use crate::dataset::read::call_tree::{CallTree, Roots};
+use crate::dataset::read::{Dataset, StackShares};
 use crate::error::Result;
 use crate::parallel;
 
@@ -23,6 +23,7 @@ pub type Progress<'a> = &'a (dyn Fn(u64) + Sync);
 #[derive(Default)]
 pub struct Sums {
     pub tree: CallTree<Function>,
+    pub shares: StackShares,
     pub branches: Branches,
     pub blocks: Blocks,
     pub lines: Lines,
@@ -35,6 +36,7 @@ impl Sums {
             let has_gaps = chunk.recordings().iter().any(|row| row.totals.gaps > 0);
             Ok(Self {
                 tree: call_tree(chunk, names)?,
+                shares: StackShares::read(chunk)?,
                 branches: Branches::read(chunk, names)?,
                 blocks: Blocks::read(chunk, names)?,
                 lines: Lines::read(chunk, names)?,
@@ -80,6 +82,7 @@ impl Sums {
                 let renamed = names.adopt(&own_names);
                 all.tree
                     .add(sums.tree, |function| renamed.function(*function));
+                all.shares.add(sums.shares);
                 all.branches.add(sums.branches, &renamed);
                 all.blocks.add(sums.blocks, &renamed);
                 all.lines.add(sums.lines, &renamed);

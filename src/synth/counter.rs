@@ -5,10 +5,9 @@ use super::counts::RepeatCounter;
 use super::rows::{LegRun, RowBatch};
 use super::samples::SampleIndex;
 use super::slices::PartSummary;
-use super::stacks::{Deferred, Position};
+use super::stacks::{Event, Hole, Position, flows_into};
 use crate::error::Result;
-use crate::flow::{LegBatch, SlicePart, TimeSource};
-use crate::gap::GapReason;
+use crate::flow::{Kind, LegBatch, SlicePart, TimeSource};
 
 #[derive(Default)]
 pub struct Counter(RepeatCounter);
@@ -16,6 +15,8 @@ pub struct Counter(RepeatCounter);
 pub struct CountedBatch {
     pub batch: RowBatch,
     pub slice_parts: Vec<PartSummary>,
+    /// Before its first leg, or in all of it if it has none.
+    pub first_hole: Hole,
     pub index: SampleIndex,
     pub nodes: u64,
 }
@@ -29,40 +30,30 @@ impl Counter {
         summarise: bool,
     ) -> Result<CountedBatch> {
         let mut batch = RowBatch::new(decoded, &synth.settings, synth.code());
-        self.0.start_batch(batch.decoded.legs.len(), synth);
-        let mut slice_parts = Vec::with_capacity(batch.decoded.slice_parts.len());
-        let (mut first_run, mut marks) = (0, vec![self.0.mark()]);
-        for (index, slice_part) in batch.decoded.slice_parts.iter().enumerate() {
-            let end = batch
-                .decoded
-                .slice_parts
-                .get(index + 1)
-                .map_or(usize::MAX, |next| next.leg);
-            let count = batch.runs[first_run..].partition_point(|run| run.legs.start < end);
-            if count > 0 {
-                slice_parts.push(self.slice_part(
-                    slice_part,
-                    &batch.decoded,
-                    &mut batch.runs[first_run..][..count],
-                    synth,
-                ));
+        let (decoded, mut runs) = (&batch.decoded, &mut batch.runs[..]);
+        self.0.start_batch(decoded.legs.len(), synth);
+        let mut slice_parts = Vec::with_capacity(decoded.slice_parts.len());
+        let mut marks = vec![self.0.mark()];
+        for (index, slice_part) in decoded.slice_parts.iter().enumerate() {
+            let end = (decoded.slice_parts.get(index + 1)).map_or(usize::MAX, |next| next.leg);
+            let own;
+            (own, runs) = runs.split_at_mut(runs.partition_point(|run| run.legs.start < end));
+            if !own.is_empty() {
+                slice_parts.push(self.slice_part(slice_part, decoded, own, synth));
                 marks.push(self.0.mark());
             }
-            first_run += count;
         }
         self.put_counts(&mut slice_parts, &marks);
-        let start = if summarise {
-            synth.spool.append(&self.0.stack.summary)?
-        } else {
-            0
-        };
-        for range in slice_parts
-            .iter_mut()
-            .flat_map(|slice_part| [&mut slice_part.counts, &mut slice_part.stack_summary])
-        {
-            *range = start + range.start..start + range.end;
+        if summarise {
+            let start = synth.spool.append(&self.0.stack.summary)?;
+            for part in &mut slice_parts {
+                for range in [&mut part.counts, &mut part.stack_summary] {
+                    *range = start + range.start..start + range.end;
+                }
+            }
         }
         Ok(CountedBatch {
+            first_hole: hole_before(decoded, 0),
             batch,
             slice_parts,
             index: self.0.finish_batch(synth.settings.period().is_some()),
@@ -70,21 +61,14 @@ impl Counter {
         })
     }
 
-    /// Blocks are counted by process, so each one's first slice part gets the counts of all its slice parts.
+    /// Blocks are counted by process, so a process's first slice part gets the counts of them all.
     fn put_counts(&mut self, slice_parts: &mut [PartSummary], marks: &[usize]) {
-        let mut by_process: Vec<_> = slice_parts
-            .iter()
-            .map(|slice_part| slice_part.pid)
-            .zip(0..)
-            .collect();
+        let mut by_process: Vec<_> = slice_parts.iter().map(|part| part.pid).zip(0..).collect();
         by_process.sort_unstable();
         for process in by_process.chunk_by(|a, b| a.0 == b.0) {
             let start = self.0.stack.summary.len() as u64;
-            (self.0).put_counts(
-                process
-                    .iter()
-                    .map(|&(_, slice_part)| marks[slice_part]..marks[slice_part + 1]),
-            );
+            let stretches = (process.iter()).map(|&(_, part)| marks[part]..marks[part + 1]);
+            self.0.put_counts(stretches);
             slice_parts[process[0].1].counts = start..self.0.stack.summary.len() as u64;
         }
     }
@@ -96,11 +80,9 @@ impl Counter {
         runs: &mut [LegRun],
         synth: &SynthContext<'_>,
     ) -> PartSummary {
-        let repeats = &mut self.0;
-        let (summary_start, first_node) = (
-            repeats.stack.summary.len() as u64,
-            repeats.stack.node_count(),
-        );
+        let (repeats, legs) = (&mut self.0, &decoded.legs);
+        let summary_start = repeats.stack.summary.len() as u64;
+        let first_node = repeats.stack.node_count();
         let (first_row, first_instruction) = (runs[0].row, repeats.instructions);
         let dates_calls = synth.settings.calls && synth.decode.time_source == TimeSource::Trace;
         let position = |run: &LegRun, leg: usize, instructions: u64| Position {
@@ -110,42 +92,34 @@ impl Counter {
                 .and_then(|timestamp| timestamp.ticks.and(timestamp.time)),
             passes: run.passes,
         };
-        repeats.stack.segments = 0;
-        repeats.stack.start_segment();
-        let mut gaps = &decoded.gaps[decoded
-            .gaps
-            .partition_point(|gap| gap.mark.leg < slice_part.leg)..];
-        let mut lost_before = |leg: usize| {
-            let here;
-            (here, gaps) = gaps.split_at(gaps.iter().take_while(|gap| gap.mark.leg <= leg).count());
-            here.iter().any(|gap| loses_place(gap.reason))
-        };
-        let mut last = Position::default();
-        for (index, run) in runs.iter_mut().enumerate() {
+        let may_fork = (slice_part.tid).is_some_and(|tid| synth.recording().has_forked(tid));
+        repeats.start_slice_part(may_fork);
+        // The position of the last leg, and whether it is silent.
+        let mut last: Option<(Position, bool)> = None;
+        for run in &mut *runs {
             let (first, before) = (run.legs.start, repeats.instructions);
-            if lost_before(first) {
-                repeats.defer(Deferred::Forget, last);
+            let mut enters = last.is_none();
+            if let Some((last, silent)) = last {
+                enters = silent && !flows_into(legs[first - 1], legs[first], synth.code());
+                if enters {
+                    repeats.defer(Event::Leave(legs[first - 1]), last);
+                }
+                match hole_before(decoded, first) {
+                    Hole::Lost => repeats.defer(Event::Lost, last),
+                    Hole::Undecoded => repeats.stack.note_undecoded(),
+                    Hole::None => {}
+                }
             }
-            if index == 0 {
-                repeats.defer(
-                    Deferred::Enter(decoded.legs[first]),
-                    position(run, first, before),
-                );
+            if enters && synth.code().leg(legs[first]).kind != Kind::TraceBegin {
+                repeats.defer(Event::Enter(legs[first]), position(run, first, before));
             }
-            repeats.take(
-                &decoded.legs,
-                run.legs.clone(),
-                run.passes,
-                synth,
-                |leg, instructions| position(run, leg, instructions),
-            );
+            let locate = |leg, instructions| position(run, leg, instructions);
+            repeats.take(legs, run.legs.clone(), run.passes, synth, locate);
+            last = Some((locate(run.legs.end - 1, repeats.instructions), run.silent));
             run.instructions = repeats.instructions - before;
-            last = position(run, run.legs.end - 1, repeats.instructions);
         }
-        if lost_before(runs[runs.len() - 1].legs.end) {
-            repeats.defer(Deferred::Forget, last);
-        }
-        repeats.defer(Deferred::End, last);
+        let end = runs[runs.len() - 1].legs.end;
+        repeats.end_passage(Event::Leave(legs[end - 1]), last.unwrap_or_default().0);
         let passing = runs.iter().filter(|run| run.passes);
         PartSummary {
             stream: decoded.stream.unwrap_or_default(),
@@ -154,20 +128,40 @@ impl Counter {
             instructions: repeats.instructions - first_instruction,
             passing_instructions: passing.clone().map(|run| run.instructions).sum(),
             passes: passing.clone().next().is_some(),
-            cloned: decoded.spans[runs[0].span].1.cloned,
+            hole_before: hole_before(decoded, runs[0].legs.start),
+            hole_after: hole_before(decoded, end),
             stack_summary: summary_start..repeats.stack.summary.len() as u64,
             first_node,
-            first_call_id: repeats.stack.segments,
             ..PartSummary::new(slice_part)
         }
     }
 }
 
-/// Whether the thread may be anywhere after such a gap, rather than in code that it called.
-fn loses_place(reason: GapReason) -> bool {
-    use GapReason::*;
-    matches!(
-        reason,
-        Overflow | Truncated | LostRecords | NoSync | BadPacket
-    )
+fn hole_before(decoded: &LegBatch, leg: usize) -> Hole {
+    let gaps = &decoded.gaps[decoded.gaps.partition_point(|gap| gap.mark.leg < leg)..];
+    let here = gaps.iter().take_while(|gap| gap.mark.leg == leg);
+    (here.map(|gap| Hole::of(gap.reason)).max()).unwrap_or_default()
+}
+
+/// Hands the holes at the edges of a stream's batches to the slice parts on both sides.
+#[derive(Default)]
+pub struct BatchEdge {
+    /// The index of the stream's last slice part, and the hole since.
+    last: Option<usize>,
+    hole: Hole,
+}
+
+impl BatchEdge {
+    /// The stream's next batch has put its slice parts in `all`, from `first` on.
+    pub fn join(&mut self, all: &mut [PartSummary], first: usize, first_hole: Hole) {
+        self.hole = self.hole.max(first_hole);
+        let (earlier, new) = all.split_at_mut(first);
+        if let Some(last) = self.last.and_then(|last| earlier.get_mut(last)) {
+            last.hole_after = self.hole;
+        }
+        if let Some(last) = new.len().checked_sub(1) {
+            new[0].hole_before = self.hole;
+            (self.last, self.hole) = (Some(first + last), new[last].hole_after);
+        }
+    }
 }

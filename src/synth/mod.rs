@@ -17,6 +17,6 @@ pub use counts::{BlockCount, Coverage, Edge, Profile, Profiler};
 pub use rows::RowBatch;
 pub use samples::{Hit, SampleIndex, Samples, Stretch};
 pub use slices::{PartSummary, Slice, order_slice_parts};
-pub use stacks::{Call, CallingContext, StackIds};
-pub use tasks::{StackRows, StackTask, profile_tasks, stack_tasks};
+pub use stacks::{Call, CallingContext, StackIds, StackRows};
+pub use tasks::{StackTask, profile_tasks, stack_tasks};
 pub use totals::{Positioned, RunningTotals, StreamTotals, ThreadTotals};

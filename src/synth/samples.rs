@@ -18,12 +18,25 @@ pub struct SampleIndex {
     pub(super) origins: Vec<u32>,
     /// The relative context and the instructions of each original.
     originals: Vec<(u32, u32)>,
+    /// In order of original and offset.
+    pub(super) run_ons: Vec<RunOn>,
     /// Set once the batches are in order: the number of node 0 in the recording, and the
     /// instructions since the stream's last sample.
     pub first_node: u64,
     pub phase: u64,
     /// With last branches: the stream's branches since trace began, as far as they can be wanted.
     pub history: Vec<(SpaceId, LegId)>,
+}
+
+/// The part of an original that lies in a later function than its first instruction.
+#[derive(Clone, Copy)]
+pub(super) struct RunOn {
+    pub original: u32,
+    /// The original's instructions before it, and its own.
+    pub offset: u32,
+    pub instructions: u32,
+    pub node: u32,
+    pub is_call: bool,
 }
 
 /// `count` samples in one leg, a period apart.
@@ -63,6 +76,7 @@ pub struct Samples {
 impl SampleIndex {
     pub(super) fn start(&mut self, legs: usize) {
         self.origins.clear();
+        self.run_ons.clear();
         self.origins.reserve_exact(legs);
         self.checkpoints.reserve(legs.div_ceil(CHECKPOINT_LEGS));
     }
@@ -79,12 +93,23 @@ impl SampleIndex {
                 Vec::new()
             },
             originals: originals.unwrap_or_default(),
+            run_ons: std::mem::take(&mut self.run_ons),
             ..Self::default()
         }
     }
 
-    fn node(&self, leg: usize) -> u64 {
-        self.first_node + u64::from(self.originals[self.origins[leg] as usize].0)
+    /// The node of a leg's instruction, and the offset at which the leg goes on in another.
+    fn node(&self, leg: usize, offset: u32) -> (u64, Option<u32>) {
+        let original = self.origins[leg];
+        let is_before = |part: &RunOn| (part.original, part.offset) <= (original, offset);
+        let (before, after) = self
+            .run_ons
+            .split_at(self.run_ons.partition_point(is_before));
+        let is_own = |part: &&RunOn| part.original == original;
+        let node = (before.last().filter(is_own))
+            .map_or(self.originals[original as usize].0, |part| part.node);
+        let end = after.first().filter(is_own).map(|part| part.offset);
+        (self.first_node + u64::from(node), end)
     }
 
     fn instructions_in(&self, leg: usize) -> u32 {
@@ -329,6 +354,12 @@ impl Sampler<'_> {
         if !run.passes {
             return;
         }
+        let (node, node_end) = self.index.node(leg, offset);
+        let in_node = node_end.map(|end| u64::from(end - offset).div_ceil(self.period) as u32);
+        if let Some(first) = in_node.filter(|&first| first < count) {
+            self.hit(leg, offset, first, period);
+            return self.hit(leg, offset + first * period as u32, count - first, period);
+        }
         let ring = self.ring.map_or(0, |size| {
             (0..count).fold(0, |_, _| self.add_ring(leg, run_index, size))
         });
@@ -351,7 +382,7 @@ impl Sampler<'_> {
                 time: timestamp.time,
             });
         }
-        let (seq, node) = (batch.first_seq + run.row_of(leg), self.index.node(leg));
+        let seq = batch.first_seq + run.row_of(leg);
         samples.hits.push(Hit {
             leg: batch.decoded.legs[leg],
             offset,

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
+use super::stacks::Hole;
 use crate::flow::SlicePart;
 use crate::recording::{Moment, Recording};
 
@@ -21,7 +22,11 @@ pub struct PartSummary {
     pub start_instruction: u64,
     /// No earlier slice part leads to it.
     pub starts_stack: bool,
-    pub cloned: bool,
+    /// The latest time in the stream's earlier batches, to which earlier times in it are raised.
+    pub not_before: Option<u64>,
+    /// The gaps next to it in its stream.
+    pub hole_before: Hole,
+    pub hole_after: Hole,
     /// An instruction sample lies in it.
     pub sampled: bool,
     /// Where its summaries lie in the spool.
@@ -29,8 +34,6 @@ pub struct PartSummary {
     pub counts: Range<u64>,
     /// The number of its first relative context, among all the recording's.
     pub first_node: u64,
-    /// Until the slice parts are in order, how many IDs it needs.
-    pub first_call_id: u64,
     pub(super) clues: Clues,
 }
 
@@ -98,7 +101,7 @@ pub struct Slice {
 /// `slice_parts` come in the order of each stream, and leave sorted by process, thread and time.
 pub fn order_slice_parts(slice_parts: &mut [PartSummary], recording: &Recording) -> Vec<Slice> {
     slice_parts.sort_by_key(|slice_part| (slice_part.pid, slice_part.tid, slice_part.stream));
-    let (mut slices, mut call_id) = (Vec::new(), 0);
+    let mut slices = Vec::new();
     for thread in slice_parts.chunk_by_mut(|a, b| (a.pid, a.tid) == (b.pid, b.tid)) {
         let one_stream = thread[0].stream == thread[thread.len() - 1].stream;
         let order_known =
@@ -111,7 +114,6 @@ pub fn order_slice_parts(slice_parts: &mut [PartSummary], recording: &Recording)
                 .is_none_or(|earlier| earlier != slice_part.stream && !slice_part.is_one_thread());
             slice_part.start_instruction = instructions;
             instructions += slice_part.instructions;
-            call_id += std::mem::replace(&mut slice_part.first_call_id, call_id);
             let thread_order = (slices.len() - first_slice) as u64;
             let last: Option<&mut Slice> = slices[first_slice..].last_mut();
             match last.filter(|last| {

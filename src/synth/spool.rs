@@ -10,12 +10,13 @@ use tempfile::{SpooledData, SpooledTempFile};
 
 use crate::error::{Error, Result};
 use crate::scratch::Scratch;
-use crate::varint::{self, put};
+use crate::varint;
 
 /// A small recording never touches the disk.
 const IN_MEMORY_BYTES: usize = 1 << 20;
 /// What has been read leaves resident memory in steps of this size.
 const RELEASE_BYTES: u64 = 4 << 20;
+const LENGTH_BYTES: usize = size_of::<u32>();
 
 /// It is written to the end before it is read.
 pub struct Spool {
@@ -86,12 +87,8 @@ impl Spool {
     }
 }
 
-pub fn put_option(bytes: &mut Vec<u8>, number: Option<u64>) {
-    put(bytes, number.is_some());
-    number.into_iter().for_each(|number| put(bytes, number));
-}
-
 /// Reads back what `put` wrote.
+#[derive(Clone, Copy, Default)]
 pub struct Numbers<'a>(&'a [u8]);
 
 impl Numbers<'_> {
@@ -108,7 +105,19 @@ impl Numbers<'_> {
         self.take() as u32
     }
 
-    pub fn take_option(&mut self) -> Option<u64> {
-        (self.take() == 1).then(|| self.take())
+    /// Writes numbers after their length in bytes, so that a reader can skip them.
+    pub fn put_list(bytes: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>)) {
+        bytes.extend([0; LENGTH_BYTES]);
+        let start = bytes.len();
+        write(bytes);
+        let length = (bytes.len() - start) as u32;
+        bytes[start - LENGTH_BYTES..start].copy_from_slice(&length.to_le_bytes());
+    }
+
+    pub fn take_list(&mut self) -> Self {
+        let (length, rest) = self.0.split_first_chunk().expect("`put_list` wrote it");
+        let list;
+        (list, self.0) = rest.split_at(u32::from_le_bytes(*length) as usize);
+        Self(list)
     }
 }

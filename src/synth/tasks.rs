@@ -1,33 +1,47 @@
 //! Cuts the work on the summary tables into tasks that can run side by side.
 
 use std::ops::{ControlFlow, Range};
+use std::sync::{Arc, OnceLock};
 
 use super::context::SynthContext;
 use super::slices::PartSummary;
-use super::stacks::{Call, CallingContext, StackIds, Stitcher};
-use crate::error::Result;
+use super::stacks::{Hole, Inheritances, Part, StackIds, StackRows, Steps, Stitcher, Thread};
+use crate::error::{Error, Result};
 
 /// Small processes share a task, and row groups, until their summaries take this much.
 const TASK_BYTES: u64 = 128 << 10;
 
-/// Finished rows of one table.
-pub enum StackRows {
-    Calls(Vec<Call>),
-    Contexts(Vec<CallingContext>),
-}
-
 /// The stacks of some threads.
-pub struct StackTask(Range<usize>);
+pub struct StackTask {
+    slice_parts: Range<usize>,
+    /// The number of its first thread, and of all the recording's threads.
+    first_thread: usize,
+    threads: usize,
+    /// The first task that has a forked process works these out for all.
+    inheritances: Arc<OnceLock<Result<Inheritances>>>,
+}
 
 /// Ranges of the ordered slice parts, each of whole processes.
 pub fn profile_tasks(slice_parts: &[PartSummary]) -> Vec<Range<usize>> {
     cut(slice_parts, |a, b| a.pid == b.pid, |part| &part.counts)
 }
 
-/// No task waits for another, so they may run in any order.
-pub fn stack_tasks(slice_parts: &[PartSummary], _synth: &SynthContext<'_>) -> Vec<StackTask> {
+/// No task waits for another to start, so they may run in any order.
+pub fn stack_tasks(slice_parts: &[PartSummary]) -> Vec<StackTask> {
+    let count_threads = |parts: &[PartSummary]| parts.chunk_by(same_thread).count();
+    let (threads, inheritances, mut next_thread) = (count_threads(slice_parts), Arc::default(), 0);
+    let task = |range: Range<usize>| {
+        let first_thread = next_thread;
+        next_thread += count_threads(&slice_parts[range.clone()]);
+        StackTask {
+            slice_parts: range,
+            first_thread,
+            threads,
+            inheritances: Arc::clone(&inheritances),
+        }
+    };
     let ranges = cut(slice_parts, same_thread, |part| &part.stack_summary);
-    ranges.into_iter().map(StackTask).collect()
+    ranges.into_iter().map(task).collect()
 }
 
 impl StackTask {
@@ -41,23 +55,72 @@ impl StackTask {
         piece_rows: usize,
         mut emit: impl FnMut(StackRows) -> ControlFlow<()>,
     ) -> Result<()> {
-        let (mut stitcher, mut contexts) = (Stitcher::new(synth, ids), Vec::new());
-        for thread in slice_parts[self.0.clone()].chunk_by(same_thread) {
-            for slice_part in thread {
-                stitcher.slice_part(slice_part)?;
-                let calls = &mut stitcher.finished_calls;
-                if calls.len() >= piece_rows
-                    && emit(StackRows::Calls(std::mem::take(calls))).is_break()
-                {
-                    return Ok(());
-                }
+        let call_id_stride = synth.settings.calls.then_some(self.threads);
+        let mut stitcher = Stitcher::new(ids, call_id_stride, piece_rows, &mut emit);
+        let threads = slice_parts[self.slice_parts.clone()].chunk_by(same_thread);
+        for (number, parts) in (self.first_thread..).zip(threads) {
+            let thread = thread(parts, synth);
+            let mut inheritance = None;
+            if thread.is_new && thread.pid == thread.tid {
+                let all = (self.inheritances).get_or_init(|| inheritances(slice_parts, synth));
+                inheritance = all.as_ref().map_err(Error::clone)?.of(&thread);
             }
-            stitcher.finish_thread(&mut contexts);
+            stitcher.add(&thread, number, inheritance)?;
+            if stitcher.is_stopped() {
+                break;
+            }
         }
-        if emit(StackRows::Calls(stitcher.finished_calls)).is_continue() {
-            _ = emit(StackRows::Contexts(contexts));
-        }
+        stitcher.finish();
         Ok(())
+    }
+}
+
+/// Follows each thread that has forked, without counting anything.
+fn inheritances(slice_parts: &[PartSummary], synth: &SynthContext<'_>) -> Result<Inheritances> {
+    let recording = synth.recording();
+    let mut parents: Vec<_> = (slice_parts.chunk_by(same_thread))
+        .filter_map(|parts| {
+            Some((
+                parts[0].tid.filter(|&tid| recording.has_forked(tid))?,
+                parts,
+            ))
+        })
+        .collect();
+    // So each comes after its own parent.
+    parents.sort_by_key(|&(tid, _)| recording.birth(tid));
+    let (mut inheritances, mut steps) = (Inheritances::default(), Steps::default());
+    for (tid, parts) in parents {
+        inheritances.add(&thread(parts, synth), recording.children(tid), &mut steps)?;
+    }
+    Ok(inheritances)
+}
+
+fn thread<'a>(slice_parts: &[PartSummary], synth: &'a SynthContext<'a>) -> Thread<'a> {
+    let mut hole_after_last = None;
+    let part = |part: &PartSummary| Part {
+        hole: match hole_after_last.replace(part.hole_after) {
+            Some(_) if part.starts_stack => Hole::Lost,
+            earlier => earlier.unwrap_or_default().max(part.hole_before),
+        },
+        stream: part.stream,
+        first_seq: part.first_seq,
+        rows: part.rows,
+        not_before: part.not_before,
+        start_instruction: part.start_instruction,
+        summary: part.stack_summary.clone(),
+        first_sampled_node: part.sampled.then_some(part.first_node),
+    };
+    let PartSummary { pid, tid, .. } = slice_parts[0];
+    Thread {
+        code: synth.code(),
+        functions: &synth.functions,
+        spool: &synth.spool,
+        pid,
+        tid,
+        is_new: tid.is_some_and(|tid| synth.recording().birth(tid).is_some()),
+        is_filtered: (synth.recording().command_line.as_ref())
+            .is_some_and(|line| line.contains(" --filter")),
+        parts: slice_parts.iter().map(part).collect(),
     }
 }
 

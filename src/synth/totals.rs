@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 
 use super::context::SynthContext;
-use super::counter::CountedBatch;
+use super::counter::{BatchEdge, CountedBatch};
 use super::rows::RowBatch;
 use super::samples::{SampleIndex, Samples};
 use super::slices::PartSummary;
@@ -59,6 +59,7 @@ pub struct RunningTotals {
     histories: FxHashMap<Option<u32>, Vec<(SpaceId, LegId)>>,
     nodes: u64,
     skipped_branches: u64,
+    edges: FxHashMap<Option<u32>, BatchEdge>,
 }
 
 impl RunningTotals {
@@ -70,10 +71,12 @@ impl RunningTotals {
         let CountedBatch {
             mut batch,
             slice_parts,
+            first_hole,
             mut index,
             nodes,
         } = counted;
         let (settings, stream) = (&synth.settings, batch.decoded.stream);
+        let first_part = self.slice_parts.len();
         let totals = self.streams.entry(stream).or_default();
         batch.first_seq = totals.next_seq;
         totals.next_seq += batch.rows;
@@ -85,7 +88,7 @@ impl RunningTotals {
             totals
                 .first_cpu
                 .or(batch.decoded.spans.first().and_then(|(_, pe)| pe.cpu));
-        let timestamps = &mut batch.decoded.timestamps;
+        let (timestamps, not_before) = (&mut batch.decoded.timestamps, totals.time);
         (timestamps
             .iter_mut()
             .take_while(|timestamp| timestamp.time < totals.time))
@@ -107,9 +110,12 @@ impl RunningTotals {
             .extend(slice_parts.into_iter().map(|slice_part| PartSummary {
                 first_seq: batch.first_seq + slice_part.first_seq,
                 first_node: self.nodes + slice_part.first_node,
+                not_before,
                 ..slice_part
             }));
         self.nodes += nodes;
+        let edge = self.edges.entry(stream).or_default();
+        edge.join(&mut self.slice_parts, first_part, first_hole);
 
         for runs in batch
             .runs

@@ -123,7 +123,8 @@ pub fn stacks(source: Source<'_>, rows: &[CallingContext]) -> Encoded {
         .put("root_known", |row| row.root_known)
         .put("calls", |row| row.calls)
         .put("instructions", |row| row.instructions)
-        .put("total_instructions", |row| row.total_instructions);
+        .put("total_instructions", |row| row.total_instructions)
+        .put("folded", |row| Some(row.folded));
     group.finish()
 }
 

@@ -250,7 +250,10 @@ fn a_stray_copy_of_a_part_is_not_summed() {
 #[test]
 fn report_and_export_tell_of_filters_and_gaps() {
     let place = archive();
-    assert_eq!(place.tool("export out --format folded -o -").stderr, "");
+    let unknown = "100.0% of the instructions have a call stack with no known root\n";
+    let export = place.tool("export out --format folded -o -");
+    assert_eq!(export.stderr, format!("warning: {unknown}"));
+    assert!(place.tool("report out").stdout.contains(unknown));
     place.convert("in/1 --symfs symfs --cpu 0 --force").exits(0);
     place.convert("in/2 --force").exits(0);
     let report = place.tool("report out").exits(0).stdout;

@@ -11,14 +11,18 @@ LINUX = [
     "bpf-kcore",
     "control",
     "jobs",
+    "kernel-blocks",
     "kernel-control",
+    "kpti",
     "module-path",
     "module-zst",
     "one-path-two-builds",
     "static-key-kcore",
+    "strobing",
     "switch-output-hwid",
     "trbe-padding",
     "trbe-per-thread-no-cpu",
+    "truncated-stops-event",
     "vdso-buildid-mmap",
     "vdso-compat",
     "vdso-control",
@@ -27,12 +31,18 @@ LINUX = [
 
 # Scripts in the shared `cases/`.
 CASES = [
+    "address-filter",
     "advice-for-jit-code",
     "assembly-without-type",
     "at-sign-in-jit-names",
+    "call-out-of-a-filter",
+    "landing-pad-in-cold-part",
     "padded-build-id-table",
+    "paused-trace",
     "prelinked-library",
     "two-builds-at-one-path",
+    "two-functions-of-one-name",
+    "user-level-threads",
 ]
 
 

@@ -175,15 +175,15 @@ fn an_empty_truncated_record_is_a_gap() {
 }
 
 #[test]
-fn a_full_sink_loses_its_oldest_trace_and_a_full_trbe_buffer_its_newest() {
-    for (unit, gap) in [
-        (etm4_unit(0), "truncated 0"),
-        (Unit::trbe(0), "truncated 3"),
+fn a_full_buffer_stops_the_trace_and_a_sink_loses_its_oldest_too() {
+    for (unit, gaps) in [
+        (etm4_unit(0), &["truncated 0", "truncated 3"][..]),
+        (Unit::trbe(0), &["truncated 3"]),
     ] {
         let scenario = loop_on([unit]).run_loop().end_fragment_with(aux::TRUNCATED);
         let output = scenario.run_loop().convert();
         assert_eq!(output.flow(), LOOP.repeat(2));
-        assert_eq!(output.gaps("reason seq"), [gap]);
+        assert_eq!(output.gaps("reason seq"), gaps);
     }
 }
 

@@ -17,6 +17,8 @@ mod protocols;
 mod recorder;
 mod round_trip;
 mod search;
+mod stacks;
 mod support;
 mod time;
+mod true_stacks;
 mod vdso;

@@ -5,10 +5,12 @@ mod choice;
 mod dataset;
 pub mod name;
 mod numbering;
+mod stack_shares;
 
 pub use choice::Choice;
 pub use dataset::Dataset;
 pub use numbering::Numbering;
+pub use stack_shares::StackShares;
 
 pub use super::recording_row::RecordingRow;
 pub use super::row::Row;

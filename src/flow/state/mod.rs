@@ -186,8 +186,7 @@ impl<'a> ExecutionState<'a> {
         });
         let pe = &mut self.known.pe;
         pe.pid = thread.as_ref().and_then(|thread| thread.pid);
-        (pe.program, pe.cloned) =
-            (thread.as_ref()).map_or((0, false), |it| (it.program, it.cloned));
+        pe.program = thread.as_ref().map_or(0, |thread| thread.program);
         pe.comm = thread.and_then(|thread| thread.comm);
         self.process = pe.pid.and_then(|pid| recording.process(pid));
         pe.space = self.process.map(|space| space.index);

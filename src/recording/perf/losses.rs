@@ -46,11 +46,12 @@ const WRAPPED: Loss = loss(
 );
 
 /// What an `AUX` record's flags say was lost before its bytes, and after them. A sink that takes
-/// frames overwrites its oldest trace, whereas one that takes raw trace stops.
+/// frames overwrites its oldest trace, whereas one that takes raw trace stops. Either way, a full
+/// buffer makes the kernel disable the event until the recorder has saved it.
 pub fn flagged(aux: &Aux, raw: bool) -> (Option<Loss>, Option<Loss>) {
     let truncated = aux.has(Aux::TRUNCATED);
     let after = if truncated {
-        raw.then_some(STOPPED)
+        (raw || aux.size > 0).then_some(STOPPED)
     } else if aux.has(Aux::PARTIAL) {
         Some(PARTIAL)
     } else {

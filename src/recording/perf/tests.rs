@@ -126,7 +126,11 @@ fn a_full_buffer_loses_old_frames_or_new_raw_trace() {
     let file = file.aux(32, 0, TRUNCATED).save(0..32);
     assert_eq!(
         fragments(&file.open()),
-        ["truncated(?) 0..16", "16..32 truncated(?)", "truncated(?)"]
+        [
+            "truncated(?) 0..16 truncated(?)",
+            "16..32 truncated(?)",
+            "truncated(?)"
+        ]
     );
 }
 

@@ -1,11 +1,13 @@
 //! Counts a batch's legs and follows its stack, looking only at the legs that are new.
 //!
 //! A program mostly does again what it did before. Where legs repeat earlier ones that ran in the
-//! same state of the stack, they move it in the same way, and are only noted as copies.
+//! same state of the stack, they move it in the same way. So they are only noted as *copies* of
+//! those *originals*, and each original is counted once, with the number of its copies.
 
 use std::hint::select_unpredictable;
 use std::iter::zip;
 use std::ops::Range;
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
@@ -13,20 +15,21 @@ use crate::cpu::prefetch;
 use crate::flow::{LEGS_AHEAD, LegId};
 use crate::matching::{common_len, slot};
 use crate::synth::context::SynthContext;
-use crate::synth::samples::{CHECKPOINT_LEGS, SampleIndex};
+use crate::synth::samples::{CHECKPOINT_LEGS, RunOn, SampleIndex};
 use crate::synth::stacks::{
-    Deferred, FunctionId, Move, Position, RelativeStack, ReturnAddress, StateId, Step,
+    CodeAddress, Event, FunctionId, Move, Position, RelativeStack, StateId, Step, Steps, shares,
 };
 use crate::varint::put;
 
 const TABLE_BITS: u32 = 13;
-/// The other bits of an entry are more of the hash, which spares most looks at legs that differ.
+/// Of an entry in `seen`, for the leg's index. The rest hold more bits of the hash, so that most
+/// false matches are refused without a look at the legs.
 const PLACE_BITS: u32 = 20;
 /// The legs hashed to find a repeat.
 const KEY_LEGS: usize = 8;
 const USUAL_LEGS: usize = 1 << 15;
 
-/// All that the pass needs of a leg.
+/// What is kept of each distinct leg.
 #[derive(Clone, Copy, Default)]
 #[repr(align(32))]
 struct Known {
@@ -35,7 +38,7 @@ struct Known {
     latest: Option<Latest>,
 }
 
-/// A leg's latest original, counted on from batch to batch, and the states before and after it.
+/// A leg's latest original, numbered across batches, and the states before and after it.
 #[derive(Clone, Copy)]
 struct Latest {
     original: u32,
@@ -43,17 +46,20 @@ struct Latest {
     to: StateId,
 }
 
+/// How a leg moves the stack, if it does so in one of the common ways.
 #[derive(Clone, Copy, Default)]
 enum Way {
     #[default]
     Unknown,
     Stay,
-    Call(FunctionId, ReturnAddress),
-    Return(ReturnAddress),
+    Call(FunctionId, CodeAddress),
+    Return(CodeAddress),
+    /// Its instructions lie in several functions.
+    RunsOn,
     Other,
 }
 
-/// What every leg needs of its original. Kept apart, more of these stay in the processor's cache.
+/// The part of an original that `add_up` touches for every leg. It is kept small for the cache.
 #[derive(Clone, Copy)]
 struct Weight {
     /// Of the original and its copies.
@@ -66,11 +72,13 @@ struct Weight {
 struct Original {
     /// `FILTERED` if it is not to be counted.
     leg: LegId,
-    /// That in which it ran, if its copies may start or end here.
+    /// The stack's state before it; `None` if no run of copies may start or end here.
     state: Option<StateId>,
     /// Its calling context, and the one that it counts as a call of, or else `NO_CALL`.
     node: u32,
     entered: u32,
+    /// Those that `node` gets: all but its `RunOn`s'.
+    instructions: u32,
 }
 
 const FILTERED: LegId = LegId(u32::MAX);
@@ -87,14 +95,19 @@ pub struct RepeatCounter {
     known: Vec<Known>,
     /// By leg number; all zero but in `put_counts`.
     counts: Vec<u32>,
-    steps: FxHashMap<LegId, Step>,
-    /// Those of earlier batches.
+    steps: Steps,
+    /// Of the legs that run on: their instructions in each function.
+    shares: FxHashMap<LegId, Arc<[(FunctionId, u32)]>>,
+    /// The slice part's thread forks, so the whole stack is needed at each `clone`.
+    may_fork: bool,
+    /// How many the earlier batches had.
     earlier_originals: u32,
     originals: Vec<Original>,
     /// One for each original.
     weights: Vec<Weight>,
-    /// The originals before this one belong to earlier segments.
+    /// The originals and `RunOn`s before these belong to earlier passages.
     first_original: usize,
+    first_run_on: usize,
     /// Legs before this one are not copied, since a filter drops some.
     floor: usize,
     /// Where each state and key was last seen. A stale entry only fails to match.
@@ -122,12 +135,13 @@ impl RepeatCounter {
         self.weights.reserve(legs / 4);
         self.stack.start_batch();
         self.index.start(legs);
-        (
-            self.instructions,
-            self.added,
-            self.first_original,
-            self.floor,
-        ) = (0, 0, 0, 0);
+        (self.instructions, self.added, self.floor) = (0, 0, 0);
+        (self.first_original, self.first_run_on) = (0, 0);
+    }
+
+    pub fn start_slice_part(&mut self, may_fork: bool) {
+        self.may_fork = may_fork;
+        self.stack.start_passage();
     }
 
     /// Takes the next legs. `position` places one, given the batch's instructions up to its end.
@@ -144,11 +158,11 @@ impl RepeatCounter {
         self.floor = if may_copy { self.floor } else { range.end };
         while let Some(&leg) = legs.get(self.index.origins.len()) {
             let first = self.earlier_originals + self.first_original as u32;
-            let in_segment = |latest: &Latest| may_copy && latest.original >= first;
+            let in_passage = |latest: &Latest| may_copy && latest.original >= first;
             if let Some(later) = legs.get(self.index.origins.len() + LEGS_AHEAD) {
                 prefetch(self.known.as_ptr().wrapping_add(later.0 as usize));
             }
-            if let Some(latest) = self.known[leg.0 as usize].latest.filter(in_segment) {
+            if let Some(latest) = self.known[leg.0 as usize].latest.filter(in_passage) {
                 if self.copy(legs) {
                     continue;
                 } else if self.stack.state() == Some(latest.from) {
@@ -157,10 +171,10 @@ impl RepeatCounter {
                     continue;
                 }
             }
-            if !self.original(leg, passes, synth) {
+            if !self.original(leg, passes, synth, &position) {
                 self.add_up();
                 let position = position(self.added - 1, self.instructions);
-                self.defer(Deferred::Step(leg), position);
+                self.defer(Event::Step(leg), position);
             }
         }
         self.add_up();
@@ -177,7 +191,7 @@ impl RepeatCounter {
         };
         let hash = slot(key, state.get().into(), u32::BITS) as u32;
         let seen = &mut self.seen[(hash >> (u32::BITS - TABLE_BITS)) as usize];
-        // With another check, the place is past any batch.
+        // If the check bits differ, `earlier` comes out past the end of any batch.
         let check = hash << PLACE_BITS;
         let earlier = (std::mem::replace(seen, check ^ at as u32) ^ check) as usize;
         let state_at = |origins: &[u32], leg: usize| self.originals[origins[leg] as usize].state;
@@ -210,19 +224,38 @@ impl RepeatCounter {
         }
     }
 
-    /// Takes one leg, and says whether the frames of this segment were enough to decide its step.
+    /// Takes one leg, and says whether the frames of this passage were enough to decide its step.
     #[inline(always)]
-    fn original(&mut self, leg: LegId, passes: bool, synth: &SynthContext<'_>) -> bool {
+    fn original(
+        &mut self,
+        leg: LegId,
+        passes: bool,
+        synth: &SynthContext<'_>,
+        position: &dyn Fn(usize, u64) -> Position,
+    ) -> bool {
         if let Way::Unknown = self.known[leg.0 as usize].way {
             self.learn(leg, synth);
         }
         let Known {
             instructions, way, ..
         } = self.known[leg.0 as usize];
-        self.index.origins.push(self.originals.len() as u32);
-        let (state, node) = (self.stack.state(), self.stack.node());
+        let (index, state) = (self.originals.len(), self.stack.state());
+        self.index.origins.push(index as u32);
+        self.weights.push(Weight {
+            count: 0,
+            instructions,
+        });
+        self.originals.push(Original {
+            leg: if passes { leg } else { FILTERED },
+            state,
+            node: self.stack.node(),
+            entered: NO_CALL,
+            instructions,
+        });
         let enters = match way {
             Way::Stay => Some(false),
+            Way::RunsOn => self.run_on(leg, synth, position),
+            // A row of `calls` needs its place in the whole stack.
             _ if synth.settings.calls => None,
             Way::Call(callee, returns_to) => {
                 self.stack.call(callee, returns_to);
@@ -231,56 +264,77 @@ impl RepeatCounter {
             Way::Return(target) if self.stack.plain_return(target) => Some(false),
             _ => self.step(leg, synth),
         };
-        let original = self.earlier_originals + self.originals.len() as u32;
+        if enters == Some(true) {
+            self.originals[index].entered = self.stack.node();
+        }
+        let original = self.earlier_originals + index as u32;
         let states = state.zip(self.stack.state()).filter(|_| passes);
         self.known[leg.0 as usize].latest = states.map(|(from, to)| Latest { original, from, to });
-        self.weights.push(Weight {
-            count: 0,
-            instructions,
-        });
-        self.originals.push(Original {
-            leg: if passes { leg } else { FILTERED },
-            state,
-            node,
-            entered: if enters == Some(true) {
-                self.stack.node()
-            } else {
-                NO_CALL
-            },
-        });
         enters.is_some()
     }
 
+    /// Says whether the step counts as a call; `None` if it needs the whole stack.
     #[inline(never)]
     fn step(&mut self, leg: LegId, synth: &SynthContext<'_>) -> Option<bool> {
-        let new = || Step::of(leg, synth.code(), &synth.functions);
-        self.stack
-            .step(*self.steps.entry(leg).or_insert_with(new), &synth.functions)
+        let step = self.steps.get(leg, synth.code(), &synth.functions);
+        if synth.settings.calls || self.may_fork && step.clones.is_some() {
+            return None;
+        }
+        self.stack.step(&step, &synth.functions)
+    }
+
+    /// Gives each function that the newest original runs through a frame, and then takes its step.
+    #[inline(never)]
+    fn run_on(
+        &mut self,
+        leg: LegId,
+        synth: &SynthContext<'_>,
+        position: &dyn Fn(usize, u64) -> Position,
+    ) -> Option<bool> {
+        let (index, shares) = (self.originals.len() - 1, self.shares[&leg].clone());
+        let mut offset = shares[0].1;
+        self.originals[index].instructions = offset;
+        for &(function, instructions) in &shares[1..] {
+            if synth.settings.calls {
+                self.add_up();
+                let before =
+                    self.instructions - u64::from(self.weights[index].instructions - offset);
+                self.defer(Event::RunOn(function), position(self.added - 1, before));
+            } else {
+                self.stack.run_on(function);
+            }
+            self.index.run_ons.push(RunOn {
+                original: index as u32,
+                offset,
+                instructions,
+                node: self.stack.node(),
+                is_call: !synth.settings.calls && !function.is_part(),
+            });
+            offset += instructions;
+        }
+        self.step(leg, synth)
     }
 
     #[cold]
     fn learn(&mut self, leg: LegId, synth: &SynthContext<'_>) {
         let code = synth.code();
-        let way = match Step::plain_return(code.leg(leg)) {
-            Some(target) => Way::Return(target),
-            None => match Step::of(leg, code, &synth.functions) {
-                Step {
-                    resumes_at: Some(_),
-                    ..
-                } => Way::Other,
-                Step {
-                    action: Move::Stay, ..
-                } => Way::Stay,
-                Step {
-                    action: Move::Call { callee, returns_to },
-                    ..
-                } => Way::Call(callee, returns_to),
+        let shares = shares(leg, code, &synth.functions);
+        let way = if !shares.is_empty() {
+            self.shares.insert(leg, shares.into());
+            Way::RunsOn
+        } else if let Some(target) = Step::plain_return(leg, code) {
+            Way::Return(target)
+        } else {
+            let step = Step::of(leg, code, &synth.functions);
+            match step.action {
+                _ if step.stop.is_some() || step.clones.is_some() => Way::Other,
+                Move::Stay => Way::Stay,
+                Move::Call { callee, returns_to } => Way::Call(callee, returns_to),
                 _ => Way::Other,
-            },
+            }
         };
-        let instructions = code.leg(leg).instructions;
         self.known[leg.0 as usize] = Known {
-            instructions,
+            instructions: code.leg(leg).instructions,
             way,
             latest: None,
         };
@@ -318,12 +372,18 @@ impl RepeatCounter {
         (self.added, self.instructions) = (origins.len(), instructions);
     }
 
-    /// Ends the stack's segment, all of whose legs are added up.
-    pub fn defer(&mut self, deferred: Deferred, position: Position) {
+    /// Leaves `event` to the whole stack, and starts the next passage.
+    pub fn defer(&mut self, event: Event, position: Position) {
+        self.end_passage(event, position);
+        self.stack.start_passage();
+    }
+
+    /// All its legs must be added up.
+    pub fn end_passage(&mut self, event: Event, position: Position) {
         let first = std::mem::replace(&mut self.first_original, self.originals.len());
         let originals = self.originals[first..].iter().zip(&self.weights[first..]);
         for (original, weight) in originals.filter(|(original, _)| original.leg != FILTERED) {
-            let instructions = u64::from(weight.count) * u64::from(weight.instructions);
+            let instructions = u64::from(weight.count) * u64::from(original.instructions);
             self.stack.add_instructions(original.node, instructions);
             let (node, calls) = select_unpredictable(
                 original.entered == NO_CALL,
@@ -332,7 +392,18 @@ impl RepeatCounter {
             );
             self.stack.add_calls(node, calls);
         }
-        self.stack.defer(deferred, position);
+        let first = std::mem::replace(&mut self.first_run_on, self.index.run_ons.len());
+        for part in &self.index.run_ons[first..] {
+            let index = part.original as usize;
+            if self.originals[index].leg != FILTERED {
+                let count = self.weights[index].count;
+                (self.stack)
+                    .add_instructions(part.node, u64::from(count) * u64::from(part.instructions));
+                self.stack
+                    .add_calls(part.node, count * u32::from(part.is_call));
+            }
+        }
+        self.stack.end_passage(event, position);
     }
 
     /// Ends the batch. Only `samples` need to know each leg.

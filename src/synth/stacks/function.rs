@@ -8,17 +8,30 @@ use crate::address::BinaryAddress;
 use crate::flow::{BinaryId, Code, Place};
 use crate::interner::Interner;
 
+/// What compilers and BOLT append to a function's name, for the parts that they move out of it.
+const PART_SUFFIXES: [&str; 3] = [".cold", ".warm", ".__part."];
+
+/// An index in `Functions`, with flags that the rules can read without a look-up.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct FunctionId(pub u32);
 
 impl FunctionId {
-    /// Kept in the number, since every call through a PLT asks.
+    const PLT: u32 = 1;
+    const KERNEL: u32 = 2;
+    const PART: u32 = 4;
+    const FLAG_BITS: u32 = 3;
+
     pub fn is_plt(self) -> bool {
-        self.0 & 1 == 1
+        self.0 & Self::PLT != 0
     }
 
-    fn index(self) -> usize {
-        (self.0 >> 1) as usize
+    pub fn is_kernel(self) -> bool {
+        self.0 & Self::KERNEL != 0
+    }
+
+    /// It was split off another function, as `main.cold` is.
+    pub fn is_part(self) -> bool {
+        self.0 & Self::PART != 0
     }
 }
 
@@ -29,6 +42,7 @@ pub struct Function {
     pub start: Option<BinaryAddress>,
     /// In `Binary::functions`; `None` if only a call tells that a function starts there.
     pub index: Option<u32>,
+    is_kernel: bool,
 }
 
 impl Function {
@@ -37,31 +51,52 @@ impl Function {
     }
 }
 
+struct Interned {
+    function: Function,
+    flags: u32,
+    /// The hash of its name less any of `PART_SUFFIXES`.
+    family: Option<u64>,
+    hash: OnceLock<u64>,
+}
+
 #[derive(Default)]
-pub struct Functions(Interner<(Function, OnceLock<u64>)>);
+pub struct Functions(Interner<Interned>);
 
 impl Functions {
-    /// The function that holds `place`, or else that starts there if it was `called`.
-    pub fn at(&self, code: &Code, place: &Place, called: bool) -> FunctionId {
-        let known = place
-            .binary()
-            .zip(place.function())
-            .map(|(b, index)| &code.binary(b).functions()[index as usize]);
+    /// The function that holds `place`, or else that starts there if it was `called`. `offset` is
+    /// the place's in its module, which for unmapped code is its address.
+    pub fn at(&self, code: &Code, place: &Place, offset: u64, called: bool) -> FunctionId {
+        let binary = place.binary().map(|id| code.binary(id));
         let function = Function {
             binary: place.binary(),
-            start: known
-                .map(|known| known.address)
-                .or(place.address().filter(|_| called)),
+            start: (code.function_start(place)).or(place.address().filter(|_| called)),
             index: place.function(),
+            is_kernel: binary.map_or(offset.cast_signed() < 0, |binary| binary.is_kernel),
         };
-        let number = self
-            .0
-            .number(function, |known| known.0, || (function, OnceLock::new()));
-        FunctionId(number << 1 | u32::from(known.is_some_and(|known| known.is_plt)))
+        let intern = || {
+            let known = binary.zip(function.index);
+            let name = known.and_then(|(binary, index)| binary.mangled(index));
+            let whole = name.map(whole_function);
+            let is_plt = known.is_some_and(|(b, index)| b.functions()[index as usize].is_plt);
+            Interned {
+                function,
+                flags: (u32::from(is_plt) * FunctionId::PLT)
+                    | (u32::from(function.is_kernel) * FunctionId::KERNEL)
+                    | (u32::from(whole != name) * FunctionId::PART),
+                family: whole.map(|name| xxh3_64(name.as_bytes())),
+                hash: OnceLock::new(),
+            }
+        };
+        let number = self.0.number(function, |known| known.function, intern);
+        FunctionId(number << FunctionId::FLAG_BITS | self.0.values[number as usize].flags)
+    }
+
+    fn interned(&self, id: FunctionId) -> &Interned {
+        &self.0.values[(id.0 >> FunctionId::FLAG_BITS) as usize]
     }
 
     pub fn get(&self, id: FunctionId) -> &Function {
-        &self.0.values[id.index()].0
+        &self.interned(id).function
     }
 
     /// Whether code in `place` can be running in a frame of `frame`.
@@ -72,21 +107,40 @@ impl Functions {
         }
     }
 
+    /// Whether one is a part of the other, or both are parts of a third.
+    pub fn are_related(&self, a: FunctionId, b: FunctionId) -> bool {
+        (a.is_part() || b.is_part()) && {
+            let (a, b) = (self.interned(a), self.interned(b));
+            (a.family, a.function.binary) == (b.family, b.function.binary)
+        }
+    }
+
     /// A function's share in a `stack_id`. Datasets are joined by it, so it must never change.
     pub fn hash(&self, code: &Code, id: FunctionId) -> u64 {
-        let (function, hash) = &self.0.values[id.index()];
+        let Interned { function, hash, .. } = self.interned(id);
         *hash.get_or_init(|| match function.symbol(code) {
             Some(name) => xxh3_64(name.as_bytes()),
-            None => {
-                let binary = function.binary.map(|id| code.binary(id));
-                let name = binary.map_or("", |binary| {
-                    binary.build_id.as_deref().unwrap_or(&binary.dso)
-                });
-                xxh3_64_with_seed(
-                    name.as_bytes(),
-                    function.start.map_or(u64::MAX, |start| start.0),
-                )
-            }
+            None => self.hash_of_address(code, id),
         })
     }
+
+    /// The share of a function that has no name, or whose name is taken.
+    pub fn hash_of_address(&self, code: &Code, id: FunctionId) -> u64 {
+        let Function { binary, start, .. } = self.get(id);
+        let name = binary.map(|id| code.binary(id)).map_or("", |binary| {
+            binary.build_id.as_deref().unwrap_or(&binary.dso)
+        });
+        xxh3_64_with_seed(name.as_bytes(), start.map_or(u64::MAX, |start| start.0))
+    }
+}
+
+fn whole_function(name: &str) -> &str {
+    let mut dots = name.match_indices('.').map(|(dot, _)| dot);
+    let is_suffix = |&dot: &usize| {
+        let mut rests =
+            (PART_SUFFIXES.iter()).filter_map(|suffix| name[dot..].strip_prefix(suffix));
+        // A Go function may be called `cache.coldStart`.
+        rests.any(|rest| !rest.starts_with(char::is_alphabetic))
+    };
+    dots.find(is_suffix).map_or(name, |dot| &name[..dot])
 }

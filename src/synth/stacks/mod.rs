@@ -1,18 +1,45 @@
-//! Call stacks.
+//! Call stacks, in which every frame is one that the trace proves. `docs/tables.md` has the rules.
 //!
-//! A stack follows its thread from stream to stream, yet streams are decoded side by side. So each
-//! slice part is first summarised on its own, relative to a stack that is not known yet (`relative`),
-//! and the summaries are joined in the thread's order afterwards (`stitch`). Both obey `rules`.
+//! A stack follows its thread from stream to stream, yet batches are counted side by side. So the
+//! work has two halves:
+//!
+//! ```text
+//! each batch:   legs ─► step ─► relative ─► summary     with the stack below unknown
+//! each thread:  summaries ─► follow ─► stack ─► observers: contexts, calls, weights, forks
+//! ```
+//!
+//! Both halves obey `rules`, which decide the ordinary steps from the top of the stack alone. What
+//! they leave open (holes, `longjmp`, coroutines) `recover` decides from the whole stack, and checks
+//! against the returns that come later (`look_ahead`, `search`).
 
+mod calls;
+mod contexts;
+mod follow;
+mod forks;
+mod frame;
 mod function;
+mod idioms;
 mod ids;
+mod look_ahead;
+mod recover;
 mod relative;
 mod rules;
+mod search;
+mod stack;
 mod step;
 mod stitch;
+mod summary;
+mod thread;
+mod weights;
 
+pub use calls::Call;
+pub use contexts::CallingContext;
+pub use forks::Inheritances;
+pub use frame::CodeAddress;
 pub use function::{FunctionId, Functions};
 pub use ids::StackIds;
-pub use relative::{Deferred, Position, RelativeStack, StateId};
-pub use step::{Move, ReturnAddress, Step};
-pub use stitch::{Call, CallingContext, Stitcher};
+pub use relative::{RelativeStack, StateId};
+pub use step::{Move, Step, Steps, flows_into, shares};
+pub use stitch::{StackRows, Stitcher};
+pub use summary::{Event, Position};
+pub use thread::{Hole, Part, Thread};

@@ -1,92 +1,54 @@
-//! Summarises a slice part's calls without knowing the stack that it starts on.
-//!
-//! The summary is a series of *segments*. Each has a tree of calling contexts whose root is the
-//! frame on top when it began, the frames that it leaves pushed, and the step that ended it
-//! because only the frames below could decide it.
+//! Follows a batch's calls without knowing the stacks that its slice parts start on.
 
 use std::num::NonZeroU32;
 
+use super::frame::{CodeAddress, Entry, Frame, NOWHERE, Stop};
 use super::function::{FunctionId, Functions};
-use super::rules::{Entry, Frame, Push, Rules};
-use super::step::{Move, NOWHERE, ReturnAddress, Step};
-use crate::flow::LegId;
+use super::rules::Rules;
+use super::step::Step;
+use super::summary::{self, Ending, Event, Node, Position};
 use crate::lookup::Lookup;
-use crate::synth::spool::put_option;
-use crate::varint::put;
 
-/// What is left to the whole stack.
-#[derive(Clone, Copy)]
-pub enum Deferred {
-    /// The slice part starts with this leg, which tells the function if the stack is empty.
-    Enter(LegId),
-    Step(LegId),
-    /// Trace was lost, and with it any number of calls and returns.
-    Forget,
-    End,
-}
-
-/// A row, for `calls`.
-#[derive(Clone, Copy, Default)]
-pub struct Position {
-    /// Counted from the slice part's start, as `instructions` is.
-    pub row: u64,
-    pub instructions: u64,
-    pub time: Option<u64>,
-    pub passes: bool,
-}
-
-struct Node {
-    parent: u32,
-    function: FunctionId,
-    calls: u32,
-    instructions: u64,
-}
-
-/// Stands for all of a segment's frames, so that the same legs move equal states equally.
+/// Stands for all the frames pushed in a passage, so that the same legs move equal states equally.
 pub type StateId = NonZeroU32;
 
 #[derive(Clone, Copy)]
 struct State {
-    /// The top one.
+    /// The top frame, and its calling context.
     frame: Frame,
+    node: u32,
     below: u32,
     depth: u32,
-    /// Where the top chain returns to, and the state after that, if it was plainly called.
-    returns_to: ReturnAddress,
+    /// If the top chain began with a call: where it returns to, and the state after that.
+    returns_to: CodeAddress,
     caller: Option<StateId>,
 }
 
 #[derive(Default)]
 pub struct RelativeStack {
-    /// Interner through the batch, so that a sample can name one.
+    /// Numbered through the batch, so that a sample can name one.
     nodes: Vec<Node>,
     /// By parent and function.
     children: Lookup,
     states: Vec<State>,
     /// By the state below and the frame.
     pushed: Lookup,
-    /// The states at the segment's start and now.
+    /// The states at the passage's start and now.
     root: u32,
     top: u32,
     /// The frames of the state that last needed them, and the state up to each.
     frames: Vec<Frame>,
     path: Vec<u32>,
-    resumes_at: Option<ReturnAddress>,
+    stop: Option<Stop>,
+    undecoded: bool,
     pub summary: Vec<u8>,
-    pub segments: u64,
 }
 
 impl State {
     fn root(node: u32) -> Self {
-        let frame = Frame {
-            function: FunctionId::default(),
-            entry: Entry::Root,
-            returns_to: NOWHERE,
-            binding: false,
-            node,
-        };
         Self {
-            frame,
+            frame: Frame::new(FunctionId::default(), Entry::Root, NOWHERE),
+            node,
             below: 0,
             depth: 0,
             returns_to: NOWHERE,
@@ -110,34 +72,42 @@ impl RelativeStack {
         self.nodes.len() as u64
     }
 
-    pub fn start_segment(&mut self) {
+    pub fn start_passage(&mut self) {
         let node = self.nodes.len() as u32;
-        self.nodes.push(Node {
-            parent: node,
-            function: FunctionId::default(),
-            calls: 0,
-            instructions: 0,
-        });
+        self.nodes.push(Node::default());
         (self.root, self.top) = (self.states.len() as u32, self.states.len() as u32);
         self.states.push(State::root(node));
         self.path.clear();
     }
 
-    /// `None` while trace is off, when the next step depends on more than the frames.
-    #[inline(always)]
-    pub fn state(&self) -> Option<StateId> {
-        StateId::new(self.top).filter(|_| self.resumes_at.is_none())
+    pub fn end_passage(&mut self, event: Event, position: Position) {
+        self.list_frames();
+        let first = self.states[self.root as usize].node;
+        let ending = Ending {
+            stop: self.stop.take(),
+            undecoded: std::mem::take(&mut self.undecoded),
+            event,
+            position,
+        };
+        let nodes = &self.nodes[first as usize..];
+        summary::write(&mut self.summary, first, nodes, &self.frames, ending);
     }
 
-    #[inline(always)]
+    /// `None` while trace is off, when the next step depends on more than the frames.
+    #[inline]
+    pub fn state(&self) -> Option<StateId> {
+        StateId::new(self.top).filter(|_| self.stop.is_none())
+    }
+
+    #[inline]
     pub fn restore(&mut self, state: StateId) {
         self.top = state.get();
     }
 
     /// The present calling context.
-    #[inline(always)]
+    #[inline]
     pub fn node(&self) -> u32 {
-        self.states[self.top as usize].frame.node
+        self.states[self.top as usize].node
     }
 
     pub fn add_instructions(&mut self, node: u32, instructions: u64) {
@@ -148,33 +118,61 @@ impl RelativeStack {
         self.nodes[node as usize].calls += calls;
     }
 
-    fn push(&mut self, push: Push) {
+    /// Trace has stopped, and some that follows could not be decoded.
+    pub fn note_undecoded(&mut self) {
+        self.undecoded = true;
+    }
+
+    pub fn call(&mut self, function: FunctionId, returns_to: CodeAddress) {
+        self.push(Frame::new(function, Entry::Call, returns_to));
+    }
+
+    pub fn run_on(&mut self, function: FunctionId) {
+        self.push(Frame::tail(function));
+    }
+
+    /// Takes a return to the caller of the top chain, if this is one.
+    #[inline]
+    pub fn plain_return(&mut self, target: CodeAddress) -> bool {
+        let top = &self.states[self.top as usize];
+        let caller = top.caller.filter(|_| top.returns_to == target);
+        caller.map(|caller| self.restore(caller)).is_some()
+    }
+
+    /// Takes any step, and says whether it counts as a call. `None` if it needs the whole stack.
+    pub fn step(&mut self, step: &Step, functions: &Functions) -> Option<bool> {
+        self.list_frames();
+        let frames = &self.frames;
+        let plan = Rules { functions, frames }.plan(step.action, self.stop)?;
+        self.top = self.path[..plan.keep].last().copied().unwrap_or(self.root);
+        plan.push.into_iter().for_each(|frame| self.push(frame));
+        (self.stop, self.undecoded) = (plan.stop(step), false);
+        Some(plan.counted)
+    }
+
+    fn push(&mut self, frame: Frame) {
         let key = |below: u32, frame: &Frame| {
             let pair = u64::from(below) << 32 | u64::from(frame.function.0);
-            (
-                pair,
-                frame.returns_to,
-                (frame.entry as u8) << 1 | u8::from(frame.binding),
-            )
+            let bits = (frame.entry as u8) << 1 | u8::from(frame.binding);
+            (pair, frame.returns_to, bits)
         };
         let (below, new) = (self.top, self.states.len() as u32);
         let key_of = |state: u32| {
-            key(
-                self.states[state as usize].below,
-                &self.states[state as usize].frame,
-            )
+            let state = &self.states[state as usize];
+            key(state.below, &state.frame)
         };
-        self.top = self.pushed.number(key(below, &push.frame(0)), key_of, new);
+        self.top = self.pushed.number(key(below, &frame), key_of, new);
         if self.top == new {
             let under = self.states[below as usize];
-            let (returns_to, caller) = match push.entry {
-                Entry::Call => (push.returns_to, StateId::new(below)),
+            let (returns_to, caller) = match frame.entry {
+                Entry::Call => (frame.returns_to, StateId::new(below)),
                 Entry::Tail => (under.returns_to, under.caller),
                 _ => (NOWHERE, None),
             };
-            let frame = push.frame(self.child(under.frame.node, push.function));
+            let node = self.child(under.node, frame.function);
             self.states.push(State {
                 frame,
+                node,
                 below,
                 depth: under.depth + 1,
                 returns_to,
@@ -186,41 +184,19 @@ impl RelativeStack {
     /// The context in which `parent` calls `function`.
     fn child(&mut self, parent: u32, function: FunctionId) -> u32 {
         let key_of = |node: u32| {
-            (
-                self.nodes[node as usize].parent,
-                self.nodes[node as usize].function,
-            )
+            let node = &self.nodes[node as usize];
+            (node.parent, node.function)
         };
-        let node = self
-            .children
-            .number((parent, function), key_of, self.nodes.len() as u32);
-        if node as usize == self.nodes.len() {
+        let new = self.nodes.len() as u32;
+        let node = self.children.number((parent, function), key_of, new);
+        if node == new {
             self.nodes.push(Node {
                 parent,
                 function,
-                calls: 0,
-                instructions: 0,
+                ..Node::default()
             });
         }
         node
-    }
-
-    pub fn call(&mut self, function: FunctionId, returns_to: ReturnAddress) {
-        self.push(Push {
-            function,
-            entry: Entry::Call,
-            returns_to,
-            counted: true,
-            binding: false,
-        });
-    }
-
-    /// Takes a return to the caller of the top chain, if this is one.
-    #[inline(always)]
-    pub fn plain_return(&mut self, target: ReturnAddress) -> bool {
-        let top = &self.states[self.top as usize];
-        let caller = top.caller.filter(|_| top.returns_to == target);
-        caller.map(|caller| self.restore(caller)).is_some()
     }
 
     /// Brings `frames` and `path` up to date, which mostly changes only their ends.
@@ -233,75 +209,8 @@ impl RelativeStack {
             if std::mem::replace(listed, state) == state {
                 break;
             }
-            State {
-                frame: *frame,
-                below: state,
-                ..
-            } = self.states[state as usize];
-        }
-    }
-
-    /// Takes any step, and says whether it counts as a call. `None` if these frames are not enough
-    /// to decide it.
-    pub fn step(&mut self, step: Step, functions: &Functions) -> Option<bool> {
-        self.list_frames();
-        let rules = Rules {
-            functions,
-            frames: &self.frames,
-            partial: true,
-        };
-        // Where trace last ended may lie in another slice part.
-        let knows_enough = self.resumes_at.is_some() || !matches!(step.action, Move::Begin(_));
-        let plan = rules
-            .plan(step.action, self.resumes_at)
-            .filter(|_| knows_enough)?;
-        self.top = self.path[..plan.keep]
-            .last()
-            .map_or(self.root, |&state| state);
-        plan.push.into_iter().for_each(|push| self.push(push));
-        self.resumes_at = step.resumes_at;
-        Some(plan.reentered || plan.push.is_some_and(|push| push.counted))
-    }
-
-    /// Ends the segment. `Stitcher` reads what this writes.
-    pub fn defer(&mut self, deferred: Deferred, position: Position) {
-        self.list_frames();
-        let (out, root) = (
-            &mut self.summary,
-            self.states[self.root as usize].frame.node,
-        );
-        let nodes = &self.nodes[root as usize..];
-        put(out, nodes.len() as u64);
-        for (index, node) in (root..).zip(nodes) {
-            put(out, index - node.parent);
-            put(out, node.function.0);
-            put(out, node.calls);
-            put(out, node.instructions);
-        }
-        put(out, self.frames.len() as u64);
-        for frame in &self.frames {
-            put(out, frame.node - root);
-            put(out, frame.function.0);
-            put(out, frame.entry as u8);
-            put(out, frame.returns_to);
-            put(out, frame.binding);
-        }
-        put_option(out, self.resumes_at.take());
-        let (tag, leg) = match deferred {
-            Deferred::Enter(leg) => (0_u8, leg),
-            Deferred::Step(leg) => (1, leg),
-            Deferred::Forget => (2, LegId(0)),
-            Deferred::End => (3, LegId(0)),
-        };
-        put(out, tag);
-        put(out, leg.0);
-        put(out, position.row);
-        put(out, position.instructions);
-        put_option(out, position.time);
-        put(out, position.passes);
-        self.segments += 1;
-        if !matches!(deferred, Deferred::End) {
-            self.start_segment();
+            let found = &self.states[state as usize];
+            (*frame, state) = (found.frame, found.below);
         }
     }
 }

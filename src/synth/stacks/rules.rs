@@ -1,290 +1,259 @@
-//! How a move changes a stack.
+//! How an ordinary step changes a stack.
 //!
-//! Every search takes the innermost frame that fits. So the top of a stack gives the same answer
-//! as the whole, or else none, and the result does not depend on where the trace is cut.
+//! A rule looks at the frames from the top down, and gives up if it runs out of them. So the top
+//! of a stack gives the same answer as the whole or none, wherever the trace is cut into batches.
+//!
+//! After every step, the top frame is of the function whose code runs next. That is why a
+//! function's own instructions never depend on the frames below.
 
-use super::function::{FunctionId, Functions};
-use super::step::{Move, NOWHERE, ReturnAddress, Target};
+use super::frame::{Cause, CodeAddress, Entry, Frame, NOWHERE, Stop, chain_base, is_near};
+use super::function::Functions;
+use super::step::{Move, Step, Target};
 
 /// Interpreters go from handler to handler by tail calls; keeping them all would make a new
 /// calling context for almost every one.
 const MAX_TAIL_CALLS: usize = 3;
-/// Bounds the search for the frame that `longjmp` or an unwinder lands in.
-const MAX_UNWOUND: usize = 4096;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Entry {
-    Root,
-    Call,
-    /// It returns with the frame below. A frame and the tail frames on it make a *chain*.
-    Tail,
-    Exception,
-    /// Entered from code that is not traced: a signal handler, or a missing library's callback.
-    Signal,
-}
-
-impl Entry {
-    pub const ALL: [Self; 5] = [
-        Self::Root,
-        Self::Call,
-        Self::Tail,
-        Self::Exception,
-        Self::Signal,
-    ];
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct Frame {
-    pub function: FunctionId,
-    pub entry: Entry,
-    pub returns_to: ReturnAddress,
-    /// It stands in for a function that the dynamic linker is still looking up.
-    pub binding: bool,
-    /// Its calling context.
-    pub node: u32,
-}
+/// No kernel's stack has room for more frames.
+const MAX_HANDLER_FRAMES: usize = 4096;
 
 /// Keep that many frames, then perhaps push one.
 #[derive(Clone, Copy)]
 pub struct Plan {
     pub keep: usize,
-    pub push: Option<Push>,
-    /// The top frame that is kept is entered again, by a tail call.
-    pub reentered: bool,
-}
-
-#[derive(Clone, Copy)]
-pub struct Push {
-    pub function: FunctionId,
-    pub entry: Entry,
-    pub returns_to: ReturnAddress,
-    /// The trace shows it being entered at its start.
+    pub push: Option<Frame>,
+    /// It counts as a call of the function that is then on top.
     pub counted: bool,
-    pub binding: bool,
+    /// Where the thread goes on, if the trace does not say but a frame does.
+    next: CodeAddress,
 }
 
-impl Push {
-    pub fn frame(self, node: u32) -> Frame {
-        let Self {
-            function,
-            entry,
-            returns_to,
-            binding,
-            ..
-        } = self;
-        Frame {
-            function,
-            entry,
-            returns_to,
-            binding,
-            node,
+impl Plan {
+    fn keep(keep: usize) -> Self {
+        Self {
+            keep,
+            push: None,
+            counted: false,
+            next: NOWHERE,
         }
+    }
+
+    pub fn push(keep: usize, frame: Frame, counted: bool) -> Self {
+        Self {
+            push: Some(frame),
+            counted,
+            ..Self::keep(keep)
+        }
+    }
+
+    /// Where trace has stopped once `step` is taken by this plan.
+    pub fn stop(&self, step: &Step) -> Option<Stop> {
+        step.stop.map(|stop| match stop.next {
+            NOWHERE => Stop {
+                next: self.next,
+                ..stop
+            },
+            _ => stop,
+        })
     }
 }
 
 pub struct Rules<'a> {
     pub functions: &'a Functions,
+    /// The top of one stack, or all of it.
     pub frames: &'a [Frame],
-    /// Unknown frames lie below these.
-    pub partial: bool,
-}
-
-fn keep(keep: usize) -> Option<Plan> {
-    Some(Plan {
-        keep,
-        push: None,
-        reentered: false,
-    })
-}
-
-fn push(
-    keep: usize,
-    function: FunctionId,
-    entry: Entry,
-    returns_to: ReturnAddress,
-    counted: bool,
-) -> Option<Plan> {
-    Some(Plan {
-        keep,
-        push: Some(Push {
-            function,
-            entry,
-            returns_to,
-            counted,
-            binding: false,
-        }),
-        reentered: false,
-    })
 }
 
 impl Rules<'_> {
-    /// `resumes_at` is where trace last ended. `None` if the unknown frames decide.
-    pub fn plan(&self, action: Move, resumes_at: Option<ReturnAddress>) -> Option<Plan> {
+    /// `stop` is where trace last ended. `None` if the step is out of the ordinary, or the frames
+    /// are too few to tell.
+    pub fn plan(&self, action: Move, stop: Option<Stop>) -> Option<Plan> {
         let all = self.frames.len();
+        let push = |frame| Some(Plan::push(all, frame, true));
         match action {
-            Move::Stay => keep(all),
-            Move::Call { callee, returns_to } => push(all, callee, Entry::Call, returns_to, true),
+            Move::Stay => Some(Plan::keep(all)),
+            Move::Call { callee, returns_to } => push(Frame::new(callee, Entry::Call, returns_to)),
             Move::Exception {
                 handler,
                 returns_to,
-            } => push(all, handler, Entry::Exception, returns_to, true),
-            Move::Return(Some(target)) => self.return_to(target),
-            Move::Return(None) => {
-                let base = self.chain_base()?;
-                keep(if self.frames[base].entry == Entry::Root {
-                    all
-                } else {
-                    base
-                })
-            }
+            } => push(Frame::new(handler, Entry::Exception, returns_to)),
+            Move::Return(target) => self.return_to(target.filter(|target| !target.is_hidden)),
+            Move::Jump { target, .. } if target.is_hidden => self.jump_out_of_sight(target),
             Move::Jump { target, indirect } => self.jump(target, indirect),
-            Move::ExceptionReturn(target) => self.return_from_exception(target),
-            Move::Begin(target) if resumes_at == Some(target.token) => keep(all),
-            Move::Begin(target) => self.arrive(all, target, resumes_at.unwrap_or(NOWHERE)),
+            Move::Switch(_) => None,
+            Move::ExceptionReturn(target) => {
+                let index = self.innermost_exception()?;
+                match target.filter(|target| !target.is_hidden) {
+                    Some(target) => self.resume(index, self.frames[index].returns_to, target, true),
+                    None => Some(self.pop_to(index)),
+                }
+            }
+            Move::Begin(target) => match stop? {
+                Stop {
+                    cause: Cause::Exception,
+                    next,
+                } => self.resume(all, next, target, false),
+                Stop {
+                    cause: Cause::Exit, ..
+                } if !target.is_entry => self.return_from_call(chain_base(self.frames)?, target),
+                _ => None,
+            },
         }
     }
 
-    fn chain_base(&self) -> Option<usize> {
-        self.frames
+    pub fn innermost_exception(&self) -> Option<usize> {
+        let mut frames = self
+            .frames
             .iter()
-            .rposition(|frame| frame.entry != Entry::Tail)
+            .enumerate()
+            .rev()
+            .take(MAX_HANDLER_FRAMES);
+        frames.find_map(|(index, frame)| (frame.entry == Entry::Exception).then_some(index))
+    }
+
+    /// Keeps `keep` frames. If the top one is not of the target's function, that goes on it.
+    pub fn land(&self, keep: usize, target: Target) -> Option<Plan> {
+        Some(match self.runs(self.frames[..keep].last()?, target) {
+            true => Plan::keep(keep),
+            false => {
+                let counted = target.is_entry && !target.function.is_part();
+                Plan::push(keep, Frame::tail(target.function), counted)
+            }
+        })
+    }
+
+    /// The target's function takes the top frame's place.
+    pub fn replace_top(&self, target: Target, counted: bool, binding: bool) -> Option<Plan> {
+        let (top, below) = self.frames.split_last()?;
+        let frame = Frame {
+            function: target.function,
+            binding,
+            ..*top
+        };
+        Some(Plan::push(below.len(), frame, counted))
     }
 
     fn runs(&self, frame: &Frame, target: Target) -> bool {
         self.functions.matches(frame.function, target.function)
     }
 
-    /// Starts afresh, with no caller known unless a program starts here.
-    fn restart(&self, target: Target) -> Option<Plan> {
-        push(0, target.function, Entry::Root, NOWHERE, target.is_start).filter(|_| !self.partial)
-    }
-
-    /// Among the `depth` lowest frames, the one that returns to the target or, below `callers`,
-    /// that it lies in.
-    fn unwind(&self, depth: usize, callers: usize, target: Target) -> Option<Plan> {
-        let mut frames = self.frames[..depth]
-            .iter()
-            .enumerate()
-            .rev()
-            .take(MAX_UNWOUND);
-        frames.find_map(|(index, frame)| {
-            if index < callers && self.runs(frame, target) {
-                keep(index + 1)
-            } else {
-                keep(index)
-                    .filter(|_| frame.entry != Entry::Tail && frame.returns_to == target.token)
-            }
-        })
-    }
-
-    fn replace_top(&self, target: Target, counted: bool) -> Option<Plan> {
-        let (top, below) = self.frames.split_last()?;
-        push(
-            below.len(),
-            target.function,
-            top.entry,
-            top.returns_to,
-            counted,
-        )
-    }
-
-    fn return_to(&self, target: Target) -> Option<Plan> {
-        let (all, base) = (self.frames.len(), self.chain_base()?);
-        let frame = &self.frames[base];
-        if frame.entry == Entry::Signal
-            && !self.runs(self.frames.get(base.checked_sub(1)?)?, target)
-        {
-            // A signal handler returns to the code that calls `sigreturn`.
-            return push(
-                base,
-                target.function,
-                Entry::Signal,
-                frame.returns_to,
-                false,
-            );
+    /// Leaves the frame at `index` for a place that the trace does not give.
+    fn pop_to(&self, index: usize) -> Plan {
+        Plan {
+            next: self.frames[index].returns_to,
+            ..Plan::keep(index)
         }
-        self.unwind(all, base, target)
-            .or_else(|| match self.runs(&self.frames[all - 1], target) {
-                true => keep(all).filter(|_| !self.partial),
-                false => self.restart(target),
-            })
+    }
+
+    /// Goes on at the instruction after the last that ran in the frame below `keep`.
+    fn go_on(&self, keep: usize, target: Target) -> Option<Plan> {
+        match target.is_boundary {
+            true => self.land(keep, target),
+            false => Some(Plan::keep(keep)),
+        }
+    }
+
+    fn return_from_call(&self, base: usize, target: Target) -> Option<Plan> {
+        let frame = &self.frames[base];
+        let returns = frame.entry == Entry::Call && frame.returns_to == target.address;
+        returns.then(|| self.go_on(base, target))?
+    }
+
+    fn return_to(&self, target: Option<Target>) -> Option<Plan> {
+        let base = chain_base(self.frames)?;
+        let frame = &self.frames[base];
+        match (frame.entry, target) {
+            (Entry::Call, Some(target)) => self.return_from_call(base, target),
+            (Entry::Call | Entry::Signal, None) => Some(self.pop_to(base)),
+            // The handler has called nothing, so this is a jump, as in the kernel's trampolines.
+            (Entry::Exception, Some(target)) => self.jump(target, false),
+            (Entry::Exception, None) => Some(Plan::keep(self.frames.len())),
+            // Go's handler of preemption goes straight back.
+            (Entry::Signal, Some(target)) if frame.returns_to == target.address => {
+                self.go_on(base, target)
+            }
+            (Entry::Signal, Some(target)) if !target.follows_call => {
+                let frame = Frame::new(target.function, Entry::SignalReturn, frame.returns_to);
+                Some(Plan::push(base, frame, false))
+            }
+            _ => None,
+        }
+    }
+
+    /// Whether the frame is the PLT's head, which goes on to the dynamic linker's resolver.
+    fn is_plt_head(&self, frame: &Frame) -> bool {
+        let function = frame.function;
+        frame.binding && (function.is_plt() || self.functions.get(function).start.is_none())
+    }
+
+    fn jump_out_of_sight(&self, target: Target) -> Option<Plan> {
+        let top = self.frames.last()?;
+        match top.function.is_plt() || top.binding {
+            true => self.replace_top(target, true, self.is_plt_head(top)),
+            false => Some(Plan::keep(self.frames.len())),
+        }
     }
 
     fn jump(&self, target: Target, indirect: bool) -> Option<Plan> {
-        if target.is_start {
-            return self.restart(target);
+        let (all, base) = (self.frames.len(), chain_base(self.frames)?);
+        let (chain, top) = (&self.frames[base..], &self.frames[all - 1]);
+        if indirect && target.is_start {
+            return None;
         }
-        let (all, base) = (self.frames.len(), self.chain_base()?);
-        if indirect && self.frames[base].returns_to == target.token {
-            return keep(base);
+        if indirect && !target.is_entry && chain[0].returns_to == target.address {
+            return self.return_from_call(base, target);
         }
-        if let Some(index) = (base..all).rfind(|&index| self.runs(&self.frames[index], target)) {
-            return keep(index + 1).map(|plan| Plan {
-                reentered: target.is_entry,
-                ..plan
-            });
+        let counted = target.is_entry && !target.function.is_part();
+        if let Some(index) = chain.iter().rposition(|frame| self.runs(frame, target)) {
+            let keep = Plan::keep(base + index + 1);
+            return Some(Plan { counted, ..keep });
         }
-        let top = &self.frames[all - 1];
+        let is_related =
+            |frame: &Frame| self.functions.are_related(frame.function, target.function);
+        if target.function.is_part() && chain.iter().any(is_related) {
+            return Some(Plan::push(all, Frame::tail(target.function), false));
+        }
         // A PLT entry goes to its function or, the first time, by the PLT's head to the resolver.
         let to_head = top.function.is_plt() && (!target.is_entry || target.function.is_plt());
-        let to_resolver = top.binding
-            && (top.function.is_plt() || self.functions.get(top.function).start.is_none());
-        if to_head || to_resolver {
-            let mut plan = self.replace_top(target, target.is_entry)?;
-            plan.push.iter_mut().for_each(|push| push.binding = true);
-            return Some(plan);
+        if to_head || self.is_plt_head(top) {
+            return self.replace_top(target, counted, true);
         }
-        if target.is_entry {
-            return match top.function.is_plt() || top.binding || all - base > MAX_TAIL_CALLS {
-                true => self.replace_top(target, true),
-                false => push(all, target.function, Entry::Tail, NOWHERE, true),
-            };
-        }
-        match self.unwind(all, base, target).filter(|_| indirect) {
-            None if indirect && self.partial => None,
-            None => self.replace_top(target, false),
-            unwound => unwound,
-        }
-    }
-
-    fn return_from_exception(&self, target: Option<Target>) -> Option<Plan> {
-        let innermost = self
-            .frames
-            .iter()
-            .rev()
-            .take(MAX_UNWOUND)
-            .position(|frame| frame.entry == Entry::Exception);
-        match (
-            innermost.map(|from_top| self.frames.len() - 1 - from_top),
-            target,
-        ) {
-            (None, _) if self.partial => None,
-            (None, None) => keep(0),
-            (None, Some(target)) => self.restart(target),
-            (Some(index), Some(target)) if self.frames[index].returns_to != target.token => {
-                self.arrive(index, target, self.frames[index].returns_to)
+        let is_stub = top.function.is_plt() || top.binding;
+        match counted {
+            true if is_stub || chain.len() > MAX_TAIL_CALLS => {
+                self.replace_top(target, true, false)
             }
-            (Some(index), _) => keep(index),
+            true => Some(Plan::push(all, Frame::tail(target.function), true)),
+            // An unwinder may land so.
+            false if indirect => None,
+            false => self.replace_top(target, false, false),
         }
     }
 
-    /// The thread turns up at `target`, having last been seen about to run `left_at`.
-    fn arrive(&self, depth: usize, target: Target, left_at: ReturnAddress) -> Option<Plan> {
-        let Some(top) = self.frames[..depth].last().filter(|_| !target.is_start) else {
-            return self.restart(target);
-        };
-        let called_unknown =
-            self.functions.get(top.function).binary.is_none() && left_at == NOWHERE;
-        if target.is_entry && called_unknown {
-            return push(depth - 1, target.function, top.entry, top.returns_to, true);
+    /// An exception, which struck when `depth` frames were about to run `left_at`, ends at
+    /// `target`. Only if its handler was `traced` is it sure that nothing else ran in between.
+    fn resume(
+        &self,
+        depth: usize,
+        left_at: CodeAddress,
+        target: Target,
+        traced: bool,
+    ) -> Option<Plan> {
+        if left_at == target.address {
+            return self.go_on(depth, target);
+        } else if is_near(left_at, target.address) && !target.is_entry {
+            return self.land(depth, target);
         }
-        if top.entry == Entry::Signal && top.returns_to == target.token {
-            return keep(depth - 1);
+        let top = self.frames[..depth].last()?;
+        if top.entry == Entry::SignalReturn {
+            self.resume(depth - 1, top.returns_to, target, traced)
+        } else if !traced || target.is_start || left_at == NOWHERE {
+            None
+        } else if target.is_entry && !target.function.is_kernel() {
+            let handler = Frame::new(target.function, Entry::Signal, left_at);
+            Some(Plan::push(depth, handler, true))
+        } else {
+            // The kernel mends a faulting access by going on elsewhere in the function.
+            (top.function == target.function).then(|| Plan::keep(depth))
         }
-        if target.is_entry && !self.runs(top, target) {
-            return push(depth, target.function, Entry::Signal, left_at, true);
-        }
-        self.unwind(depth, depth, target)
-            .or_else(|| self.restart(target))
     }
 }

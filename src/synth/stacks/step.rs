@@ -1,35 +1,38 @@
 //! What a leg means for the stack.
 
+use rustc_hash::FxHashMap;
+
+use super::frame::{Cause, CodeAddress, NOWHERE, Stop};
 use super::function::{FunctionId, Functions};
-use crate::flow::{Code, Kind, Leg, LegFacts, LegId, ModuleOffset};
+use super::idioms::{self, Clones};
+use crate::binary::Binary;
+use crate::flow::{Code, Kind, LegFacts, LegId, ModuleOffset, Place};
+use crate::isa::Isa;
 
-/// An instruction's identity within a process.
-pub type ReturnAddress = u64;
-
-/// The token of no instruction.
-pub const NOWHERE: ReturnAddress = 0;
-
-fn token(location: ModuleOffset) -> ReturnAddress {
-    u64::from(location.module.0.get()) << 40 ^ location.offset
-}
-
+/// An instruction at which the thread arrives.
 #[derive(Clone, Copy, Debug)]
 pub struct Target {
-    pub token: ReturnAddress,
+    pub address: CodeAddress,
     pub function: FunctionId,
     /// It is its function's first instruction.
     pub is_entry: bool,
     /// It is where a program starts.
     pub is_start: bool,
+    /// The instruction before it lies in another function.
+    pub is_boundary: bool,
+    /// Its code is not at hand.
+    pub is_hidden: bool,
+    pub follows_call: bool,
+    /// What the system call before it does, if any.
+    pub follows_clone: Clones,
 }
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug)]
 pub enum Move {
-    #[default]
     Stay,
     Call {
         callee: FunctionId,
-        returns_to: ReturnAddress,
+        returns_to: CodeAddress,
     },
     Return(Option<Target>),
     /// Into another function.
@@ -37,9 +40,11 @@ pub enum Move {
         target: Target,
         indirect: bool,
     },
+    /// A return or an indirect jump that comes with another stack pointer.
+    Switch(Target),
     Exception {
         handler: FunctionId,
-        returns_to: ReturnAddress,
+        returns_to: CodeAddress,
     },
     ExceptionReturn(Option<Target>),
     Begin(Target),
@@ -48,71 +53,254 @@ pub enum Move {
 #[derive(Clone, Copy, Debug)]
 pub struct Step {
     pub action: Move,
-    /// If trace ends with this leg: where the thread goes on.
-    pub resumes_at: Option<ReturnAddress>,
+    /// Trace ends with this leg.
+    pub stop: Option<Stop>,
+    /// It is a system call that may make a process, which will begin at this address.
+    pub clones: Option<(Clones, CodeAddress)>,
+}
+
+/// The steps of the legs that were asked for.
+#[derive(Default)]
+pub struct Steps(FxHashMap<LegId, Step>);
+
+impl Steps {
+    pub fn get(&mut self, leg: LegId, code: &Code, functions: &Functions) -> Step {
+        *(self.0.entry(leg)).or_insert_with(|| Step::of(leg, code, functions))
+    }
 }
 
 impl Step {
-    /// Where a return goes, if trace goes on there. This spares finding the function.
-    pub fn plain_return(leg: &Leg) -> Option<ReturnAddress> {
-        let is_plain = leg.kind == Kind::Return && !leg.ends_trace();
-        leg.to.filter(|_| is_plain).map(token)
+    pub fn begin(target: Target) -> Self {
+        Self {
+            action: Move::Begin(target),
+            stop: None,
+            clones: None,
+        }
+    }
+
+    /// Where an ordinary return goes. This spares finding the function there.
+    pub fn plain_return(id: LegId, code: &Code) -> Option<CodeAddress> {
+        let LegFacts { leg, to, .. } = code.facts(id);
+        let is_plain = |&location: &ModuleOffset| {
+            leg.kind == Kind::Return
+                && !leg.ends_trace()
+                && to.address().is_some()
+                && !is_boundary(code, location, to)
+                && !idioms::switches_stack(code, leg.source(), leg.isa)
+        };
+        (leg.to.filter(is_plain)).map(|location| code_address(location, to))
     }
 
     pub fn of(id: LegId, code: &Code, functions: &Functions) -> Self {
-        let LegFacts { leg, from, to } = code.facts(id);
-        let target = |called: bool| {
-            let function = functions.at(code, to, called);
-            let entry = to.binary().and_then(|binary| code.binary(binary).entry());
-            leg.to.map(|location| Target {
-                token: token(location),
-                function,
-                is_entry: to.address().is_some() && functions.get(function).start == to.address(),
-                is_start: to.address().is_some() && entry == to.address(),
-            })
+        let facts = code.facts(id);
+        let LegFacts { leg, from, to } = facts;
+        let action = Move::of(facts, code, functions).unwrap_or(Move::Stay);
+        let stop = || {
+            let is_hidden = leg.kind.is_branch() && to.address().is_none();
+            let cause = match leg.kind {
+                kind if kind.is_exception() => Cause::Exception,
+                Kind::ExceptionReturn if leg.to.is_none() => Cause::Exception,
+                Kind::Call | Kind::IndirectCall => Cause::Exit,
+                _ if is_hidden && leg.to.is_some() => Cause::Exit,
+                Kind::Jump | Kind::Conditional | Kind::IndirectJump if !stays_in(from, to) => {
+                    Cause::Exit
+                }
+                _ => Cause::Other,
+            };
+            let next = match leg.kind.is_exception() {
+                true => resumes_at(facts, code),
+                false if is_hidden => NOWHERE,
+                false => next_address(id, code),
+            };
+            Stop { next, cause }
         };
-        let returns_to = token(leg.next());
-        let action = match leg.kind {
+        let clones = match leg.kind {
+            Kind::Syscall => idioms::clones_before(code, leg.next(), leg.isa),
+            _ => Clones::No,
+        };
+        Self {
+            action,
+            stop: leg.ends_trace().then(stop),
+            clones: (clones != Clones::No).then(|| (clones, address_after(facts))),
+        }
+    }
+}
+
+impl Move {
+    fn of(facts: &LegFacts, code: &Code, functions: &Functions) -> Option<Self> {
+        let LegFacts { leg, from, to } = facts;
+        let target = |called| Some(Target::new(leg.to?, to, leg.isa, called, code, functions));
+        let callee = || functions.at(code, to, leg.to.map_or(0, |to| to.offset), true);
+        let switches = || {
+            let name = || code.binary(from.binary()?).mangled(from.function()?);
+            let by_name = || !stays_in(from, to) && name().is_some_and(idioms::is_switch_name);
+            leg.to.is_some()
+                && (idioms::switches_stack(code, leg.source(), leg.isa)
+                    || leg.kind == Kind::IndirectJump && by_name())
+        };
+        match leg.kind {
             Kind::Silent | Kind::TraceEnd => None,
             // Hardware gives a handler's address even where the handler is not traced.
             kind if kind.is_exception() && leg.ends_trace() => None,
-            // A call of the next instruction only reads the program counter.
-            Kind::Call if leg.to == Some(leg.next()) && to.function() == from.function() => None,
-            Kind::Call | Kind::IndirectCall => Some(Move::Call {
-                callee: functions.at(code, to, true),
-                returns_to,
+            Kind::Call if never_returns(facts, code) => None,
+            Kind::Call | Kind::IndirectCall => Some(Self::Call {
+                callee: callee(),
+                returns_to: address_after(facts),
             }),
-            Kind::Return => Some(Move::Return(target(false))),
-            Kind::ExceptionReturn => Some(Move::ExceptionReturn(target(false))),
-            Kind::TraceBegin => target(false).map(Move::Begin),
-            Kind::Syscall | Kind::Interrupt | Kind::Exception => leg.to.map(|_| Move::Exception {
-                handler: functions.at(code, to, true),
-                returns_to,
+            Kind::Return | Kind::IndirectJump if switches() => target(false).map(Self::Switch),
+            Kind::Return => Some(Self::Return(target(false))),
+            Kind::ExceptionReturn => Some(Self::ExceptionReturn(target(false))),
+            Kind::TraceBegin => target(false).map(Self::Begin),
+            Kind::Syscall | Kind::Interrupt | Kind::Exception => leg.to.map(|_| Self::Exception {
+                handler: callee(),
+                returns_to: resumes_at(facts, code),
             }),
             // With no functions to go by, only its target can show an indirect jump to be a return.
-            Kind::IndirectJump if to.function().is_none() && from.binary() == to.binary() => {
-                target(false).map(|target| Move::Jump {
-                    target,
-                    indirect: true,
-                })
+            kind if stays_in(from, to)
+                && (to.function().is_some() || kind != Kind::IndirectJump) =>
+            {
+                None
             }
-            _ if (from.binary(), from.function()) == (to.binary(), to.function()) => None,
-            kind => {
-                let target = target(from.binary() != to.binary());
-                target.map(|target| Move::Jump {
-                    target,
-                    indirect: kind == Kind::IndirectJump,
-                })
-            }
-        };
-        let resumes_at = if leg.kind.is_branch() {
-            leg.to.map_or(NOWHERE, token)
-        } else {
-            returns_to
-        };
-        Self {
-            action: action.unwrap_or_default(),
-            resumes_at: leg.ends_trace().then_some(resumes_at),
+            kind => target(from.binary() != to.binary()).map(|target| Self::Jump {
+                target,
+                indirect: kind == Kind::IndirectJump,
+            }),
         }
     }
+}
+
+impl Target {
+    /// The first instruction of a leg.
+    pub fn start_of(id: LegId, code: &Code, functions: &Functions) -> Self {
+        let (location, place) = start_of(code.facts(id), code);
+        Self::new(location, &place, code.leg(id).isa, false, code, functions)
+    }
+
+    fn new(
+        location: ModuleOffset,
+        place: &Place,
+        isa: Isa,
+        called: bool,
+        code: &Code,
+        functions: &Functions,
+    ) -> Self {
+        let function = functions.at(code, place, location.offset, called);
+        let is_at = |address| place.address().is_some() && place.address() == address;
+        let binary = place.binary().map(|id| code.binary(id));
+        Self {
+            address: code_address(location, place),
+            function,
+            is_entry: is_at(functions.get(function).start),
+            is_start: binary.is_some_and(|binary| is_at(binary.entry()) && !is_library(binary)),
+            is_boundary: is_boundary(code, location, place),
+            is_hidden: place.address().is_none(),
+            follows_call: idioms::follows_call(code, location, isa),
+            follows_clone: idioms::clones_before(code, location, isa),
+        }
+    }
+}
+
+/// Older linkers give a library an entry point too: whichever function comes first. The dynamic
+/// linker's is real, and musl's is its `libc.so`.
+fn is_library(binary: &Binary) -> bool {
+    let name = binary.dso.rsplit('/').next().unwrap_or_default();
+    name.starts_with("lib") && name.contains(".so") && name != "libc.so"
+}
+
+/// A call within a function that only reads the program counter, or steers the branch predictor.
+fn never_returns(LegFacts { leg, from, to }: &LegFacts, code: &Code) -> bool {
+    match (leg.to.filter(|_| stays_in(from, to))).map(|to| to.offset.wrapping_sub(leg.end)) {
+        Some(0) => true,
+        Some(4) => idioms::is_endless_loop(code, leg.next(), leg.isa),
+        _ => false,
+    }
+}
+
+fn stays_in(from: &Place, to: &Place) -> bool {
+    (from.binary(), from.function()) == (to.binary(), to.function())
+}
+
+fn is_boundary(code: &Code, location: ModuleOffset, place: &Place) -> bool {
+    let before = ModuleOffset {
+        offset: location.offset.wrapping_sub(1),
+        ..location
+    };
+    !stays_in(&code.place_near(before, (location, place)), place)
+}
+
+fn code_address(location: ModuleOffset, place: &Place) -> CodeAddress {
+    // Each kind of number goes above the bits in which one binary's addresses differ.
+    match place.binary().zip(place.address()) {
+        Some((binary, address)) => address.0.wrapping_add(u64::from(binary.0 + 1) << 40),
+        None => (location.offset).wrapping_sub(u64::from(location.module.0.get()) << 40),
+    }
+}
+
+/// The address of the instruction after a leg's last.
+fn address_after(LegFacts { leg, from, .. }: &LegFacts) -> CodeAddress {
+    code_address(leg.source(), from).wrapping_add(leg.last_size.into())
+}
+
+/// Where the exception that ends a leg returns to.
+fn resumes_at(facts: &LegFacts, code: &Code) -> CodeAddress {
+    let leg = &facts.leg;
+    match leg.kind == Kind::Syscall && idioms::is_sigreturn(code, leg.next(), leg.isa) {
+        true => NOWHERE,
+        false => address_after(facts),
+    }
+}
+
+fn start_of(LegFacts { leg, from, .. }: &LegFacts, code: &Code) -> (ModuleOffset, Place) {
+    let location = ModuleOffset {
+        module: leg.module,
+        offset: leg.start,
+    };
+    (location, code.place_near(location, (leg.source(), from)))
+}
+
+/// The address of a leg's first instruction.
+pub fn first_address(id: LegId, code: &Code) -> CodeAddress {
+    let (location, place) = start_of(code.facts(id), code);
+    code_address(location, &place)
+}
+
+/// Where the thread goes on after a leg.
+pub fn next_address(id: LegId, code: &Code) -> CodeAddress {
+    let facts = code.facts(id);
+    match (facts.leg.kind, facts.leg.to) {
+        (Kind::Silent | Kind::TraceEnd, _) => address_after(facts),
+        (_, Some(location)) => code_address(location, &facts.to),
+        (_, None) => NOWHERE,
+    }
+}
+
+/// Whether the leg `next` goes on where the silent leg `first` ends, and in the same function.
+pub fn flows_into(first: LegId, next: LegId, code: &Code) -> bool {
+    let (first, (location, place)) = (code.facts(first), start_of(code.facts(next), code));
+    address_after(first) == code_address(location, &place) && stays_in(&first.from, &place)
+}
+
+/// For a leg that runs on from one function into others with no branch: its instructions in each.
+/// Empty for any other leg.
+pub fn shares(id: LegId, code: &Code, functions: &Functions) -> Vec<(FunctionId, u32)> {
+    let facts = code.facts(id);
+    let (leg, mut shares) = (&facts.leg, Vec::new());
+    if leg.instructions < 2 {
+        return shares;
+    }
+    let (first, mut place) = start_of(facts, code);
+    if stays_in(&place, &facts.from) {
+        return shares;
+    }
+    let (mut near, mut count) = (first, 0);
+    for (location, _) in (code.instructions(first, leg.isa)).take(leg.instructions as usize) {
+        let here = code.place_near(location, (near, &place));
+        if !stays_in(&here, &place) {
+            shares.push((functions.at(code, &place, near.offset, false), count));
+            (near, place, count) = (location, here, 0);
+        }
+        count += 1;
+    }
+    shares.push((functions.at(code, &place, near.offset, false), count));
+    shares
 }

@@ -2,6 +2,7 @@
 
 mod command;
 mod perf;
+mod stacks;
 mod table;
 
 pub use command::{Output, Run};

@@ -21,6 +21,7 @@ pub enum Kind {
 pub struct Elf {
     kind: Kind,
     is_64: bool,
+    entry: u64,
     segments: Vec<Segment>,
     symbols: Vec<Symbol>,
     debug_data: Option<Vec<u8>>,
@@ -77,6 +78,7 @@ impl Elf {
         Self {
             kind,
             is_64: true,
+            entry: 0,
             segments: Vec::new(),
             symbols: Vec::new(),
             debug_data: None,
@@ -103,6 +105,11 @@ impl Elf {
         segment.bytes[start..end].copy_from_slice(&bytes);
         segment.bytes.align(PAGE as usize);
         self
+    }
+
+    /// Where the program starts.
+    pub fn entry(self, entry: u64) -> Self {
+        Self { entry, ..self }
     }
 
     /// Code with a symbol that covers it.
@@ -372,7 +379,7 @@ impl Elf {
             .u16(self.kind as u16)
             .u16(machine)
             .u32(1);
-        self.words(&mut out, &[0, program_table, section_table]);
+        self.words(&mut out, &[self.entry, program_table, section_table]);
         out.u32(flags)
             .u16(header_size)
             .u16(program_size)

@@ -136,10 +136,11 @@ pub(super) fn features(setup: &Setup) -> Vec<(u64, Vec<u8>)> {
         .unwrap_or(1);
     let events = events(setup);
 
-    let mut command_line: Vec<u8> = words(&[4]);
+    let mut command_line: Vec<u8> = words(&[4 + setup.arguments.len() as u32]);
     command_line.extend(
         ["perf", "record", "-e", events[0].name]
             .into_iter()
+            .chain(setup.arguments.iter().copied())
             .flat_map(string),
     );
     let mut descriptions: Vec<u8> = words(&[events.len() as u32, ATTRIBUTE_SIZE]);

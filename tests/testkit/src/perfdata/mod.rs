@@ -27,6 +27,8 @@ pub struct Setup {
     /// The event's `config`, where it is not what older kernels take for the units' options.
     pub config: Option<u64>,
     pub architecture: &'static str,
+    /// Further words of the recorder's command line.
+    pub arguments: &'static [&'static str],
 }
 
 /// How ticks become nanoseconds: a TIME_CONV record.
@@ -71,6 +73,7 @@ impl Setup {
             killed: false,
             config: None,
             architecture: "aarch64",
+            arguments: &[],
         }
     }
 

@@ -25,6 +25,7 @@ fragments  fragments of 100 to 200 bytes  500000
 huge       MiB in the one fragment        1024
 blocks     distinct blocks                1000000
 erratic    MiB with no habits             32
+recursion  MiB of random recursion        190
 
 `repeat` writes a recording N times as long as FILE, which needs FILE's own symfs.";
 
@@ -97,17 +98,25 @@ fn fragments(folder: &Path, count: usize) -> Result<()> {
 }
 
 fn huge(folder: &Path, mebibytes: usize) -> Result<()> {
-    one_fragment(folder, mebibytes, Manner::Habitual)
+    one_fragment(folder, &libraries(), mebibytes, Manner::Habitual)
 }
 
 fn erratic(folder: &Path, mebibytes: usize) -> Result<()> {
-    one_fragment(folder, mebibytes, Manner::Erratic)
+    one_fragment(folder, &libraries(), mebibytes, Manner::Erratic)
 }
 
-fn one_fragment(folder: &Path, mebibytes: usize, manner: Manner) -> Result<()> {
-    let libraries = libraries();
-    let mut machine = Machine::new(folder, vec![Unit::new(Protocol::Etm4, 0)], &libraries)?;
-    let mut process = machine.spawn(0, &libraries)?;
+fn recursion(folder: &Path, mebibytes: usize) -> Result<()> {
+    one_fragment(folder, &[Library::recursive()], mebibytes, Manner::Erratic)
+}
+
+fn one_fragment(
+    folder: &Path,
+    libraries: &[Library],
+    mebibytes: usize,
+    manner: Manner,
+) -> Result<()> {
+    let mut machine = Machine::new(folder, vec![Unit::new(Protocol::Etm4, 0)], libraries)?;
+    let mut process = machine.spawn(0, libraries)?;
     process.walk.manner = manner;
     machine.run_long(&mut process, 0, mebibytes << 20)?;
     machine.exit(process, 0)?;
@@ -148,6 +157,7 @@ fn run(arguments: &[&str]) -> Result<()> {
         "huge" => (huge, 1024),
         "blocks" => (blocks, 1_000_000),
         "erratic" => (erratic, 32),
+        "recursion" => (recursion, 190),
         _ => return Err(USAGE.into()),
     };
     std::fs::create_dir_all(folder)?;

@@ -17,6 +17,7 @@ const FAMILY: usize = 4;
 const HABITS: usize = 2;
 /// How often `main` goes on as it did the last time.
 const HABIT_PERCENT: usize = 85;
+const RECURSIVE_FUNCTIONS: usize = 8;
 const MAIN: u64 = 0x40_0000;
 
 #[derive(Clone, Copy)]
@@ -46,6 +47,15 @@ pub fn main_program() -> Elf {
 
 impl Library {
     pub fn new(index: usize, functions: usize) -> Self {
+        Self::with_ends(index, functions, random_end)
+    }
+
+    /// Its functions call each other by chance, so most calls have a context of their own.
+    pub fn recursive() -> Self {
+        Self::with_ends(0, RECURSIVE_FUNCTIONS, recursive_end)
+    }
+
+    fn with_ends(index: usize, functions: usize, end: fn(&mut Random, usize) -> End) -> Self {
         let mut random = Random(index as u64);
         let mut blocks = Vec::new();
         let mut start = 0x1000;
@@ -54,7 +64,7 @@ impl Library {
             blocks.push(Block {
                 start,
                 plain,
-                end: random_end(&mut random, block),
+                end: end(&mut random, block),
             });
             start += 4 * (u32::from(plain) + 1);
         }
@@ -105,6 +115,20 @@ fn random_end(random: &mut Random, block: usize) -> End {
             }
         }
         _ => conditional(block + 2, random.pick(&[0, 0, 2, 5, 10, 50, 70])),
+    }
+}
+
+/// Seven calls that each run 14% of the time: the recursion only just dies out.
+fn recursive_end(random: &mut Random, block: usize) -> End {
+    match block % BLOCKS_PER_FUNCTION {
+        14.. => End::Return,
+        position if position % 2 == 0 => End::Conditional {
+            target: block as u32 + 2,
+            percent: 86,
+        },
+        _ => End::Call {
+            target: (random.below(RECURSIVE_FUNCTIONS) * BLOCKS_PER_FUNCTION) as u32,
+        },
     }
 }
 

@@ -1,0 +1,59 @@
+//! A thread's slice parts, as far as its stacks need them.
+
+use std::ops::Range;
+
+use super::function::Functions;
+use crate::flow::Code;
+use crate::gap::GapReason;
+use crate::synth::spool::Spool;
+
+/// What the gaps between two legs mean for a stack; of several, the greatest counts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Hole {
+    #[default]
+    None,
+    /// Code ran that could not be followed. Any other code would have been seen.
+    Undecoded,
+    /// Anything may have run.
+    Lost,
+}
+
+impl Hole {
+    pub fn of(reason: GapReason) -> Self {
+        use GapReason::*;
+        match reason {
+            Overflow | Truncated | LostRecords | NoSync | BadPacket => Self::Lost,
+            _ => Self::Undecoded,
+        }
+    }
+}
+
+pub struct Part {
+    /// Between the thread's last part and this one.
+    pub hole: Hole,
+    pub stream: u32,
+    pub first_seq: u64,
+    pub rows: u64,
+    /// Times never decrease in a stream, whatever its timestamps say.
+    pub not_before: Option<u64>,
+    /// The thread's count before it.
+    pub start_instruction: u64,
+    /// In the spool.
+    pub summary: Range<u64>,
+    /// The number of its first node among the recording's, if a sample may name one of its nodes.
+    pub first_sampled_node: Option<u64>,
+}
+
+pub struct Thread<'a> {
+    pub code: &'a Code,
+    pub functions: &'a Functions,
+    pub spool: &'a Spool,
+    pub pid: Option<i32>,
+    pub tid: Option<i32>,
+    /// It was made during the recording.
+    pub is_new: bool,
+    /// The recorder was given an address filter.
+    pub is_filtered: bool,
+    /// In the order they ran.
+    pub parts: Vec<Part>,
+}
