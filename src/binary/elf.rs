@@ -78,6 +78,11 @@ impl<'a> Symbol<'a> {
         until_nul(self.name)
     }
 
+    /// The rest of its name, if that begins with `prefix`.
+    pub fn name_after(&self, prefix: &str) -> Option<&'a [u8]> {
+        self.name.strip_prefix(prefix.as_bytes()).map(until_nul)
+    }
+
     /// Compares without a search for the name's end.
     pub fn is_named(&self, name: &str) -> bool {
         self.name.get(name.len()) == Some(&0) && self.name.starts_with(name.as_bytes())

@@ -3,6 +3,8 @@
 use std::ops::Range;
 
 use memchr::memmem;
+use object::elf::SHT_SYMTAB;
+use rustc_hash::FxHashMap;
 
 use super::elf::Elf;
 use super::kernel_symbols::Landmarks;
@@ -26,15 +28,36 @@ pub fn read(content: &Content, landmarks: &Landmarks) -> Vec<PatchSite> {
 }
 
 fn keys(content: &Content, table: Range<u64>) -> Vec<PatchSite> {
+    let hook_slots = hook_slots(content);
     let (entries, _) = data(content, table.start).as_chunks::<JUMP_ENTRY_BYTES>();
     let addresses = table.step_by(JUMP_ENTRY_BYTES);
     let site = |(entry, address): (&[u8; JUMP_ENTRY_BYTES], u64)| {
         let (site, target) = (relative(entry, address, 0), relative(entry, address, 4));
         let key = u64::from_le_bytes(file::array(entry, 8)?).wrapping_add(address.wrapping_add(8));
         let opcode = file::u32_at(content.code.at(site), 0)?;
-        PatchSite::of_key((site, opcode), target, Switch::Key(key & !KEY_FLAGS), key)
+        let switch = hook_slots.get(&(key & !KEY_FLAGS)).copied();
+        let switch = switch.unwrap_or(Switch::Key(key & !KEY_FLAGS));
+        PatchSite::of_key((site, opcode), target, switch, key)
     };
     entries.iter().zip(addresses).filter_map(site).collect()
+}
+
+/// The keys called `security_hook_active_HOOK_SLOT`, by run-time address. All slots of a hook have
+/// the same code, so the trace often shows how many were called and not which.
+fn hook_slots(content: &Content) -> FxHashMap<u64, Switch> {
+    let symbols: Vec<_> = content.elves().map(|elf| elf.symbols(SHT_SYMTAB)).collect();
+    let keys = symbols.iter().flatten().filter_map(|symbol| {
+        let name = str::from_utf8(symbol.name_after("security_hook_active_")?).ok()?;
+        let (hook, slot) = name.rsplit_once('_')?;
+        let address = symbol.value.wrapping_add(content.slide.unwrap_or(0));
+        Some(((hook, slot.parse().ok()?), address))
+    });
+    let keys: FxHashMap<(&str, u8), u64> = keys.collect();
+    let slots = keys.iter().filter_map(|(&(hook, slot), &address)| {
+        let first = *keys.get(&(hook, 0))?;
+        Some((address, Switch::HookSlot { first, slot }))
+    });
+    slots.collect()
 }
 
 fn alternatives(content: &Content, landmarks: &Landmarks) -> Vec<PatchSite> {

@@ -26,6 +26,7 @@ mod module;
 mod module_layout;
 mod module_link;
 mod module_sites;
+mod module_veneers;
 mod patch_sites;
 mod patched;
 mod plt;

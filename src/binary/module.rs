@@ -14,7 +14,7 @@ use super::kallsyms::{Kallsyms, Listing};
 use super::module_layout::{self, Layout, PlacedModule};
 use super::module_link::link;
 use super::search::{Found, Search, base_name};
-use super::{Binary, Content, Role, Status, kernel, module_sites, patch_sites};
+use super::{Binary, Content, Role, Status, kernel, module_sites, module_veneers, patch_sites};
 
 const REMEDY: &str = "Give the traced machine's modules with --symfs or --binaries, or record \
                       with perf record --kcore";
@@ -57,7 +57,15 @@ pub fn load(
         let listed = module_layout::listed(module, &symbols, entries, start);
         // A list that misplaces this module is of another boot, and misplaces its callees too.
         let kallsyms = kallsyms.as_deref().filter(|_| !listed.is_empty());
-        let mut layout = module_layout::computed(module, &symbols, release(&search));
+        let has_no_cortex_a53 = matches!(
+            search.wanted.role,
+            Role::KernelModule {
+                has_no_cortex_a53: true,
+                ..
+            }
+        );
+        let loaders = module_layout::loaders(module, release(&search), has_no_cortex_a53);
+        let mut layout = module_layout::computed(module, &symbols, &loaders);
         layout.extend(listed);
         let outside = match memory {
             Some(_) => HashMap::new(),
@@ -72,7 +80,7 @@ pub fn load(
         };
         content.code = match &memory {
             Some((memory, _)) => from_memory(module, &layout, memory, start),
-            None => link(&placed),
+            None => link(&placed, &module_veneers::certain(&placed, &loaders)),
         };
         let mut sites = module_sites::keys(&placed, &content.code);
         if memory.is_none() {

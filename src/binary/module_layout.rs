@@ -41,11 +41,11 @@ const PAGE_BYTES: u64 = 4096;
 
 /// What the loader's choices depend on.
 #[derive(Clone, Copy)]
-struct Loader {
+pub struct Loader {
     /// Major and minor.
-    version: (u32, u32),
+    pub version: (u32, u32),
     /// The workaround for Cortex-A53 erratum 843419, which only such CPUs get.
-    moves_adrp: bool,
+    pub moves_adrp: bool,
 }
 
 /// The places that `kallsyms` shows, if it is of the boot that loaded the module at `start`.
@@ -83,19 +83,26 @@ pub fn listed(module: &Elf, symbols: &[Symbol<'_>], entries: &[Entry], start: u6
         .collect()
 }
 
-/// The places on which every loader that could have taken this module agrees.
-pub fn computed(module: &Elf, symbols: &[Symbol<'_>], release: Option<&str>) -> Layout {
+/// Every loader that could have taken this module.
+pub fn loaders(module: &Elf, release: Option<&str>, has_no_cortex_a53: bool) -> Vec<Loader> {
     let versions = match built_for(module).or(release).and_then(version) {
         Some(version) => vec![version],
         None => vec![(4, 19), (5, 4), (5, 15), (6, 12)],
     };
     let loaders = versions.into_iter().flat_map(|version| {
-        [false, true].map(|moves_adrp| Loader {
+        [false, !has_no_cortex_a53].map(|moves_adrp| Loader {
             version,
             moves_adrp,
         })
     });
-    let layouts = loaders.map(|loader| loader.lay_out(module, symbols));
+    loaders.collect()
+}
+
+/// The places on which all of `loaders` agree.
+pub fn computed(module: &Elf, symbols: &[Symbol<'_>], loaders: &[Loader]) -> Layout {
+    let layouts = loaders
+        .iter()
+        .map(|loader| loader.lay_out(module, symbols).0);
     let agreed = layouts.reduce(|mut agreed, other| {
         agreed.retain(|index, offset| other.get(index) == Some(offset));
         agreed
@@ -104,7 +111,8 @@ pub fn computed(module: &Elf, symbols: &[Symbol<'_>], release: Option<&str>) -> 
 }
 
 impl Loader {
-    fn lay_out(self, module: &Elf, symbols: &[Symbol<'_>]) -> Layout {
+    /// With the layout comes the offset of `.plt`.
+    pub fn lay_out(self, module: &Elf, symbols: &[Symbol<'_>]) -> (Layout, Option<u64>) {
         let (veneers, alignments) = self.needs(module, symbols);
         let veneer_bytes = if self.version < (5, 0) { 16 } else { 12 };
         let ftrace_veneers = if ((5, 5)..(6, 2)).contains(&self.version) {
@@ -112,7 +120,7 @@ impl Loader {
         } else {
             1
         };
-        let mut layout = Layout::new();
+        let (mut layout, mut plt) = (Layout::new(), None);
         let mut next = 0u64;
         for (index, section) in module.sections.iter().enumerate() {
             let (size, align) = match &section.name[..] {
@@ -133,10 +141,12 @@ impl Loader {
             };
             if is_resident_code(section) {
                 layout.insert(index, offset);
+            } else if section.name == ".plt" {
+                plt = Some(offset);
             }
             next = offset.saturating_add(size);
         }
-        layout
+        (layout, plt)
     }
 
     /// How many veneers `.plt` gets room for, and the alignments that sections are raised to.
@@ -189,7 +199,7 @@ impl Loader {
     }
 }
 
-fn is_resident_code(section: &Section) -> bool {
+pub fn is_resident_code(section: &Section) -> bool {
     let is_veneers = section.name == ".plt" || section.name == ".text.ftrace_trampoline";
     section.is_executable && !is_veneers && !section.name.starts_with(b".init")
 }

@@ -8,6 +8,7 @@ use super::code::{Code, Region};
 use super::elf::Relocation;
 use super::file;
 use super::module_layout::PlacedModule;
+use super::module_veneers::Veneers;
 use super::patch_sites::NOP;
 
 /// Where a branch keeps its displacement, which counts words.
@@ -18,7 +19,7 @@ struct Field {
 }
 
 /// The module's code, with a hole at each branch whose target is not known.
-pub fn link(placed: &PlacedModule<'_>) -> Code {
+pub fn link(placed: &PlacedModule<'_>, veneers: &Veneers) -> Code {
     let sections = &placed.module.sections;
     let copy = |&index: &usize| (index, placed.module.contents(&sections[index]).to_vec());
     let mut copies: HashMap<_, _> = placed.layout.keys().map(copy).collect();
@@ -37,11 +38,14 @@ pub fn link(placed: &PlacedModule<'_>) -> Code {
                 continue;
             };
             let offset = placed.layout[&table.info].saturating_add(relocation.offset);
+            let veneer = veneers.get(&(table.info, relocation.offset));
+            let veneer = veneer.map(|veneer| placed.start.wrapping_add(veneer.offset));
             match relocate(
                 placed,
                 opcode,
                 relocation,
                 placed.start.wrapping_add(offset),
+                veneer,
             ) {
                 Some(opcode) => {
                     code[relocation.offset as usize..][..4].copy_from_slice(&opcode.to_le_bytes())
@@ -55,15 +59,23 @@ pub fn link(placed: &PlacedModule<'_>) -> Code {
         address: sections[*index].address,
         bytes: copies.remove(index).unwrap_or_default().into(),
     });
-    Code::new(regions).with_holes(holes)
+    // Veneers are not in the file, and so keep their run-time addresses.
+    let distinct: HashMap<_, _> = veneers.values().map(|it| (it.offset, it)).collect();
+    let veneers = distinct.into_iter().map(|(offset, veneer)| Region {
+        offset,
+        address: placed.start.wrapping_add(offset),
+        bytes: veneer.code(placed.start).into(),
+    });
+    Code::new(regions.chain(veneers)).with_holes(holes)
 }
 
-/// `None` if the target is unknown, or so far that the loader sent the branch to a veneer.
+/// `None` if the target is unknown, or out of reach with no known `veneer`.
 fn relocate(
     placed: &PlacedModule<'_>,
     opcode: u32,
     relocation: &Relocation,
     place: u64,
+    veneer: Option<u64>,
 ) -> Option<u32> {
     let symbol = placed.symbols.get(relocation.symbol)?;
     if symbol.name() == b"_mcount" && placed.module.section("__mcount_loc").is_some() {
@@ -76,7 +88,7 @@ fn relocate(
     let target = placed
         .address_of(symbol)?
         .wrapping_add_signed(relocation.addend.unwrap_or_else(in_place));
-    let bytes = target.wrapping_sub(place) as i64;
+    let bytes = veneer.unwrap_or(target).wrapping_sub(place) as i64;
     let reach = 1i64 << (width + 1);
     let fits = bytes % 4 == 0 && (-reach..reach).contains(&bytes);
     fits.then_some((opcode & !mask) | (((bytes >> 2) as u32) << low_bit & mask))

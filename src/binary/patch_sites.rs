@@ -38,6 +38,11 @@ pub enum Switch {
     },
     /// A static key, by its run-time address.
     Key(u64),
+    /// The static key that calls one slot of a security hook, by that of the hook's first slot.
+    HookSlot {
+        first: u64,
+        slot: u8,
+    },
     /// A static key whose address is unknown, by the module's address and its relocation.
     KeyOfModule {
         module: u64,
@@ -64,7 +69,20 @@ pub enum Replacement {
 }
 
 impl Switch {
-    /// Only a static key can change once the kernel has booted.
+    /// Another switch, and a value of it with which this one must be off.
+    pub fn off_if(self) -> Option<(Self, bool)> {
+        match self {
+            Self::Callback { off_with, .. } => Some((Self::Capability(off_with?), true)),
+            // Security modules fill a hook's slots in order.
+            Self::HookSlot { first, slot } => {
+                let slot = slot.checked_sub(1)?;
+                Some((Self::HookSlot { first, slot }, false))
+            }
+            _ => None,
+        }
+    }
+
+    /// Whether it can change once the kernel has booted.
     pub fn is_key(self) -> bool {
         matches!(self, Self::Key(_) | Self::KeyOfModule { .. })
     }

@@ -63,7 +63,13 @@ pub enum Role {
         release: Option<String>,
     },
     /// Offsets count from `start`, the module's run-time address.
-    KernelModule { start: u64, release: Option<String> },
+    KernelModule {
+        start: u64,
+        release: Option<String>,
+        /// An erratum of that CPU changes how the kernel lays a module out.
+        #[serde(default)]
+        has_no_cortex_a53: bool,
+    },
     /// Code that the kernel compiled, named by `path`. Offsets count from `start`.
     Bpf { start: u64, len: u64 },
     /// Offsets are run-time addresses.

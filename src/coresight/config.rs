@@ -71,6 +71,14 @@ impl Config {
         }
     }
 
+    /// ETMv4.1 or later, or ETE.
+    pub fn is_after_etm4_0(&self) -> bool {
+        match self {
+            Self::Etm4(registers) => registers.trcidr1 >> 4 & 0xf > 0,
+            _ => matches!(self, Self::Ete(_)),
+        }
+    }
+
     pub fn is_etm4_or_ete(&self) -> bool {
         matches!(self, Self::Etm4(_) | Self::Ete(_))
     }

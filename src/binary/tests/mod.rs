@@ -145,6 +145,7 @@ fn kcore_gives_code_and_kallsyms_names() {
         release: None,
     };
     let module = Role::KernelModule {
+        has_no_cortex_a53: false,
         start: 0x10100,
         release: None,
     };

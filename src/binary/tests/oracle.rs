@@ -76,6 +76,7 @@ fn a_compressed_module_is_laid_out_and_relocated() {
         &zstd::encode_all(&module[..], 1).unwrap(),
     );
     let role = Role::KernelModule {
+        has_no_cortex_a53: false,
         start: 0xffff_ff99_f589_6000,
         release: None,
     };

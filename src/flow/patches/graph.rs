@@ -191,11 +191,15 @@ impl<'a> Graph<'a> {
     }
 
     fn fork(&mut self, &PatchSite { switch, forms, .. }: &PatchSite) -> Stop {
-        let switch = *self.switch_ids.entry(switch).or_insert_with(|| {
+        let switch = self.id_of(switch);
+        Stop::Site { switch, forms }
+    }
+
+    pub fn id_of(&mut self, switch: Switch) -> SwitchId {
+        *self.switch_ids.entry(switch).or_insert_with(|| {
             self.switches.push(switch);
             self.switches.len() as SwitchId - 1
-        });
-        Stop::Site { switch, forms }
+        })
     }
 
     fn waypoint(&self, opcode: u32, address: u64) -> Option<Stop> {

@@ -35,6 +35,8 @@ pub struct Path {
     pub place: Place,
     pub returns: ReturnStack,
     pub findings: Findings,
+    /// How many of `returns` it has pushed itself. Older ones may never be returned to.
+    own_calls: u32,
     /// A hash of the addresses of its taken branches.
     branches: u64,
 }
@@ -48,6 +50,7 @@ impl Path {
                 switches: Vec::new(),
                 branches_agree: true,
             },
+            own_calls: 0,
             branches: 0,
         }
     }
@@ -71,6 +74,33 @@ impl Path {
         self.branches = (self.branches.rotate_left(26) ^ address).wrapping_mul(ODD_MULTIPLIER);
     }
 
+    pub fn push(&mut self, link: NodeId) {
+        self.returns.push(link);
+        self.own_calls += 1;
+    }
+
+    pub fn pop(&mut self) -> Option<NodeId> {
+        self.own_calls = self.own_calls.saturating_sub(1);
+        self.returns.pop()
+    }
+
+    pub fn has_returned(&self) -> bool {
+        matches!(
+            self.place,
+            Place::AwaitingTarget {
+                is_return: true,
+                ..
+            }
+        )
+    }
+
+    /// Where it must go on, if it has just returned from one of its own calls.
+    pub fn expected_target(&self) -> Option<NodeId> {
+        self.returns
+            .top()
+            .filter(|_| self.has_returned() && self.own_calls > 0)
+    }
+
     pub fn lose(&mut self) {
         (self.place, self.returns) = (Place::Lost, ReturnStack::default());
     }
@@ -91,6 +121,7 @@ impl Path {
         }
         self.findings.branches_agree &=
             other.findings.branches_agree && self.branches == other.branches;
+        self.own_calls = self.own_calls.min(other.own_calls);
         self.returns.intersect(&other.returns);
     }
 }

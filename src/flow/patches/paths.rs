@@ -51,8 +51,7 @@ impl<'a> PathFinder<'a> {
         let mut paths = self.begin(&chain[0], true);
         self.follow(&mut paths, &chain[0], known);
         for window in &chain[1..] {
-            self.arrive(&mut paths, window.start);
-            if paths.len() < 2 {
+            if !self.arrive(&mut paths, window.start) || paths.len() < 2 {
                 break;
             }
             self.follow(&mut paths, window, known);
@@ -78,23 +77,26 @@ impl<'a> PathFinder<'a> {
         self.advance(paths, |this, path| this.end(path, window.end, known));
     }
 
-    /// Moves all paths to the next window. If one returns to its call, those that do not are wrong.
-    fn arrive(&mut self, paths: &mut Vec<Path>, address: u64) {
+    /// Moves the paths to the next window, but for those that the address shows to be wrong: a
+    /// function returns to its call. Says whether that rule held for any.
+    fn arrive(&mut self, paths: &mut Vec<Path>, address: u64) -> bool {
         let start = self.graph.start(address);
-        let expected = |path: &Path| match path.place {
-            Place::AwaitingTarget { is_return, .. } if is_return => path.returns.top(),
-            _ => None,
+        let is_expected = |path: &Path| path.expected_target().map(|it| it == start);
+        let verdict = match paths.iter().map(is_expected) {
+            verdicts if verdicts.clone().any(|it| it == Some(true)) => Some(true),
+            verdicts if verdicts.clone().any(|it| it.is_none()) => None,
+            _ => return false,
         };
-        if paths.iter().any(|path| expected(path) == Some(start)) {
-            paths.retain(|path| expected(path).is_none_or(|it| it == start));
-        }
+        // A path that made no return here is not refuted by another's.
+        paths.retain(|path| !path.has_returned() || is_expected(path) == verdict);
         for path in paths.iter_mut() {
-            if expected(path) == Some(start) {
-                path.returns.pop();
+            if is_expected(path).is_some() {
+                path.pop();
             }
             path.place = Place::At(start);
         }
         merge_those_that_met(paths);
+        true
     }
 
     fn conclude(&mut self, mut paths: Vec<Path>) -> Findings {
@@ -157,7 +159,7 @@ impl<'a> PathFinder<'a> {
                 Stop::Direct { is_call, .. } if taken => {
                     path.take_branch(last);
                     if let Some(link) = self.link(id, is_call) {
-                        path.returns.push(link);
+                        path.push(link);
                     }
                     path.place = Place::At(self.graph.next(id, true));
                 }
@@ -178,7 +180,7 @@ impl<'a> PathFinder<'a> {
                 Place::AwaitingTarget {
                     link: Some(link), ..
                 },
-            ) => path.returns.push(link),
+            ) => path.push(link),
             (End::Address(_), _) => {}
             (End::Exception(goal), _) => return self.run_until(path, goal, false, known),
             (End::SourceAddress(goal), _) => return self.run_until(path, goal, true, known),
@@ -220,7 +222,13 @@ impl<'a> PathFinder<'a> {
 
     /// Takes the form that the path has a value for, or else one form while a fork takes the other.
     fn enter_site(&mut self, path: &mut Path, id: NodeId, switch: SwitchId, known: &impl Known) {
-        let value = known(self.graph.switches[switch as usize]).or_else(|| path.value_of(switch));
+        let named = self.graph.switches[switch as usize];
+        let mut value = known(named).or_else(|| path.value_of(switch));
+        if let (None, Some((other, with))) = (value, named.off_if())
+            && known(other).or_else(|| path.value_of(self.graph.id_of(other))) == Some(with)
+        {
+            path.assume(switch, *value.insert(false));
+        }
         if value.is_none() {
             let mut fork = path.clone();
             fork.assume(switch, true);
@@ -242,12 +250,12 @@ impl<'a> PathFinder<'a> {
         if self.returns.is_none() {
             return false;
         }
-        match path.returns.pop() {
+        match path.pop() {
             Some(target) => path.place = Place::At(target),
             None if path.returns.is_complete => return false,
             None => path.lose(),
         }
-        link.into_iter().for_each(|link| path.returns.push(link));
+        link.into_iter().for_each(|link| path.push(link));
         true
     }
 }

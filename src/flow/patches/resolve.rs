@@ -4,7 +4,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::doubts::Doubt;
 use super::graph::{Graph, KernelCode};
-use super::paths::{Known, PathFinder};
+use super::paths::PathFinder;
 use super::return_stack::ReturnStack;
 use crate::binary::Switch;
 use crate::coresight::Waypoints;
@@ -29,7 +29,7 @@ pub fn resolve(
             let findings = finder.findings_of_chain(&doubt.chain, &known);
             for finding in findings.switches {
                 let switch = finder.graph.switches[finding.switch as usize];
-                match finding.value.or_else(|| implied_value(switch, &known)) {
+                match finding.value {
                     _ if values.contains_key(&switch) => {}
                     None => *is_harmless.entry(switch).or_insert(true) &= findings.branches_agree,
                     value => {
@@ -47,13 +47,6 @@ pub fn resolve(
         }
         values.extend(found);
     }
-}
-
-fn implied_value(switch: Switch, known: &impl Known) -> Option<bool> {
-    let Switch::Callback { off_with, .. } = switch else {
-        return None;
-    };
-    known(Switch::Capability(off_with?))?.then_some(false)
 }
 
 /// One for each kind of trace unit.

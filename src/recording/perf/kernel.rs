@@ -7,8 +7,8 @@ use rustc_hash::FxHashMap;
 use super::side_band::{Mapped, SideBand, TaskEvent};
 use crate::binary::{Role, Wanted};
 use crate::perfdata::{CpuMode, Features};
-use crate::recording::Mapping;
 use crate::recording::space_builder::{BinaryList, SpaceBuilder};
+use crate::recording::{Mapping, TraceUnit};
 
 const KERNEL: &str = "[kernel.kallsyms]";
 
@@ -16,6 +16,7 @@ pub fn space(
     records: &SideBand,
     features: &Features,
     narrow: bool,
+    units: &[TraceUnit],
     binaries: &mut BinaryList,
 ) -> SpaceBuilder {
     let build_ids = BuildIds::new(features);
@@ -57,10 +58,13 @@ pub fn space(
         }
     }
 
+    // A Cortex-A53 has the first version of ETMv4.
+    let has_no_cortex_a53 = units.iter().all(|unit| unit.config.is_after_etm4_0());
     let modules = records.kernel_mappings.iter().filter_map(|(id, mapped)| {
         let name = module_name(&mapped.path).filter(|_| mapped.start != 0)?;
         let listed_id = build_ids.modules.get(&name).copied();
         let role = Role::KernelModule {
+            has_no_cortex_a53,
             start: mapped.start,
             release: release.clone(),
         };

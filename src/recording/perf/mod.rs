@@ -116,7 +116,7 @@ pub fn index(file: Bytes, name: &Path) -> Result<Recording, Refusal> {
         follows_tasks,
     });
     units::add_unit_of_unknown_cpu(&mut units, &trace.fragments);
-    let tasks = tasks::replay(&records, features, narrow, follows_tasks, units.len())?;
+    let tasks = tasks::replay(&records, features, narrow, follows_tasks, &units)?;
     storage.release(whole.clone());
 
     let mut warnings = warnings(&contents, &records, whole.end);

@@ -9,7 +9,7 @@ use crate::binary::Wanted;
 use crate::perfdata::{Features, Fork, Refusal};
 use crate::recording::space_builder::{BinaryList, SpaceBuilder, guest_kernel};
 use crate::recording::threads::Threads;
-use crate::recording::{Exec, Mapping, Space, SpaceDirectory};
+use crate::recording::{Exec, Mapping, Space, SpaceDirectory, TraceUnit};
 
 /// In all processes together. A fork copies its parent's, so a small file can ask for many.
 pub const MAX_MAPPINGS: usize = 5_000_000;
@@ -30,17 +30,17 @@ pub fn replay(
     features: &Features,
     narrow: bool,
     follows_tasks: bool,
-    unit_count: usize,
+    units: &[TraceUnit],
 ) -> Result<Tasks, Refusal> {
     let mut binaries = BinaryList::default();
     let processes = processes(records, &UserBinaries::new(features, narrow), &mut binaries)?;
-    let kernel = kernel::space(records, features, narrow, &mut binaries);
+    let kernel = kernel::space(records, features, narrow, units, &mut binaries);
 
     let mut spaces = Vec::with_capacity(processes.len() + 2);
     let finish = |(pid, space): (i32, SpaceBuilder)| (pid, space.finish(Some(pid), &mut spaces));
     let directory = SpaceDirectory {
         processes: processes.into_iter().map(finish).collect(),
-        kernels: vec![Some(kernel.finish(None, &mut spaces)); unit_count],
+        kernels: vec![Some(kernel.finish(None, &mut spaces)); units.len()],
         guest_kernel: guest_kernel(&mut binaries).finish(None, &mut spaces),
     };
     let threads = threads(records, follows_tasks);
