@@ -379,9 +379,10 @@ fn the_kpti_trampoline_decodes_at_its_alias() {
     let whole = [0x92c0_801d, 0xf2bf_b7fd, 0xf280_041d, 0xd61f_03a0];
     // The same up to movk x29, #0; add x29, x29, #0x20
     let added_to = [0x92c0_801d, 0xf2bf_b7fd, 0xf280_001d, 0x9100_83bd];
-    for load_alias in [whole, added_to] {
+    // perf ends the kernel's mapping at the end of memory, or at the next module.
+    for (load_alias, mapped_bytes) in [(whole, !(TEXT + SLIDE)), (added_to, 0x2000)] {
         assert_eq!(
-            run_trampoline(&load_alias, !(TEXT + SLIDE)).branches(PLACE)[1],
+            run_trampoline(&load_alias, mapped_bytes).branches(PLACE)[1],
             "0xfffffbfffdbf0028 0xffff800008001028 tramp_exit"
         );
     }

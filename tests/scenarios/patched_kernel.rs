@@ -1,6 +1,6 @@
 //! Kernels and modules that patched their own code, in the ways that their tables list.
 
-use etm2parquet_testkit::patch_tables::{Alternative, Jump, PatchTables};
+use etm2parquet_testkit::patch_tables::{Alternative, Jump, KEYS_AFTER_TABLE, PatchTables};
 
 use crate::support::*;
 
@@ -146,4 +146,67 @@ fn a_module_is_patched_too() {
         ["jump 000", "return 008", "jump 100", "return 108"]
     );
     assert_eq!(output.gaps("reason"), NONE);
+}
+
+/// A kernel that is `code` alone, with a site of its own key at each first offset of `jumps`.
+fn kernel_with_keys(code: &[Instruction], jumps: &[(u64, u64)]) -> Elf {
+    let jump = |(key, &(site, target)): (u64, &(u64, u64))| Jump {
+        site: TEXT + site,
+        target: TEXT + target,
+        key,
+        branches_while_off: false,
+    };
+    let tables = PatchTables {
+        jumps: (0..).zip(jumps).map(jump).collect(),
+        ..PatchTables::default()
+    };
+    let kernel = Elf::aarch64(Kind::Executable).code(TEXT, code);
+    tables.add_to_kernel(kernel.symbol("_text", TEXT, 0), TEXT + JUMP_TABLE)
+}
+
+fn run_kernel(kernel: &Elf, steps: &[(&str, u64)]) -> Output {
+    run(
+        Scenario::new().kernel(kernel, 0).vmlinux(kernel),
+        TEXT,
+        0,
+        steps,
+    )
+}
+
+#[test]
+fn forms_that_meet_again_after_one_atom_lose_only_that_branch() {
+    let code = [NOP, cbz(TEXT + 0xc), NOP, b(TEXT + 0x14), NOP, RET];
+    let output = run_kernel(&kernel_with_keys(&code, &[(0, 0xc)]), &[("E E", 0)]);
+    assert_eq!(branches(&output), ["jump 00c", "return 014"]);
+    assert_eq!(output.gaps("reason"), ["patched_code"]);
+}
+
+/// Two keys, each of which leads to an indirect call: at 0xc and at 0x14. The callee is at 0x1c.
+fn two_hooks() -> Elf {
+    let code = [NOP, NOP, RET, BLR_X1, RET, BLR_X1, RET, RET];
+    kernel_with_keys(&code, &[(0, 0xc), (4, 0x14)])
+}
+
+#[test]
+fn a_return_shows_which_of_two_calls_was_made() {
+    let output = run_kernel(&two_hooks(), &[("E", 0x1c), ("", 0x18)]);
+    assert_eq!(
+        branches(&output),
+        ["jump 004", "indirect_call 014", "return 01c"]
+    );
+    assert_eq!(output.gaps("reason"), NONE);
+}
+
+#[test]
+fn the_slots_of_a_security_hook_are_filled_in_order() {
+    let keys = TEXT + JUMP_TABLE + KEYS_AFTER_TABLE;
+    let named = two_hooks()
+        .symbol("security_hook_active_open_0", keys, 0)
+        .symbol("security_hook_active_open_1", keys + 16, 0);
+    let output = run_kernel(&named, &[("E", 0x1c)]);
+    assert_eq!(branches(&output), ["jump 000", "indirect_call 00c"]);
+    assert_eq!(
+        run_kernel(&two_hooks(), &[("E", 0x1c)]).gaps("reason"),
+        ["patched_code"]
+    );
 }

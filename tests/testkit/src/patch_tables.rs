@@ -4,6 +4,9 @@ use crate::bytes::Put;
 use crate::elf::{Elf, Table};
 use crate::isa::Instruction;
 
+/// How far past a kernel's jump table its keys begin. Each has 16 bytes.
+pub const KEYS_AFTER_TABLE: u64 = 0x10_0000;
+
 #[derive(Clone, Default)]
 pub struct PatchTables {
     pub alternatives: Vec<Alternative>,
@@ -48,7 +51,7 @@ impl Jump {
 impl PatchTables {
     /// Puts the jump table at `address`, which must lie past the code.
     pub fn add_to_kernel(&self, kernel: Elf, address: u64) -> Elf {
-        let (patch_nops, keys) = (address - 4, address + 0x10_0000);
+        let (patch_nops, keys) = (address - 4, address + KEYS_AFTER_TABLE);
         let relative = |out: &mut Vec<u8>, target: u64| {
             let field = address + out.len() as u64;
             out.u32(target.wrapping_sub(field) as u32);
