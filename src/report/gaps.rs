@@ -96,6 +96,7 @@ fn remedy(reason: &str, binary: Binary, loss: &Loss, names: &Names) -> String {
         return format!("{dso}{build}: {detail}");
     }
     let fixed = match reason {
+        "patched_code" => "record with --kcore, and with no ftrace or kprobes at work",
         "unmapped" => "none: the recording maps no file there, as with generated code",
         "ambiguous_mapping" => {
             "record with timestamps (-e cs_etm/timestamp/), which tell the mappings apart"

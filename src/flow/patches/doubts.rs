@@ -11,6 +11,9 @@ use crate::coresight::Waypoints;
 /// Enough for nearly any function that a doubtful window calls to return.
 pub const MAX_CHAIN: usize = 256;
 
+/// A window with more atoms ends a chain, so that many chains do not each copy it.
+pub const MAX_CHAINED_ATOMS: usize = 4096;
+
 pub struct Doubt {
     pub switches: Vec<Switch>,
     /// The window, and those that follow it with no break: a return may show which call was made.
@@ -50,16 +53,21 @@ impl Doubts {
     pub fn admit(
         &mut self,
         window: &Window,
-        switches: impl Iterator<Item = Switch>,
+        switches: impl Iterator<Item = Switch> + Clone,
         quota: Quota,
     ) -> bool {
-        let count_one = |count: &mut u32| std::mem::replace(count, count.saturating_add(1));
-        let copies = self.by_window.entry(FxBuildHasher.hash_one(window));
-        if count_one(copies.or_default()) >= quota.of_window {
+        let has_room = |switch| self.by_switch.get(&switch) < Some(&quota.of_switch);
+        if !switches.clone().any(has_room) {
             return false;
         }
-        let counts = switches.map(|switch| count_one(self.by_switch.entry(switch).or_default()));
-        counts.min().is_some_and(|fewest| fewest < quota.of_switch)
+        let copies = self.by_window.entry(FxBuildHasher.hash_one(window));
+        let copies = copies.or_default();
+        if *copies == quota.of_window {
+            return false;
+        }
+        *copies += 1;
+        switches.for_each(|switch| *self.by_switch.entry(switch).or_default() += 1);
+        true
     }
 
     pub fn append(&mut self, later: Self) {

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
-use super::doubts::{Doubt, MAX_CHAIN, Quota};
+use super::doubts::{Doubt, MAX_CHAIN, MAX_CHAINED_ATOMS, Quota};
 use super::evidence::{Evidence, Point, Proofs, Track};
 use super::graph::{Graph, KernelCode};
 use super::path::Finding;
@@ -238,6 +238,9 @@ impl Examination<'_, '_> {
     }
 
     fn grow_chains(&mut self, window: &Window) {
+        if window.atoms.count() > MAX_CHAINED_ATOMS {
+            self.growing = (self.evidence.doubts.all).partition_point(|it| !it.chain.is_empty());
+        }
         let growing = &mut self.evidence.doubts.all[self.growing..];
         (growing.iter_mut()).for_each(|doubt| doubt.chain.push(window.clone()));
         self.growing += match window.end {

@@ -58,6 +58,10 @@ impl Atoms {
             .then_some(self.last | 1 << self.in_last)
     }
 
+    pub fn count(&self) -> usize {
+        self.full.len() * u64::BITS as usize + self.in_last as usize
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = bool> {
         let words = self.full.iter().map(|&word| (word, u64::BITS));
         (words.chain([(self.last, self.in_last)]))
