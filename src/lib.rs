@@ -15,6 +15,9 @@
 //! assert!(rows > 0);
 //! # Ok::<(), etm2parquet::Error>(())
 //! ```
+//!
+//! Inputs and binaries are mapped into memory. The first map installs a SIGBUS handler, so that a
+//! file which is cut meanwhile gives an [`Error`]. Any other SIGBUS goes to the previous handler.
 #![warn(missing_docs)]
 // What only the command uses is left to the linker; the default build finds what nothing uses.
 #![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]

@@ -76,6 +76,10 @@ impl Drop for Turn<'_> {
 }
 
 impl Claim {
+    pub fn is_copy(&self) -> bool {
+        self.earlier.is_some()
+    }
+
     /// Waits for the earlier copies, and gives the first that is in the dataset.
     pub fn original(&self) -> Option<PathBuf> {
         self.earlier.as_ref()?.wait().clone()

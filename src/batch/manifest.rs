@@ -99,10 +99,7 @@ impl Searches {
             build_id: wanted.build_id.clone(),
             role: wanted.role.clone(),
         };
-        // A dump is one of the input's own files.
-        let searched = pair(recording, rows)
-            .into_iter()
-            .filter(|(wanted, _)| !matches!(wanted.role, Role::Dump { .. }));
+        let searched = pair(recording, rows).into_iter();
         let with_digest = |wanted: StoredWanted| {
             let digest = wanted.search(binaries);
             (wanted, digest)

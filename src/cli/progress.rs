@@ -17,6 +17,10 @@ impl Progress {
         Self::new("{wide_bar} {human_pos}/{human_len} recordings, {eta} left")
     }
 
+    pub fn of_work() -> Self {
+        Self::new("{wide_bar} {percent}%, {eta} left")
+    }
+
     fn new(template: &str) -> Self {
         let style = ProgressStyle::with_template(template).expect("the template is valid");
         let bar = ProgressBar::no_length().with_style(style);

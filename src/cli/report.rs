@@ -65,13 +65,8 @@ impl Arguments {
             .map(|location| Dataset::open(location, &baseline_choice, Report::BASELINE_TABLES));
         let baseline = baseline.transpose()?;
 
-        let progress = Progress::of_recordings();
-        let datasets = baseline.iter().chain([&dataset]);
-        progress.planned(
-            datasets
-                .map(|dataset| dataset.recordings().len() as u64)
-                .sum(),
-        );
+        let progress = Progress::of_work();
+        progress.planned(Report::work(&dataset, baseline.as_ref()));
         let report = Report::read(&dataset, baseline.as_ref(), self.top.get(), &|done| {
             progress.advanced(done)
         })?;

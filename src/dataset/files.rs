@@ -5,7 +5,7 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use arrow_schema::SchemaRef;
+use arrow_schema::FieldRef;
 use tempfile::TempDir;
 
 use super::file::{TableFile, damaged, projection};
@@ -41,15 +41,16 @@ impl Files {
     pub(super) fn scan_projected(
         &self,
         table: Table,
-        columns: &SchemaRef,
+        columns: &[FieldRef],
         visit: &mut impl FnMut(&Row<'_>) -> Result<()>,
     ) -> Result<()> {
         let recording = &self.marker.row;
         for part in 0..self.marker.contents.parts(table).len() {
             let name = self.name(table, part);
-            self.open(table, part, &name)?.read(columns, &mut |batch| {
-                Row::all(recording, &batch).try_for_each(|row| visit(&row))
-            })?;
+            self.open(table, part, &name)?
+                .scan(columns, &mut |batch, rows| {
+                    (0..rows).try_for_each(|index| visit(&Row::new(recording, batch, index)))
+                })?;
         }
         Ok(())
     }

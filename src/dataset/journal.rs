@@ -3,6 +3,8 @@
 //! A journal is written once all new files are whole under their staged names. From then on the
 //! change has happened: readers follow the journal, and any writer that finds it carries it out.
 
+use std::collections::HashSet;
+
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_128;
 
@@ -65,6 +67,20 @@ impl Journal {
         Ok(())
     }
 
+    /// The tables are listed, since a damaged recording's parts need not count from 0.
+    fn delete_parts(&self, store: &dyn Store) -> Result<()> {
+        let removed = HashSet::<&str>::from_iter(self.remove.iter().map(String::as_str));
+        for table in layout::part_tables().filter(|_| !removed.is_empty()) {
+            let names = store.list(table.name())?;
+            let parts = names.iter().filter_map(|name| layout::parse_part(name));
+            let parts = parts.filter(|(id, _)| removed.contains(id));
+            store.delete(&Vec::from_iter(
+                parts.map(|(id, part)| layout::part(table, id, part)),
+            ))?;
+        }
+        Ok(())
+    }
+
     /// Every step may be repeated, and in a bucket another process may be taking the same ones.
     fn carry_out(&self, store: &dyn Store) -> Result<()> {
         let mut markers = Vec::new();
@@ -84,12 +100,9 @@ impl Journal {
         store.delete(&hidden)?;
         store.sync(&hidden)?;
 
-        let nothing = Contents::default();
-        let removed = self.remove.iter().map(|id| (id, &nothing));
-        let put = markers
-            .iter()
-            .map(|marker| (&marker.row.recording, &marker.contents));
-        let publish = |&(id, contents): &(&String, &Contents)| {
+        self.delete_parts(store)?;
+        let publish = |Marker { row, contents, .. }: &Marker| {
+            let id = &row.recording;
             let names = |(table, part)| {
                 (
                     layout::staged_part(table, id, part),
@@ -99,8 +112,7 @@ impl Journal {
             store.rename(&Vec::from_iter(each_part(contents).map(names)))?;
             remove_surplus(store, id, contents)
         };
-        let changes = Vec::from_iter(removed.chain(put));
-        parallel::map(&changes, store.requests_at_once(), publish)
+        parallel::map(&markers, store.requests_at_once(), publish)
             .into_iter()
             .collect::<Result<()>>()?;
         let index = |(key, id): &(_, _)| format!("{}/{id}", layout::partial_folder(*key));

@@ -50,15 +50,21 @@ impl Marker {
     /// `name` is for messages.
     pub fn parse(id: &str, bytes: Bytes, name: &Path) -> Result<Self> {
         let file = TableFile::parse(Table::Recordings, bytes.clone(), name)?;
-        let contents = file.metadata(CONTENTS_KEY).map(serde_json::from_str);
-        let batch = only_batch(file, name)?;
-        let contents = contents
-            .transpose()
-            .map_err(|_| damaged(name, "is damaged"))?;
-        let unknown = RecordingRow::default();
-        let row = Row::all(&unknown, &batch).next();
+        let (unknown, mut rows) = (RecordingRow::default(), Vec::new());
+        file.scan(Table::Recordings.schema().fields(), &mut |batch, count| {
+            rows.extend((0..count).map(|index| read_row(id, &Row::new(&unknown, batch, index))));
+            Ok(())
+        })?;
+        let [row] = rows
+            .try_into()
+            .map_err(|_| damaged(name, "has not exactly one row"))?;
+        let contents = file
+            .metadata(CONTENTS_KEY)
+            .map(serde_json::from_str)
+            .transpose();
+        let contents = contents.map_err(|_| damaged(name, "is damaged"))?;
         Ok(Self {
-            row: row.map(|row| read_row(id, &row)).unwrap_or_default(),
+            row,
             contents: contents.unwrap_or_default(),
             file: bytes,
         })
@@ -71,13 +77,13 @@ impl Marker {
 
     /// Makes `file` anew, with today's columns and the present labels, date and `contents`.
     pub fn rewrite(&mut self, name: &Path) -> Result<()> {
-        let batch = only_batch(
-            TableFile::parse(Table::Recordings, self.file.clone(), name)?,
-            name,
-        )?;
+        let mut columns = Vec::new();
+        TableFile::parse(Table::Recordings, self.file.clone(), name)?.arrays(|only_batch| {
+            columns = only_batch;
+            Ok(())
+        })?;
         let write = || {
             let schema = Table::Recordings.schema();
-            let mut columns = batch.columns().to_vec();
             let labels = schema.index_of("labels")?;
             let map_type = schema.field(labels).data_type();
             columns[labels] = match self.row.labels.is_empty() && columns[labels].is_null(0) {
@@ -97,15 +103,6 @@ impl Marker {
         self.file = file.into();
         Ok(())
     }
-}
-
-fn only_batch(file: TableFile<'_>, name: &Path) -> Result<RecordBatch> {
-    let mut first = None;
-    file.read(&Table::Recordings.schema(), &mut |batch| {
-        first.get_or_insert(batch);
-        Ok(())
-    })?;
-    (first.filter(|batch| batch.num_rows() == 1)).ok_or_else(|| damaged(name, "has not one row"))
 }
 
 fn read_row(id: &str, row: &Row<'_>) -> RecordingRow {

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use super::lines::Lines;
 use super::names::{Names, Place, Renamed};
 use super::section::{Cell, Format, Section, add, sum};
+use super::sums::{Sum, Tally};
 use crate::dataset::read::Dataset;
 use crate::error::Result;
 use crate::schema::Table;
@@ -14,7 +15,6 @@ use crate::schema::Table;
 const BIASED: u64 = 5;
 
 /// Every branch instruction that ran, summed over processes and recordings.
-#[derive(Default)]
 pub struct Branches(pub BTreeMap<Place, Branch>);
 
 pub struct Branch {
@@ -23,7 +23,7 @@ pub struct Branch {
     pub targets: BTreeMap<Place, u64>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Kind {
     Jump,
     Call,
@@ -37,8 +37,40 @@ impl Branch {
     }
 }
 
-impl Branches {
-    pub fn read(dataset: &Dataset, names: &mut Names) -> Result<Self> {
+/// The rows of `edges`, summed by branch, kind and target.
+#[derive(Default)]
+pub struct Edges(Tally<(Place, Kind, Place), Outcomes>);
+
+#[derive(Clone, Copy, Default)]
+struct Outcomes {
+    taken: u64,
+    not_taken: u64,
+}
+
+impl Edges {
+    #[inline]
+    fn count(&mut self, edge: (Place, Kind, Place), more: Outcomes) {
+        let outcomes = self.0.of(edge);
+        add(&mut outcomes.taken, more.taken);
+        add(&mut outcomes.not_taken, more.not_taken);
+    }
+}
+
+impl Kind {
+    const ALL: [Self; 4] = [Self::Jump, Self::Call, Self::IndirectCall, Self::Return];
+
+    fn named(name: &str) -> Self {
+        match name {
+            "jump" | "conditional" | "indirect_jump" => Self::Jump,
+            "call" => Self::Call,
+            "indirect_call" => Self::IndirectCall,
+            _ => Self::Return,
+        }
+    }
+}
+
+impl Sum for Edges {
+    fn read(dataset: &Dataset, names: &mut Names) -> Result<Self> {
         let columns = [
             "from_dso",
             "from_build_id",
@@ -54,43 +86,43 @@ impl Branches {
             "taken",
             "not_taken",
         ];
-        let mut branches = BTreeMap::new();
+        let [from, to, kind, taken, not_taken]: [usize; 5] = [0, 5, 10, 11, 12];
+        let mut edges = Self::default();
         dataset.scan(Table::Edges, &columns, |row| {
-            let branch = branches.entry(names.place(row, 0)).or_insert(Branch {
-                kind: match row.text("kind") {
-                    Some("jump" | "conditional" | "indirect_jump") => Kind::Jump,
-                    Some("call") => Kind::Call,
-                    Some("indirect_call") => Kind::IndirectCall,
-                    _ => Kind::Return,
-                },
-                not_taken: 0,
-                targets: BTreeMap::new(),
-            });
-            add(&mut branch.not_taken, row.uint("not_taken").unwrap_or(0));
-            if let Some(taken @ 1..) = row.uint("taken") {
-                let target = names.place(row, 5);
-                add(branch.targets.entry(target).or_default(), taken);
-            }
+            let kind = row.numbered(kind, |name| Kind::named(name) as u32);
+            let kind = kind.map_or(Kind::Return, |number| Kind::ALL[number as usize]);
+            let [taken, not_taken] = [taken, not_taken].map(|column| row.uint(column).unwrap_or(0));
+            let edge = (names.place(row, from), kind, names.place(row, to));
+            edges.count(edge, Outcomes { taken, not_taken });
             Ok(())
         })?;
-        Ok(Self(branches))
+        Ok(edges)
     }
 
-    pub fn add(&mut self, other: Self, renamed: &Renamed) {
-        for (place, more) in other.0 {
-            let branch = self.0.entry(renamed.place(place)).or_insert(Branch {
-                kind: more.kind,
+    fn add(&mut self, other: Self, renamed: &Renamed) {
+        for ((from, kind, to), more) in other.0.iter() {
+            self.count((renamed.place(from), kind, renamed.place(to)), more);
+        }
+    }
+}
+
+impl Branches {
+    pub fn new(edges: Edges) -> Self {
+        let mut branches = BTreeMap::new();
+        for ((from, kind, to), Outcomes { taken, not_taken }) in edges.0.iter() {
+            let branch = branches.entry(from).or_insert(Branch {
+                kind,
                 not_taken: 0,
                 targets: BTreeMap::new(),
             });
-            add(&mut branch.not_taken, more.not_taken);
-            for (target, taken) in more.targets {
-                add(
-                    branch.targets.entry(renamed.place(target)).or_default(),
-                    taken,
-                );
+            // Patched code can have several kinds of branch at one address.
+            branch.kind = branch.kind.min(kind);
+            add(&mut branch.not_taken, not_taken);
+            if taken > 0 {
+                add(branch.targets.entry(to).or_default(), taken);
             }
         }
+        Self(branches)
     }
 
     pub fn least_biased(&self, names: &Names, lines: &Lines, top: usize) -> Section {

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use super::names::{Binary, Names, Renamed, Text};
 use super::section::{Cell, Format, Section, add};
+use super::sums::Sum;
 use crate::dataset::read::Dataset;
 use crate::error::Result;
 use crate::schema::Table;
@@ -31,8 +32,8 @@ impl Loss {
     }
 }
 
-impl Losses {
-    pub fn read(dataset: &Dataset, names: &mut Names) -> Result<Self> {
+impl Sum for Losses {
+    fn read(dataset: &Dataset, names: &mut Names) -> Result<Self> {
         let mut losses = BTreeMap::<_, Loss>::new();
         let columns = ["dso", "build_id", "reason", "bytes", "detail"];
         dataset.scan(Table::Gaps, &columns, |row| {
@@ -51,7 +52,7 @@ impl Losses {
         Ok(Self(losses))
     }
 
-    pub fn add(&mut self, other: Self, renamed: &Renamed) {
+    fn add(&mut self, other: Self, renamed: &Renamed) {
         for ((reason, binary), more) in other.0 {
             let cause = (renamed.text(reason), renamed.binary(binary));
             let loss = self.0.entry(cause).or_default();
@@ -59,7 +60,9 @@ impl Losses {
             loss.detail = loss.detail.take().or(more.detail);
         }
     }
+}
 
+impl Losses {
     pub fn by_cause(&self, names: &Names, top: usize) -> Section {
         let mut losses = Vec::from_iter(&self.0);
         losses.sort_by_key(|(_, loss)| Reverse((loss.bytes, loss.gaps)));

@@ -11,12 +11,12 @@ use super::flow_graph::{FlowGraph, Node};
 use super::lines::Lines;
 use super::names::{Function, Names, Place, Renamed};
 use super::section::{Cell, Format, Section, add};
+use super::sums::{Sum, Tally};
 use crate::dataset::read::Dataset;
 use crate::error::Result;
 use crate::schema::Table;
 
 /// For each function, the addresses at which a block starts or ends.
-#[derive(Default)]
 pub struct Blocks(BTreeMap<Function, BTreeMap<u64, Boundary>>);
 
 /// How the sums over the overlapping blocks change at an address.
@@ -27,8 +27,12 @@ struct Boundary {
     instructions_per_byte: f64,
 }
 
-impl Blocks {
-    pub fn read(dataset: &Dataset, names: &mut Names) -> Result<Self> {
+/// The executions of each block, by its function, first address, end and instructions.
+#[derive(Default)]
+pub struct BlockCounts(Tally<(Function, [u64; 3]), u64>);
+
+impl Sum for BlockCounts {
+    fn read(dataset: &Dataset, names: &mut Names) -> Result<Self> {
         let columns = [
             "dso",
             "build_id",
@@ -39,35 +43,41 @@ impl Blocks {
             "insn_count",
             "executions",
         ];
-        let mut functions = BTreeMap::<_, BTreeMap<_, Boundary>>::new();
+        let mut counts = Tally::default();
         dataset.scan(Table::Blocks, &columns, |row| {
-            let count = |column| row.uint(column).unwrap_or(0);
-            let (start, end) = (count("address"), count("end_address"));
-            if start < end {
-                let executions = count("executions");
-                let density = count("insn_count") as f64 / (end - start) as f64;
-                let boundaries = functions.entry(names.function(row, 0)).or_default();
-                for (address, sign) in [(start, 1), (end, -1)] {
-                    let change = sign * i128::from(executions);
-                    let boundary = boundaries.entry(address).or_default();
-                    boundary.executions += change;
-                    boundary.instructions_per_byte += change as f64 * density;
-                }
-            }
+            let count = |column: usize| row.uint(column).unwrap_or(0);
+            let block = (names.function(row, 0), [count(4), count(5), count(6)]);
+            add(counts.of(block), count(7));
             Ok(())
         })?;
-        Ok(Self(functions))
+        Ok(Self(counts))
     }
 
-    pub fn add(&mut self, other: Self, renamed: &Renamed) {
-        for (function, more) in other.0 {
-            let boundaries = self.0.entry(renamed.function(function)).or_default();
-            for (address, change) in more {
+    fn add(&mut self, other: Self, renamed: &Renamed) {
+        for ((function, extent), executions) in other.0.iter() {
+            add(self.0.of((renamed.function(function), extent)), executions);
+        }
+    }
+}
+
+impl Blocks {
+    pub fn new(counts: BlockCounts) -> Self {
+        let mut blocks = Vec::from_iter(counts.0.iter());
+        blocks.retain(|((_, [start, end, _]), _)| start < end);
+        // Rounding depends on the order.
+        blocks.sort_unstable();
+        let mut functions = BTreeMap::<_, BTreeMap<_, Boundary>>::new();
+        for ((function, [start, end, instructions]), executions) in blocks {
+            let density = instructions as f64 / (end - start) as f64;
+            let boundaries = functions.entry(function).or_default();
+            for (address, sign) in [(start, 1), (end, -1)] {
+                let change = sign * i128::from(executions);
                 let boundary = boundaries.entry(address).or_default();
-                boundary.executions += change.executions;
-                boundary.instructions_per_byte += change.instructions_per_byte;
+                boundary.executions += change;
+                boundary.instructions_per_byte += change as f64 * density;
             }
         }
+        Self(functions)
     }
 
     pub fn hottest_loops(

@@ -16,13 +16,18 @@ mod section;
 mod sums;
 mod text;
 
+use branches::Branches;
+use gaps::Losses;
+use lines::Lines;
+use loops::Blocks;
 use names::Names;
 pub use page::Page;
 use profile::Profile;
 use section::{Section, grouped};
-use sums::{Progress, Sums};
+use sums::{Progress, sum_up};
 
 use crate::dataset::Totals;
+use crate::dataset::read::call_tree::CallTree;
 use crate::dataset::read::{Dataset, RecordingRow};
 use crate::error::Result;
 use crate::schema::Table;
@@ -57,6 +62,13 @@ impl Report {
         [&[Stacks, Edges, Blocks, Lines, Gaps], page].concat()
     }
 
+    /// How many recordings `read` will tell its `progress` of.
+    pub fn work(dataset: &Dataset, baseline: Option<&Dataset>) -> u64 {
+        let has_gaps = dataset.recordings().iter().any(|row| row.totals.gaps > 0);
+        let before = baseline.map_or(0, |baseline| baseline.recordings().len());
+        (dataset.recordings().len() * (4 + usize::from(has_gaps)) + before) as u64
+    }
+
     pub fn read(
         dataset: &Dataset,
         baseline: Option<&Dataset>,
@@ -64,20 +76,16 @@ impl Report {
         progress: Progress<'_>,
     ) -> Result<Self> {
         let mut names = Names::default();
-        let Sums {
-            tree,
-            shares,
-            branches,
-            blocks,
-            lines,
-            losses,
-        } = Sums::read(dataset, &mut names, progress)?;
-        let profile = Profile::new(tree);
+        let tree: CallTree<_> = sum_up(dataset, &mut names, progress)?;
+        let (shares, profile) = (tree.shares, Profile::new(tree));
+        let branches = Branches::new(sum_up(dataset, &mut names, progress)?);
+        let blocks = Blocks::new(sum_up(dataset, &mut names, progress)?);
+        let lines: Lines = sum_up(dataset, &mut names, progress)?;
 
         let rows = top.max(PAGE_ROWS);
         let mut sections = Vec::new();
         if let Some(baseline) = baseline {
-            let before = Profile::new(Sums::read_tree(baseline, &mut names, progress)?);
+            let before = Profile::new(sum_up(baseline, &mut names, progress)?);
             let mut changes = functions::changes(&before, &profile, &names, rows);
             if baseline
                 .recordings()
@@ -96,6 +104,7 @@ impl Report {
         ]);
         let recordings = dataset.recordings();
         if recordings.iter().any(|row| row.totals.gaps > 0) {
+            let losses: Losses = sum_up(dataset, &mut names, progress)?;
             sections.push(losses.by_cause(&names, rows));
         }
         Ok(Self {

@@ -1,5 +1,6 @@
 //! Numbers the binaries and functions that rows mention, and names them.
 
+use std::num::NonZeroU32;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
@@ -8,7 +9,13 @@ use crate::dataset::read::{Row, name};
 
 /// A string that [`Names`] holds.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Text(usize);
+pub struct Text(NonZeroU32);
+
+impl Text {
+    fn index(self) -> usize {
+        self.0.get() as usize - 1
+    }
+}
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Binary {
@@ -52,7 +59,7 @@ pub struct Renamed(Vec<Text>);
 
 impl Renamed {
     pub fn text(&self, text: Text) -> Text {
-        self.0[text.0]
+        self.0[text.index()]
     }
 
     pub fn binary(&self, binary: Binary) -> Binary {
@@ -88,30 +95,41 @@ impl Names {
         if let Some(&known) = self.numbers.get(text) {
             return known;
         }
-        let (number, text) = (Text(self.texts.len()), Arc::<str>::from(text));
+        let (number, text) = (
+            Text(NonZeroU32::MIN.saturating_add(self.texts.len() as u32)),
+            Arc::<str>::from(text),
+        );
         self.texts.push(text.clone());
         self.numbers.insert(text, number);
         number
     }
 
+    #[inline]
+    fn cell(&mut self, row: &Row, column: usize) -> Option<Text> {
+        NonZeroU32::new(row.numbered(column, |text| self.intern(text).0.get())?).map(Text)
+    }
+
     /// Reads `dso` and `build_id`, scanned in that order from the position `first`.
+    #[inline]
     pub fn binary(&mut self, row: &Row, first: usize) -> Binary {
         Binary {
-            dso: row.text(first).map(|text| self.intern(text)),
-            build_id: row.text(first + 1).map(|text| self.intern(text)),
+            dso: self.cell(row, first),
+            build_id: self.cell(row, first + 1),
         }
     }
 
     /// Reads a binary's columns, then `symbol` and `function`.
+    #[inline]
     pub fn function(&mut self, row: &Row, first: usize) -> Function {
         Function {
             binary: self.binary(row, first),
-            symbol: row.text(first + 2).map(|text| self.intern(text)),
+            symbol: self.cell(row, first + 2),
             start: row.uint(first + 3),
         }
     }
 
     /// Reads a function's columns, then `address`.
+    #[inline]
     pub fn place(&mut self, row: &Row, first: usize) -> Place {
         Place {
             function: self.function(row, first),
@@ -120,7 +138,7 @@ impl Names {
     }
 
     pub fn text(&self, text: Text) -> &str {
-        &self.texts[text.0]
+        &self.texts[text.index()]
     }
 
     pub fn binary_name(&self, binary: Binary) -> &str {

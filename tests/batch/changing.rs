@@ -1,13 +1,12 @@
 //! Inputs and binaries that are cut or rewritten during the run.
-//!
-//! The test holds a recording's lock, which stops the run after it has opened the input.
 
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
 
 use crate::support::*;
 
-/// Runs `convert a b`, and calls `change` on the file `victim` once the run waits to convert `a`.
+/// Runs `convert a b`, and calls `change` on the file `victim` once the run has opened `a`.
+/// It holds the recording's lock, for which the run waits.
 fn convert_while(place: &Place, victim: &str, change: fn(&File)) -> Done {
     place.convert("a --symfs symfs").exits(0);
     let lock = place.path(format!(
@@ -65,6 +64,16 @@ fn a_binary_that_is_cut_fails_the_input_that_was_using_it() {
             child.try_wait().unwrap().is_none(),
             "the binary was not seen mapped"
         );
+    }
+    // A file that is cut before its headers are read is merely missing, so the run gets some time.
+    let ticks = || -> u64 {
+        let stat = fs::read_to_string(format!("/proc/{}/stat", child.id())).unwrap();
+        assert!(!stat.contains(") Z "), "it ended too soon");
+        stat.split(' ').nth(13).unwrap().parse().unwrap()
+    };
+    let mapped_at = ticks();
+    while ticks() < mapped_at + 2 {
+        std::thread::sleep(std::time::Duration::from_millis(1));
     }
     File::create(&binary).unwrap();
     let done = Done::from(child.wait_with_output().unwrap()).exits(1);

@@ -168,6 +168,8 @@ fn a_recording_whose_marker_is_damaged_can_be_removed() {
     let place = archive();
     let id = &place.complete_recordings()[0];
     place.write(format!("out/recordings/{id}-00000.parquet"), "PAR1");
+    let part = |number| place.path(format!("out/edges/{id}-0000{number}.parquet"));
+    std::fs::rename(part(0), part(2)).unwrap();
     place.tool("list out").exits(1).says(id);
     place.tool(&format!("remove out --recording {id}")).exits(0);
     assert_eq!(place.tables("out").len(), 2 * etm2parquet::Table::ALL.len());

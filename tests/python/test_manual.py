@@ -59,7 +59,10 @@ def test_the_other_pages(shell, page):
     assert shell(two_runs + commands(f"docs/{page}.md")).count("Converted 1 recording") == 3
 
 
-@pytest.mark.parametrize("command", ["", "convert", "info", "script", "dump", "report", "export"])
+@pytest.mark.parametrize(
+    "command",
+    ["", "convert", "info", "script", "dump", "report", "export", "list", "remove", "merge"],
+)
 def test_help_has_an_example(run, command):
     assert re.search(
         rf"Examples?:\n +etm2parquet {command}", run(*command.split(), "--help").stdout

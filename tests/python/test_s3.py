@@ -8,6 +8,7 @@ import socket
 import subprocess
 import time
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -141,7 +142,7 @@ def test_a_replacement_leaves_no_old_part_and_all_else(folder, run, convert):
     [first] = [name for name in folder.tables("out") if name.startswith("branches/")]
     folder.write(f"out/{first.replace('-00000', '-00001')}", b"old")
     folder.write("out/branches/mine.parquet", b"mine")
-    run("convert", *arguments, "--summary-only", "-o", f"{folder.url}/out")
+    run("convert", *arguments, "--summary-only", "--force", "-o", f"{folder.url}/out")
     expected = tables(convert(*arguments, "--summary-only"))
     assert folder.tables("out") == expected | {"branches/mine.parquet": b"mine"}
 
@@ -209,6 +210,67 @@ def test_report_and_export_read_from_a_bucket(folder, run, convert, tmp_path):
     for name, where in (("local", local), ("remote", remote)):
         run("export", where, "--format", "bolt", "-o", tmp_path / name)
     assert (tmp_path / "local").read_bytes() == (tmp_path / "remote").read_bytes() != b""
+
+
+def test_list_merge_and_remove_work_on_a_bucket(folder, run, convert, tmp_path):
+    remote, old = f"{folder.url}/out", DEMO.parents[1] / "tests/datasets/v1"
+    (tmp_path / "other.data").write_bytes((DEMO / "perf.data").read_bytes() + b"other")
+    other = convert(tmp_path / "other.data", *SYMFS, "--label", "kind=other")
+    folder.write_all("out", old)
+    assert run("list", remote).stdout == run("list", old).stdout
+    run("merge", other, "-o", remote)
+    run("merge", old, other, "-o", tmp_path / "both")
+    assert folder.tables("out") == tables(tmp_path / "both")
+    run("merge", remote, "--label", "kind=other", "-o", tmp_path / "back")
+    run("remove", remote, "--label", "kind=")
+    assert folder.tables("out") == tables(tmp_path / "back") == tables(other)
+
+
+@pytest.mark.parametrize("command", ["replace", "remove"])
+def test_a_killed_change_has_happened_or_not(folder, run, convert, command):
+    remote, arguments = f"{folder.url}/out", (DEMO / "perf.data", *SYMFS)
+    folder.write_all("out", convert(*arguments, "--summary-only"))
+    change, expected = {
+        "replace": (("convert", *arguments, "-o", remote), convert(*arguments)),
+        "remove": (("remove", remote, "--recording", "*"), None),
+    }[command]
+    journals = fs.FileSelector(f"{folder.path}/out/_journal", allow_not_found=True)
+    binary = shutil.which(os.environ["ETM2PARQUET_BIN"])
+    with subprocess.Popen([binary, *change], stdout=subprocess.DEVNULL) as process:
+        while process.poll() is None and not folder.store.get_file_info(journals):
+            pass
+        process.kill()
+    assert run("list", remote, "--json").stdout == (
+        run("list", expected, "--json").stdout if expected else "[]\n"
+    )
+    if expected:
+        assert run("report", remote).stdout == run("report", expected).stdout
+    run(*change, check=expected is not None)
+    assert folder.tables("out") == (tables(expected) if expected else {})
+
+
+def test_a_report_during_replacements_sees_one_version(folder, run):
+    remote = f"{folder.url}/out"
+
+    def replace(options):
+        run("convert", DEMO / "perf.data", *SYMFS, *options, "--force", "-o", remote)
+
+    variants, versions = [(), ("--tid", "4002")], []
+    for options in variants:
+        replace(options)
+        versions.append(run("report", remote).stdout)
+    with ThreadPoolExecutor(1) as pool:
+        replacements = [pool.submit(replace, options) for options in variants * 3]
+        while not replacements[-1].done():
+            assert run("report", remote).stdout in versions
+    assert [one.result() for one in replacements] == [None] * 6
+
+
+def test_a_large_part_is_uploaded_in_pieces(folder, run, convert, corpus):
+    local = convert(corpus / "bench/four-cpus-ete.data", "--symfs", corpus / "symfs")
+    assert max(map(len, tables(local).values())) > 8 << 20
+    run("merge", local, "-o", f"{folder.url}/out")
+    assert folder.tables("out") == tables(local)
 
 
 def test_errors_name_the_url(folder, run, tmp_path):

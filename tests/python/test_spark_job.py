@@ -196,3 +196,27 @@ def test_a_link_back_up_and_the_dataset_are_not_searched(job, tmp_path):
     (tmp_path / "runs" / "up").symlink_to(tmp_path)
     found = job.find_inputs([str(tmp_path)], str(tmp_path / "out"))
     assert [item.path for item in found] == [str(tmp_path / "runs" / "perf.data")]
+
+
+def test_a_name_that_is_not_utf8_has_its_row(job, tmp_path):
+    demo = JOB.parents[1] / "examples/demo/perf.data"
+    (tmp_path / "in").mkdir()
+    # The first two read the same once their odd bytes are replaced.
+    for name, content in [
+        (b"\xfe.data", demo.read_bytes()),
+        (b"\xff.data", b""),
+        (b"\xe9t", b"PERF"),
+    ]:
+        (tmp_path / "in" / os.fsdecode(name)).write_bytes(content)
+    (tmp_path / "in" / "._x.data").write_bytes(b"attributes")
+    inputs = job.find_inputs([str(tmp_path / "in")], str(tmp_path / "out"))
+
+    def outcomes(program):
+        converter = job.Converter(program, False, str(tmp_path / "out"), (), attempts=1)
+        reports = converter.settle(inputs, jobs=1, attempt=1)
+        return [(Path(report["path"]).name, report["outcome"]) for report in reports]
+
+    names = ["\ufffdt", "\ufffd.data", "\ufffd.data"]
+    expected = ["failed", "converted", "failed"]
+    assert outcomes(os.environ["ETM2PARQUET_BIN"]) == list(zip(names, expected, strict=True))
+    assert outcomes("false") == [(name, "failed") for name in names]

@@ -4,7 +4,7 @@ mod context;
 mod results;
 mod settle;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
 pub use self::context::Context;
@@ -190,7 +190,7 @@ impl<'b> Job<'_, 'b> {
         }
         for (number, (listed, claim)) in entry.recordings.iter().zip(claims).enumerate() {
             let name = listed.name(&self.candidate.source.path);
-            let outcome = match claim.original() {
+            let outcome = match self.original(&claim) {
                 Some(of) => Outcome::Duplicate { of },
                 None => Outcome::Skipped(totals[number]),
             };
@@ -201,6 +201,13 @@ impl<'b> Job<'_, 'b> {
             self.batch.results.add((self.index, number), report);
             claim.succeed(name);
         }
+    }
+
+    /// Waits until the earlier copies are in the dataset, or have failed.
+    fn original(&self, claim: &Claim) -> Option<PathBuf> {
+        claim
+            .is_copy()
+            .then(|| self.committer.hurry(|| claim.original()))?
     }
 
     fn identify(&self, member: Member, turn: &Turn<'_>, keep: bool) -> Result<Identified> {
@@ -235,7 +242,8 @@ impl<'b> Job<'_, 'b> {
                 context,
                 recording: &recording,
                 id: &id,
-                original: claim.original(),
+                original: self.original(&claim),
+                is_listed: self.candidate.is_self_contained() && !member.lacks_archive,
             };
             settler.settle(&self.progress, share)
         });
@@ -249,15 +257,13 @@ impl<'b> Job<'_, 'b> {
             state: None,
         });
         let within = member.name.strip_prefix(&self.candidate.source.path);
-        let listed = state
-            .filter(|_| !member.lacks_archive)
-            .map(|(checksum, searches)| ManifestRecording {
-                member: within.unwrap_or(Path::new("")).to_owned(),
-                id: id.clone(),
-                checksum,
-                searches,
-                warnings: warnings.clone(),
-            });
+        let listed = state.map(|(checksum, searches)| ManifestRecording {
+            member: within.unwrap_or(Path::new("")).to_owned(),
+            id: id.clone(),
+            checksum,
+            searches,
+            warnings: warnings.clone(),
+        });
         let (place, name) = ((self.index, number), member.name.clone());
         let finish = move |committed: Result<Committed>| {
             let outcome = match committed {

@@ -1,6 +1,7 @@
 //! The work on one recording: decide whether the dataset needs it, and convert it.
 
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::context::{Context, Progress};
 use crate::batch::holdings::{Holdings, TABLES};
@@ -12,6 +13,10 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::mapped::Watch;
 use crate::pipeline::Converted;
 use crate::recording::Recording;
+use crate::table::BinaryRow;
+
+/// The bytes of trace between two calls of `Draft::start_writeback`.
+const WRITEBACK_BYTES: u64 = 4 << 20;
 
 pub struct Settler<'a> {
     pub context: &'a Context<'a>,
@@ -19,6 +24,8 @@ pub struct Settler<'a> {
     pub id: &'a str,
     /// An earlier input of the batch that has the same content, and is in the dataset.
     pub original: Option<PathBuf>,
+    /// Its input can have a manifest entry.
+    pub is_listed: bool,
 }
 
 /// What is to become of a recording.
@@ -142,7 +149,7 @@ impl Settler<'_> {
         holdings: &Holdings,
         draft: Option<Draft>,
     ) -> Result<Settled> {
-        let Context { engine, labels, .. } = self.context;
+        let labels = &self.context.labels;
         let outcome = match &self.original {
             Some(of) => Outcome::Duplicate { of: of.to_owned() },
             None => Outcome::Skipped(marker.row.totals),
@@ -155,15 +162,10 @@ impl Settler<'_> {
         let checksum = change
             .as_ref()
             .map_or(checksum, |change| change.marker.checksum());
-        let searches = Searches::of(
-            self.recording,
-            &Vec::from_iter(holdings.binaries()),
-            &engine.binaries,
-        );
         Ok(Settled {
             outcome,
             change,
-            state: Some((checksum, searches)),
+            state: self.state(checksum, holdings.binaries()),
         })
     }
 
@@ -175,7 +177,7 @@ impl Settler<'_> {
         progress: &Progress<'_>,
         share: u64,
     ) -> Result<Settled> {
-        let Context { engine, labels, .. } = self.context;
+        let labels = &self.context.labels;
         let mut converted = self.decode(&draft, progress, share)?;
         let files = draft.converted(&converted.parts)?;
         let (partials, unrelated) = self.partials()?;
@@ -204,15 +206,24 @@ impl Settler<'_> {
 
         // A batch keeps every report, so these rows are taken out of it.
         let rows = std::mem::take(&mut converted.binaries);
-        let searches = Searches::of(self.recording, &Vec::from_iter(&rows), &engine.binaries);
         Ok(Settled {
             outcome: Outcome::Converted {
                 converted,
                 replaced,
             },
-            state: Some((change.marker.checksum(), searches)),
+            state: self.state(change.marker.checksum(), rows.iter()),
             change: Some(change),
         })
+    }
+
+    fn state<'r>(
+        &self,
+        checksum: u64,
+        rows: impl Iterator<Item = &'r BinaryRow>,
+    ) -> Option<(u64, Searches)> {
+        let binaries = &self.context.engine.binaries;
+        let searches = || Searches::of(self.recording, &Vec::from_iter(rows), binaries);
+        self.is_listed.then(|| (checksum, searches()))
     }
 
     /// Fails if the input or a binary has changed meanwhile.
@@ -228,7 +239,12 @@ impl Settler<'_> {
             .iter()
             .map(|fragment| fragment.bytes())
             .sum();
+        let (read, is_local) = (AtomicU64::new(0), self.context.writer.is_local());
         let watcher = |bytes: u64| {
+            let before = read.fetch_add(bytes, Ordering::Relaxed);
+            if is_local && before / WRITEBACK_BYTES != (before + bytes) / WRITEBACK_BYTES {
+                draft.start_writeback();
+            }
             progress.advance((bytes as f64 / trace.max(1) as f64 * share as f64) as u64);
             observer.keep_going()
         };

@@ -18,7 +18,12 @@ pub fn spare_page_faults() {
         libc::mallopt(libc::M_TRIM_THRESHOLD, KEPT_FREE_BYTES);
     }
     let cores = std::thread::available_parallelism();
-    if cores.is_ok_and(|cores| cores.get() <= MAX_CORES_FOR_ONE_ARENA) {
+    // Reading a dataset makes many small blocks: with one arena, `report` takes twice as long.
+    let command = std::env::args_os().nth(1).unwrap_or_default();
+    let reads_dataset = ["report", "export", "list", "merge", "remove"]
+        .iter()
+        .any(|name| command == *name);
+    if !reads_dataset && cores.is_ok_and(|cores| cores.get() <= MAX_CORES_FOR_ONE_ARENA) {
         use_one_arena_of_huge_pages();
     }
 }

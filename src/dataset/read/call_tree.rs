@@ -2,9 +2,9 @@
 
 use std::hash::Hash;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::{Dataset, Numbering, Row};
+use super::{Dataset, Numbering, Row, StackShares};
 use crate::error::Result;
 use crate::schema::Table;
 
@@ -25,8 +25,10 @@ pub struct CallTree<F> {
     pub frames: Numbering<F>,
     /// A node comes after its parent.
     pub nodes: Vec<Node>,
-    /// The node of each parent node and frame.
-    children: FxHashMap<(usize, usize), usize>,
+    /// Of all rows, chosen or not.
+    pub shares: StackShares,
+    /// The parent and the frame of each node after the first two.
+    children: Numbering<(usize, usize)>,
 }
 
 #[derive(Clone, Default)]
@@ -54,7 +56,7 @@ impl Counts {
 
 /// A row of `stacks`.
 struct StackRow {
-    thread: (Option<i64>, Option<i64>),
+    thread: [Option<i32>; 2],
     root_known: bool,
     depth: Option<i64>,
     stack_id: Option<i64>,
@@ -69,7 +71,8 @@ impl<F> Default for CallTree<F> {
         Self {
             frames: Numbering::default(),
             nodes: vec![Node::default(); UNKNOWN_CALLERS + 1],
-            children: FxHashMap::default(),
+            shares: StackShares::default(),
+            children: Numbering::default(),
         }
     }
 }
@@ -95,37 +98,56 @@ impl<F: Clone + Eq + Hash> CallTree<F> {
             "root_known",
             "calls",
             "instructions",
+            "folded",
         ];
         let mut tree = Self::default();
         // A row may come before its parent's, so a recording's rows are gathered first.
-        let (mut recording, mut rows) = (String::new(), Vec::new());
+        let (mut recording, mut rows) = (std::ptr::null(), Vec::new());
+        let [
+            pid,
+            tid,
+            stack_id,
+            parent_id,
+            depth,
+            root_known,
+            calls,
+            instructions,
+            folded,
+        ]: [usize; 9] = std::array::from_fn(|index| 4 + index);
         dataset.scan(Table::Stacks, COLUMNS, |row| {
-            if recording != row.recording().recording {
-                recording.clone_from(&row.recording().recording);
-                tree.merge(std::mem::take(&mut rows), roots);
+            if !std::ptr::eq(
+                std::mem::replace(&mut recording, row.recording()),
+                row.recording(),
+            ) {
+                tree.merge(&mut rows, roots);
             }
             let (frame, chosen) = frame(row);
+            let root_known = row.flag(root_known) == Some(true);
+            let instructions = row.uint(instructions).unwrap_or(0);
+            tree.shares
+                .count(instructions, root_known, row.flag(folded) == Some(true));
             rows.push(StackRow {
-                thread: (row.int("pid"), row.int("tid")),
-                root_known: row.flag("root_known") == Some(true),
-                depth: row.int("depth"),
-                stack_id: row.int("stack_id"),
-                parent_id: row.int("parent_id"),
+                thread: [pid, tid].map(|column| row.int(column).map(|id| id as i32)),
+                root_known,
+                depth: row.int(depth),
+                stack_id: row.int(stack_id),
+                parent_id: row.int(parent_id),
                 frame: tree.frames.number(frame),
                 chosen,
                 counts: Counts {
-                    calls: row.uint("calls").unwrap_or(0),
-                    instructions: row.uint("instructions").unwrap_or(0),
+                    calls: row.uint(calls).unwrap_or(0),
+                    instructions,
                 },
             });
             Ok(())
         })?;
-        tree.merge(rows, roots);
+        tree.merge(&mut rows, roots);
         Ok(tree)
     }
 
     /// Adds another tree, whose frames `translate` turns into this one's.
     pub fn add(&mut self, other: Self, translate: impl Fn(&F) -> F) {
+        self.shares.add(other.shares);
         let frames = other.frames.values().iter();
         let frames = Vec::from_iter(frames.map(|frame| self.frames.number(translate(frame))));
         let mut own = Vec::with_capacity(other.nodes.len());
@@ -138,25 +160,27 @@ impl<F: Clone + Eq + Hash> CallTree<F> {
     }
 
     fn child(&mut self, parent: usize, frame: usize) -> usize {
-        *self.children.entry((parent, frame)).or_insert_with(|| {
+        let node = UNKNOWN_CALLERS + 1 + self.children.number((parent, frame));
+        if node == self.nodes.len() {
             self.nodes.push(Node {
                 parent,
                 frame: Some(frame),
                 counts: Counts::default(),
             });
-            self.nodes.len() - 1
-        })
+        }
+        node
     }
 
-    /// Adds the rows of one recording.
-    fn merge(&mut self, mut rows: Vec<StackRow>, roots: Roots) {
-        rows.sort_by_key(|row| row.depth);
+    /// Takes the rows of one recording.
+    fn merge(&mut self, rows: &mut Vec<StackRow>, roots: Roots) {
+        let mut order = Vec::from_iter(0..rows.len());
+        order.sort_by_key(|&index| rows[index].depth);
         let unknown = match roots {
             Roots::Together => ROOT,
             Roots::Apart => UNKNOWN_CALLERS,
         };
-        let mut merged = FxHashMap::default();
-        for row in rows {
+        let mut merged = FxHashMap::with_capacity_and_hasher(rows.len(), FxBuildHasher);
+        for row in order.into_iter().map(|index| &rows[index]) {
             let key = |id| (row.thread, row.root_known, id);
             let (parent, caller_chosen) = match row.parent_id {
                 None if row.root_known => (ROOT, false),
@@ -170,6 +194,7 @@ impl<F: Clone + Eq + Hash> CallTree<F> {
             }
             merged.insert(key(row.stack_id), (node, chosen));
         }
+        rows.clear();
     }
 
     /// Each stack that has counts: the numbers of its frames, innermost first.

@@ -19,24 +19,20 @@ impl StackShares {
             Table::Stacks,
             &["instructions", "root_known", "folded"],
             |row| {
-                let all = row.uint("instructions").unwrap_or(0).into();
-                shares.add(Self {
-                    all,
-                    unknown_root: if row.flag("root_known") == Some(true) {
-                        0
-                    } else {
-                        all
-                    },
-                    folded: if row.flag("folded") == Some(true) {
-                        all
-                    } else {
-                        0
-                    },
-                });
+                let flag = |column: usize| row.flag(column) == Some(true);
+                shares.count(row.uint(0).unwrap_or(0), flag(1), flag(2));
                 Ok(())
             },
         )?;
         Ok(shares)
+    }
+
+    /// Takes a row of `stacks`.
+    pub(super) fn count(&mut self, instructions: u64, root_known: bool, folded: bool) {
+        let all = u128::from(instructions);
+        self.all += all;
+        self.unknown_root += if root_known { 0 } else { all };
+        self.folded += if folded { all } else { 0 };
     }
 
     pub fn add(&mut self, other: Self) {

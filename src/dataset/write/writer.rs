@@ -77,6 +77,10 @@ impl Writer {
         self.store.requests_at_once()
     }
 
+    pub fn is_local(&self) -> bool {
+        self.store.folder().is_some()
+    }
+
     fn is_current(&self) -> Result<bool> {
         let file = self.store.read(layout::FORMAT)?.unwrap_or_default();
         // A power cut can leave the file empty, or full of zeros.

@@ -1,0 +1,17 @@
+//! Reads one Parquet file of a dataset, and writes one anew in today's schema.
+//!
+//! Scans use the `parquet` crate's column readers, and not its Arrow reader. An archive has tens
+//! of thousands of small files, for each of which that one builds a schema and a zstd context for
+//! each column, and then copies every string. Arrow is used only to write a file anew.
+
+mod batch;
+mod damage;
+mod leaf;
+mod pages;
+mod rewrite;
+mod table_file;
+
+pub use self::batch::{Column, Values};
+pub use self::damage::damaged;
+pub use self::rewrite::writer;
+pub use self::table_file::{TableFile, is_known_version, projection};
