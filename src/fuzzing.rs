@@ -118,7 +118,7 @@ fn convert(folder: &Path, recording: &Recording, options: u8) {
 fn count(recording: &Recording, settings: &Settings, sizes: Sizes) {
     let (code, binaries) = (Code::default(), Binaries::new(settings.search.clone()));
     let patches = Learning::new(recording, &binaries).map(|learning| learning.run());
-    let load_map = LoadMap::new(recording, &code, &binaries, patches);
+    let load_map = LoadMap::new(recording, &code, &binaries, patches.as_ref(), &[]);
     let context = DecodeContext::new(load_map, settings.itrace.timestamps, settings.trust_code);
     let synth = SynthContext::new(context, settings);
     let (period, ring) = (settings.period().unwrap(), settings.itrace.last_branches);

@@ -83,69 +83,10 @@ impl Code {
         Some((region, region.distance_to(offset)?))
     }
 
-    /// Within `len` bytes from `start`, and at an offset from there: the longest stretch in which
-    /// `at` always gives the rest of that stretch.
-    pub fn longest_region(&self, start: u64, len: u64) -> Option<Region> {
-        let within = |(index, region): (usize, &Region)| {
-            let first = region.offset.max(start);
-            let distance = region.distance_to(first)?;
-            let room = len.checked_sub(first - start)?;
-            let len = (self.at(first).len() as u64).min(room);
-            let is_overlaid = (self.regions.get(index + 1))
-                .is_some_and(|next| next.offset < first.saturating_add(len));
-            (!is_overlaid).then(|| Region {
-                offset: first - start,
-                address: region.address.wrapping_add(distance),
-                bytes: region
-                    .bytes
-                    .slice(distance as usize..(distance + len) as usize),
-            })
-        };
-        let regions = self.regions.iter().enumerate().filter_map(within);
-        regions.max_by_key(|region| region.bytes.len())
-    }
-
     fn next_hole(&self, offset: u64) -> Option<u64> {
         let passed = self
             .holes
             .partition_point(|hole| hole.saturating_add(HOLE_BYTES) <= offset);
         self.holes.get(passed).copied()
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use etm2parquet_testkit::random::Random;
-
-    use super::*;
-
-    #[test]
-    fn the_longest_region_holds_what_a_search_finds() {
-        let (random, mut found) = (&mut Random(1), 0);
-        for _ in 0..500 {
-            let region = |_| Region {
-                offset: random.below(60) as u64,
-                address: random.bits(),
-                bytes: (0..random.below(40)).map(|_| random.bits() as u8).collect(),
-            };
-            let code = Code::new([0; 3].map(region));
-            let code = code.with_holes(vec![random.below(150) as u64]);
-            let (start, len) = (random.below(50) as u64, random.below(80) as u64);
-            let longest = code.longest_region(start, len).unwrap_or_default();
-            for distance in 0..longest.bytes.len() {
-                let offset = longest.offset + distance as u64;
-                let searched = code.at(start + offset);
-                assert_eq!(
-                    longest.bytes[distance..],
-                    searched[..searched.len().min((len - offset) as usize)]
-                );
-                assert_eq!(
-                    Some(longest.address.wrapping_add(distance as u64)),
-                    code.address(start + offset)
-                );
-                found += 1;
-            }
-        }
-        assert!(found > 1000);
     }
 }

@@ -8,7 +8,6 @@ use std::sync::{Arc, OnceLock};
 use bytes::Bytes;
 use xxhash_rust::xxh3::Xxh3;
 
-use super::code::Region;
 use super::content::Content;
 use super::elf::Segment;
 use super::functions::{Function, Functions};
@@ -80,11 +79,6 @@ impl Binary {
     /// The code from a mapping's `offset` to the end of its segment; empty if there is none.
     pub fn code(&self, offset: FileOffset) -> &[u8] {
         self.content.code.at(offset.0)
-    }
-
-    /// The longest stretch of code that a mapping holds, at its offset in the mapping.
-    pub fn longest_region(&self, start: FileOffset, len: u64) -> Option<Region> {
-        self.content.code.longest_region(start.0, len)
     }
 
     /// The cause and the remedy, for a binary that has gaps and that no build ID rules out as

@@ -41,7 +41,6 @@ mod user;
 mod vdso;
 mod wanted;
 
-pub use code::Region;
 use content::Content;
 pub use elf::Segment;
 pub use functions::Function;

@@ -237,7 +237,7 @@ impl DumpArguments {
                     outcome = dump_ranges(recording, &decoded, out);
                 }
                 outcome.is_ok()
-            });
+            })?;
         }
         let outcome = outcome.and_then(|()| out.flush());
         warn_of_searches(&engine);

@@ -27,13 +27,16 @@ pub trait Consumer {
         false
     }
 
-    /// Whether the next two methods are worth calling.
+    /// Whether the next three methods are worth calling.
     fn uses_runs(&self) -> bool {
         false
     }
 
     /// Lends the packet runs that it has stored, in code whose instruction set 0 is `isa`.
     fn known_runs(&mut self, _isa: Isa) -> impl KnownRuns {}
+
+    /// It has taken some of those. The last one's address packet lay at `at`.
+    fn took_known_runs(&mut self, _at: u64) {}
 
     /// `play` sends it some atoms and an address. It may store their effect under `run`, and then
     /// gives `note` back whenever it takes that run again.
@@ -126,6 +129,8 @@ pub struct Context {
     pub el: Option<u8>,
     pub context_id: Option<u32>,
     pub vmid: Option<u32>,
+    /// The core is in Secure, Realm or Root state. Only ETMv4 and ETE set this.
+    pub is_secure: bool,
 }
 
 /// The `exception` column: one vocabulary for all protocols.
@@ -155,6 +160,13 @@ pub enum Exception {
 }
 
 impl Exception {
+    /// Whether an instruction caused it, other than by asking for a call.
+    pub fn is_fault(self) -> bool {
+        use Exception::*;
+        let is_abort = matches!(self, DataFault | InstructionFault | Alignment);
+        is_abort || matches!(self, Trap | Undefined | InstructionDebug | DataDebug | Hyp)
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Call => "call",
@@ -188,6 +200,8 @@ pub enum EventKind {
     TransactionFail,
     Instrumentation,
     Event,
+    /// No packet gives this: the code follower adds it to an exception.
+    Fault,
 }
 
 impl EventKind {
@@ -198,6 +212,7 @@ impl EventKind {
             Self::TransactionFail => "transaction_fail",
             Self::Instrumentation => "instrumentation",
             Self::Event => "event",
+            Self::Fault => "fault",
         }
     }
 }

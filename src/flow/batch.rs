@@ -29,6 +29,8 @@ pub struct LegBatch {
     pub cycles: Vec<(usize, u32)>,
     pub gaps: Vec<Gap>,
     pub events: Vec<Event>,
+    /// Binaries that no build ID vouches for, once for each time that the trace contradicted one.
+    pub contradicted: Vec<BinaryId>,
     /// Bytes of packets.
     pub bytes: u64,
     /// Those of them that lie in gaps.
@@ -125,6 +127,15 @@ impl LegBatch {
         self.gaps.push(gap);
     }
 
+    pub fn add_event(&mut self, event: Event) {
+        let later = self
+            .events
+            .iter()
+            .rev()
+            .take_while(|it| it.mark.leg > event.mark.leg);
+        self.events.insert(self.events.len() - later.count(), event);
+    }
+
     pub fn add_cycles(&mut self, leg: usize, cycles: u32) {
         match self.cycles.last_mut() {
             Some((last, sum)) if *last >= leg => *sum = sum.saturating_add(cycles),
@@ -187,16 +198,41 @@ impl LegBatch {
         &self.timestamps[self.timestamps.partition_point(|it| it.end <= leg)]
     }
 
-    /// The first leg that later trace can still change, while the flow goes on: the last that has
-    /// instructions, and the silent ones whose instructions its row counts.
-    pub fn first_unsettled(&self, code: &Code) -> usize {
-        let last_run = (self.legs.iter()).rposition(|&leg| code.leg(leg).instructions > 0);
-        let floor = self.legs.len().saturating_sub(MAX_UNSETTLED_LEGS);
+    /// The first leg that later trace can still change, if the first `standing` stay: the last of
+    /// those that has instructions, and the silent ones whose instructions its row counts.
+    pub fn first_unsettled(&self, standing: usize, code: &Code) -> usize {
+        let last_run =
+            (self.legs[..standing].iter()).rposition(|&leg| code.leg(leg).instructions > 0);
+        let floor = standing.saturating_sub(MAX_UNSETTLED_LEGS);
         let mut first = last_run.unwrap_or(0).max(floor);
         while first > 0 && code.leg(self.legs[first - 1]).kind == Kind::Silent {
             first -= 1;
         }
         first
+    }
+
+    /// Drops the legs from `first` on. The batch is about to have `len` legs, and what pointed at
+    /// later ones now points at the next to come.
+    pub fn withdraw_from(&mut self, first: usize, len: usize) {
+        self.legs.truncate(first);
+        self.silent
+            .truncate(self.silent.partition_point(|&leg| leg < first));
+        self.spans
+            .truncate(self.spans.partition_point(|(leg, _)| *leg <= first));
+        if let Some(part) = split_off(&mut self.slice_parts, len + 1, |it| &mut it.leg).pop() {
+            self.slice_parts
+                .pop_if(|last| last.leg == len && !last.continues);
+            self.slice_parts.push(SlicePart { leg: len, ..part });
+        }
+        let later = split_off(&mut self.timestamps, len, |it| &mut it.end);
+        (self.timestamps).extend(later.first().map(|&next| Timestamp { end: len, ..next }));
+        for (_, cycles) in split_off(&mut self.cycles, len, |(leg, _)| leg) {
+            self.add_cycles(len, cycles);
+        }
+        let mut events = split_off(&mut self.events, first, |it| &mut it.mark.leg);
+        events.retain(|event| event.kind != EventKind::Fault);
+        (events.iter_mut()).for_each(|event| event.mark.leg = len.min(first + event.mark.leg));
+        self.events.append(&mut events);
     }
 
     /// How many gaps and events lie before `leg` or later.

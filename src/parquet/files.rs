@@ -136,6 +136,16 @@ impl<'a> Files<'a> {
             .map_err(|cause| write_error(&(self.destination)(table, *parts - 1), cause))
     }
 
+    /// Removes every file.
+    pub fn discard(self) -> Result<()> {
+        for (&table, (parts, _)) in Table::ALL.iter().zip(self.tables) {
+            for path in (0..parts).map(|part| (self.destination)(table, part)) {
+                std::fs::remove_file(&path).map_err(|cause| write_error(&path, cause))?;
+            }
+        }
+        Ok(())
+    }
+
     /// Completes every file, and gives each table's number of parts, which is never 0.
     pub fn finish(mut self, values: Option<&impl Placeholders>) -> Result<Vec<(Table, usize)>> {
         Table::ALL.iter().try_for_each(|&table| self.close(table))?;

@@ -1,9 +1,11 @@
 //! Joins the stages that turn one recording into its Parquet files.
 
 use super::converted::Converted;
+use super::distrust::distrust;
 use super::encode::Encoders;
 use super::engine::Engine;
 use super::jobs::Job;
+use super::prepare::Prepared;
 use super::row_groups::RowGroups;
 use super::sequence::Watcher;
 use super::start::{Started, start};
@@ -13,8 +15,8 @@ use super::synthesize::Synthesizer;
 use super::tables::Tables;
 use super::threads::{Threads, join};
 use super::timings::Stage;
-use super::write::{FromSequencer, write, writer_channel};
-use crate::error::Result;
+use super::write::{write, writer_channel};
+use crate::error::{Error, Result};
 use crate::flow::TimeSource;
 use crate::recording::Recording;
 use crate::synth::StackIds;
@@ -33,49 +35,61 @@ impl Engine {
         destination: Destination<'_>,
         watcher: Watcher<'_>,
     ) -> Result<Converted> {
-        let stack_ids = self.settings.period().map(|_| StackIds::new());
-        let (stack_ids, jobs) = (stack_ids.transpose()?, self.job_starter());
-        self.with_recording(recording, |synth, known_code, chain| {
-            let source = Source { id, synth };
-            let synthesizer = Synthesizer {
-                source,
-                summarises: true,
-                stack_ids: stack_ids.as_ref(),
-                jobs,
-            };
-            let (converted, (files, chain)) = std::thread::scope(|scope| {
-                let input = &recording.name;
-                let threads = Threads { scope, input };
-                let (started, synthesizers) = start(self, threads, known_code, synthesizer, chain)?;
-                let (to_writer, tasks) = writer_channel(self.jobs + SMALL_TASKS_AHEAD);
-                let writer = threads.spawn("writer", move || {
-                    let tasks = FromSequencer::new(tasks);
-                    let mut job = jobs.start(Stage::Write, chain);
-                    (write(&tasks, destination, &mut job), job.finish())
-                })?;
-                let tables = Tables {
-                    source,
-                    jobs: self.jobs,
-                    synthesizers,
-                    encoders: Encoders::new(threads, self.jobs, jobs),
-                    writer: to_writer,
-                };
-                let converted =
-                    sequence_tables(started, tables, watcher, jobs.start(Stage::Sequence, chain));
-                Result::Ok((converted, join(writer)))
-            })?;
-            let (files, converted) = match (files?, converted) {
-                (files, Ok(converted)) => (files, converted),
-                (_, Err(Stop::Failed(error))) => return Err(error),
-                (_, Err(Stop::Disconnected)) => {
-                    unreachable!("only a panic or the writer disconnects")
-                }
-            };
-            let _job = jobs.start(Stage::Write, chain);
-            let parts = files.finish(stack_ids.as_ref())?;
-            Ok(Converted { parts, ..converted })
-        })
+        let mut prepared = Prepared::new(self, recording)?;
+        loop {
+            match write_tables(&prepared, id, destination, watcher) {
+                Ok(converted) => return Ok(converted),
+                Err(Stop::Failed(error)) => return Err(error),
+                Err(Stop::Contradicted) => distrust(&mut prepared, &|| watcher(0))?,
+                Err(Stop::Disconnected) => unreachable!("only a panic or the writer disconnects"),
+            }
+        }
     }
+}
+
+fn write_tables(
+    prepared: &Prepared<'_>,
+    id: &str,
+    destination: Destination<'_>,
+    watcher: Watcher<'_>,
+) -> Flow<Converted> {
+    let (engine, synth, chain) = (prepared.engine, &prepared.context(), prepared.chain);
+    let stack_ids = engine.settings.period().map(|_| StackIds::new());
+    let (stack_ids, jobs) = (stack_ids.transpose()?, engine.job_starter());
+    let source = Source { id, synth };
+    let synthesizer = Synthesizer {
+        source,
+        summarises: true,
+        stack_ids: stack_ids.as_ref(),
+        jobs,
+    };
+    let (converted, (files, chain)) = std::thread::scope(|scope| {
+        let input = &prepared.recording.name;
+        let threads = Threads { scope, input };
+        let (started, synthesizers) = start(prepared, threads, synthesizer)?;
+        let (to_writer, from_sequencer) = writer_channel(engine.jobs + SMALL_TASKS_AHEAD);
+        let writer = threads.spawn("writer", move || {
+            write(from_sequencer, destination, jobs, chain)
+        })?;
+        let tables = Tables {
+            source,
+            jobs: engine.jobs,
+            synthesizers,
+            encoders: Encoders::new(threads, engine.jobs, jobs),
+            writer: to_writer,
+        };
+        let job = jobs.start(Stage::Sequence, chain);
+        Ok::<_, Error>((sequence_tables(started, tables, watcher, job), join(writer)))
+    })?;
+    let (files, _job) = (files?, jobs.start(Stage::Write, chain));
+    if let Err(Stop::Contradicted) = converted {
+        // The next attempt may have fewer parts.
+        files.discard()?;
+        return converted;
+    }
+    let converted = converted?;
+    let parts = files.finish(stack_ids.as_ref())?;
+    Ok(Converted { parts, ..converted })
 }
 
 /// Dropping `tables` at the end is what lets the other stages end.
@@ -87,18 +101,22 @@ fn sequence_tables(
 ) -> Flow<Converted> {
     let (code, mut groups) = (tables.source.synth.code(), RowGroups::new(&tables));
     let mut totals = started.sequence(watcher, &mut job, |batch, totals, job| {
-        groups.add(batch, totals, job)
+        match batch.0.decoded.contradicted.is_empty() {
+            true => groups.add(batch, totals, job),
+            false => Err(Stop::Contradicted),
+        }
     })?;
     groups.finish(&mut totals, &mut job)?;
     let converted = Converted::new(&totals, code);
     let binaries = summarise(&tables, totals, &mut job)?;
+    let rows = (binaries.iter()).map(|&(id, count)| (BinaryRow::of(code.binary(id)), count));
     Ok(Converted {
         samples: groups.samples_written,
         has_fragment_times: tables.source.synth.decode.time_source == TimeSource::AuxRecord,
-        binaries: (binaries
-            .into_iter()
-            .map(|id| BinaryRow::of(code.binary(id))))
-        .collect(),
+        binaries: rows.clone().map(|(row, _)| row).collect(),
+        unverified: (rows.filter(|(row, count)| !row.verified && *count > 0))
+            .map(|(row, count)| (row.dso, count))
+            .collect(),
         ..converted
     })
 }

@@ -19,6 +19,8 @@ pub struct Converted {
     /// Most undecoded trace first.
     pub missing_binaries: Vec<MissingBinary>,
     pub binaries: Vec<BinaryRow>,
+    /// Those that ran and that no build ID vouches for, each with its instructions.
+    pub unverified: Vec<(String, u64)>,
     /// Each table, in the order of `Table::ALL`, and its number of files.
     pub parts: Vec<(Table, usize)>,
 }

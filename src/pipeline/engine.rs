@@ -9,10 +9,9 @@ use super::pool::Pool;
 use super::timings::{Chain, Stage, Timings};
 use crate::binary::Binaries;
 use crate::error::Result;
-use crate::flow::{Caches, Code, DecodeContext, Decoded, LoadMap, Patches, Sizes, decode_in_order};
+use crate::flow::{Caches, Code, Sizes};
 use crate::recording::Recording;
 use crate::settings::Settings;
-use crate::synth::SynthContext;
 
 /// Past either size, what is known of the code is dropped before the next recording. Every
 /// recording pays for tables as long as the legs, and every binary holds a memory map.
@@ -38,7 +37,7 @@ pub struct Engine {
 /// The code that has been walked, and the caches of it that no decoder is using.
 #[derive(Default)]
 pub(super) struct KnownCode {
-    code: Code,
+    pub code: Code,
     pub caches: Pool<Caches>,
 }
 
@@ -88,60 +87,14 @@ impl Engine {
         work()
     }
 
-    /// Decodes on this thread, with `Decoded::ranges`, for as long as `take` says to go on.
-    pub fn ranges(&self, recording: &Recording, take: impl FnMut(Decoded) -> bool) {
-        // A byte of trace can stand for a kilobyte of ranges.
-        let sizes = Sizes {
-            segment: self.sizes.overhang,
-            ..self.sizes
-        };
-        let code = Code::default();
-        let patches = self.learning(recording).map(|learning| learning.run());
-        let context = DecodeContext {
-            logs_ranges: true,
-            ..self.decode_context(recording, &code, patches)
-        };
-        decode_in_order(&context, &mut Caches::default(), sizes).all(take);
-    }
-
-    fn decode_context<'a>(
-        &'a self,
-        recording: &'a Recording,
-        code: &'a Code,
-        patches: Option<Patches>,
-    ) -> DecodeContext<'a> {
-        let load_map = LoadMap::new(recording, code, &self.binaries, patches);
-        DecodeContext::new(
-            load_map,
-            self.settings.itrace.timestamps,
-            self.settings.trust_code,
-        )
-    }
-
-    /// Gives `work` what the stages of one recording share, and the chain of work that made that.
-    pub(super) fn with_recording<T>(
-        &self,
-        recording: &Recording,
-        work: impl FnOnce(&SynthContext<'_>, &KnownCode, Chain) -> Result<T>,
-    ) -> Result<T> {
-        let known_code = {
-            let mut known = self
-                .known_code
-                .lock()
-                .expect("no thread panics with the lock");
-            let (legs, binaries) = known.code.size();
-            if legs > MAX_SHARED_LEGS || binaries > MAX_SHARED_BINARIES {
-                *known = Arc::default();
-                self.binaries.forget_unused();
-            }
-            known.clone()
-        };
-        let mut job = self.job_starter().start(Stage::Read, Chain::default());
-        let patches = self.learn(recording, &mut job)?;
-        let synth = SynthContext::new(
-            self.decode_context(recording, &known_code.code, patches),
-            &self.settings,
-        );
-        work(&synth, &known_code, job.finish())
+    /// What is known of the code so far, for the next recording to add to.
+    pub(super) fn known_code(&self) -> Arc<KnownCode> {
+        let mut known = (self.known_code.lock()).expect("no thread panics with the lock");
+        let (legs, binaries) = known.code.size();
+        if legs > MAX_SHARED_LEGS || binaries > MAX_SHARED_BINARIES {
+            *known = Arc::default();
+            self.binaries.forget_unused();
+        }
+        known.clone()
     }
 }

@@ -15,7 +15,7 @@ use crate::recording::Recording;
 
 impl Engine {
     /// `None` if there is nothing to learn, or if the user has said to take the code as it is.
-    pub(super) fn learning<'a>(&'a self, recording: &'a Recording) -> Option<Learning<'a>> {
+    fn learning<'a>(&'a self, recording: &'a Recording) -> Option<Learning<'a>> {
         let new = || Learning::new(recording, &self.binaries);
         (!self.settings.trust_code).then(new).flatten()
     }

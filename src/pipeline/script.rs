@@ -5,10 +5,12 @@ use std::ops::{ControlFlow, Range};
 
 use crossbeam_channel::Receiver;
 
+use super::distrust::{distrust, has_unverified_binaries};
 use super::encode::{Encoders, Outlet};
 use super::engine::Engine;
 use super::jobs::{Job, Timed};
 use super::pool::Pool;
+use super::prepare::Prepared;
 use super::sequence::Sequenced;
 use super::start::start;
 use super::stop::{Flow, Stop};
@@ -18,7 +20,6 @@ use super::timings::Stage;
 use crate::error::Result;
 use crate::recording::Recording;
 use crate::synth::SynthContext;
-use crate::table::Source;
 use crate::text::{Fields, Printer};
 
 /// A task prints about this many lines.
@@ -43,49 +44,48 @@ impl Engine {
     ) -> Result<u64> {
         let (period, jobs) = (self.settings.period(), self.job_starter());
         let per_line = period.unwrap_or(u64::MAX).min(INSTRUCTIONS_PER_BRANCH);
-        self.with_recording(recording, |synth, known_code, chain| {
-            let printing = &Printing {
-                synth,
-                fields,
-                printers: Pool::default(),
-                buffers: Pool::default(),
-            };
-            let synthesizer = Synthesizer {
-                source: Source { id: "", synth },
-                summarises: false,
-                stack_ids: None,
-                jobs,
-            };
-            std::thread::scope(|scope| {
-                let input = &recording.name;
-                let threads = Threads { scope, input };
-                let (started, _) = start(self, threads, known_code, synthesizer, chain)?;
-                let encoders = Encoders::new(threads, self.jobs, jobs);
-                let (mut tasks, mut gaps) = (VecDeque::new(), 0);
-                let mut samples_to_skip = self.settings.itrace.skip;
-                let job = &mut jobs.start(Stage::Sequence, chain);
-                let sequenced = started.sequence(&|_| true, job, |batch, totals, job| {
-                    totals.keep_only_totals();
-                    gaps = totals.total(|stream| stream.gaps);
-                    for legs in batch.1.parts(TASK_LINES * per_line) {
-                        let (batch, skip) = (batch.clone(), samples_to_skip);
-                        if skip > 0 {
-                            samples(&batch, legs.clone(), synth).skip(&mut samples_to_skip);
-                        }
-                        // A task keeps its thread until its text is written, so one must be free.
-                        printing.write_until(self.jobs - 1, &mut tasks, &mut write, job)?;
-                        let print = move |outlet: &mut Outlet<'_, _>| {
-                            printing.print(&batch, legs, skip, outlet)
-                        };
-                        tasks.push_back(encoders.start(job, Stage::Encode, print)?);
+        let mut prepared = Prepared::new(self, recording)?;
+        // Text cannot be taken back.
+        if has_unverified_binaries(&prepared) {
+            distrust(&mut prepared, &|| true)?;
+        }
+        let (synth, chain) = (&prepared.context(), prepared.chain);
+        let printing = &Printing {
+            synth,
+            fields,
+            printers: Pool::default(),
+            buffers: Pool::default(),
+        };
+        let synthesizer = Synthesizer::without_tables(synth, jobs);
+        std::thread::scope(|scope| {
+            let input = &recording.name;
+            let threads = Threads { scope, input };
+            let (started, _) = start(&prepared, threads, synthesizer)?;
+            let encoders = Encoders::new(threads, self.jobs, jobs);
+            let (mut tasks, mut gaps) = (VecDeque::new(), 0);
+            let mut samples_to_skip = self.settings.itrace.skip;
+            let job = &mut jobs.start(Stage::Sequence, chain);
+            let sequenced = started.sequence(&|_| true, job, |batch, totals, job| {
+                totals.keep_only_totals();
+                gaps = totals.total(|stream| stream.gaps);
+                for legs in batch.1.parts(TASK_LINES * per_line) {
+                    let (batch, skip) = (batch.clone(), samples_to_skip);
+                    if skip > 0 {
+                        samples(&batch, legs.clone(), synth).skip(&mut samples_to_skip);
                     }
-                    Ok(())
-                });
-                match sequenced.and_then(|_| printing.write_until(0, &mut tasks, &mut write, job)) {
-                    Err(Stop::Failed(error)) => Err(error),
-                    Ok(()) | Err(Stop::Disconnected) => Ok(gaps),
+                    // A task keeps its thread until its text is written, so one must be free.
+                    printing.write_until(self.jobs - 1, &mut tasks, &mut write, job)?;
+                    let print = move |outlet: &mut Outlet<'_, _>| {
+                        printing.print(&batch, legs, skip, outlet)
+                    };
+                    tasks.push_back(encoders.start(job, Stage::Encode, print)?);
                 }
-            })
+                Ok(())
+            });
+            match sequenced.and_then(|_| printing.write_until(0, &mut tasks, &mut write, job)) {
+                Err(Stop::Failed(error)) => Err(error),
+                _ => Ok(gaps),
+            }
         })
     }
 }

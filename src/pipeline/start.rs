@@ -4,14 +4,15 @@ use std::sync::Arc;
 use std::thread::ScopedJoinHandle;
 
 use super::decode::{Decoder, decode};
-use super::engine::{Engine, KnownCode};
+use super::engine::Engine;
 use super::jobs::Job;
+use super::prepare::Prepared;
 use super::read::{FromReader, read, tickets};
 use super::sequence::{Sequenced, Watcher, sequence};
 use super::stop::{Flow, Stop};
 use super::synthesize::{self, Synthesizer, synthesize};
 use super::threads::{Threads, Workers, join};
-use super::timings::{Chain, Stage};
+use super::timings::Stage;
 use crate::error::Result;
 use crate::flow::Segments;
 use crate::synth::{RunningTotals, SynthContext};
@@ -26,19 +27,18 @@ pub(super) struct Started<'scope> {
 }
 
 pub(super) fn start<'scope, 'env>(
-    engine: &'scope Engine,
+    prepared: &'scope Prepared<'scope>,
     threads: Threads<'scope, 'env>,
-    known_code: &'scope KnownCode,
     synthesizer: Synthesizer<'scope>,
-    after: Chain,
 ) -> Result<(Started<'scope>, Synthesizers<'scope, 'env>)> {
+    let (engine, after) = (prepared.engine, prepared.chain);
     let (synth, jobs) = (synthesizer.source.synth, engine.job_starter());
     let stage = move |tasks: &_| synthesize(tasks, synthesizer);
     let synthesizers = Arc::new(Workers::new(threads, "synthesizer", engine.jobs, stage));
 
     let decoder = Decoder {
         context: &synth.decode,
-        caches: &known_code.caches,
+        caches: &prepared.known_code.caches,
         new_caches: engine.new_caches,
         jobs,
     };

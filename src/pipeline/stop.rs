@@ -8,6 +8,8 @@ pub(super) enum Stop {
     Failed(Error),
     /// A neighbouring stage has ended, and has the reason.
     Disconnected,
+    /// The trace contradicts a binary that no build ID vouches for, so the rows so far are in doubt.
+    Contradicted,
 }
 
 pub(super) type Flow<T = ()> = Result<T, Stop>;

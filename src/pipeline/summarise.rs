@@ -20,12 +20,12 @@ use crate::synth::{
 };
 use crate::table;
 
-/// Gives the binaries that have rows.
+/// Gives the binaries that have rows, each with its instructions.
 pub(super) fn summarise(
     tables: &Tables<'_, '_>,
     mut totals: RunningTotals,
     job: &mut Job<'_>,
-) -> Flow<Vec<BinaryId>> {
+) -> Flow<Vec<(BinaryId, u64)>> {
     let synth = tables.source.synth;
     let mut slice_parts = std::mem::take(&mut totals.slice_parts);
     let slices = order_slice_parts(&mut slice_parts, synth.recording());
@@ -45,6 +45,7 @@ pub(super) fn summarise(
     timeline(tables, &mut totals, slices, job)?;
     let coverage = profiles(tables, &slice_parts, job)?;
     let counts = describe(tables, &binaries, Arc::new(coverage), job)?;
+    let binaries = counts.clone();
     tables.start(job, Stage::Encode, move |source, outlet| {
         outlet.send(Ok(table::recording(
             source,

@@ -52,6 +52,17 @@ pub(super) struct Synthesizer<'a> {
     pub jobs: Jobs<'a>,
 }
 
+impl<'a> Synthesizer<'a> {
+    pub fn without_tables(synth: &'a SynthContext<'a>, jobs: Jobs<'a>) -> Self {
+        Self {
+            source: Source { id: "", synth },
+            summarises: false,
+            stack_ids: None,
+            jobs,
+        }
+    }
+}
+
 pub(super) fn synthesize(tasks: &Receiver<Task>, synthesizer: Synthesizer<'_>) {
     let (jobs, synth) = (synthesizer.jobs, synthesizer.source.synth);
     let (mut counter, mut profiler) = (Counter::default(), Profiler::default());

@@ -9,6 +9,7 @@ use parquet::file::reader::{FileReader, SerializedFileReader};
 use tempfile::TempDir;
 
 use super::Engine;
+use super::prepare::Prepared;
 use crate::binary::SearchPaths;
 use crate::flow::{Caches, Guess, Segments, Sizes, decode};
 use crate::recording::Recording;
@@ -150,30 +151,27 @@ fn a_guess_that_is_taken_for_right_gives_what_the_truth_gives() {
     for seed in seeds() {
         let machine = Machine::new(seed);
         let engine = machine.engine(1, sizes);
-        let guessed = engine.with_recording(&machine.recording, |synth, _, _| {
-            let (context, caches) = (&synth.decode, &mut Caches::default());
-            let mut checkpoints = BTreeMap::new();
-            for segment in Segments::new(&machine.recording, sizes) {
-                let truth = checkpoints.remove(&segment.stream);
-                let expected = decode(context, caches, &segment, truth.clone());
-                if let Some(mut guess) = Guess::new(context, caches, &segment, None) {
-                    guess.decode(context, caches, &segment);
-                    let guessed = guess.into_decoded(context, &truth.unwrap());
-                    *(if guessed.is_some() {
-                        &mut right
-                    } else {
-                        &mut wrong
-                    }) += 1;
-                    let is_same = |it: crate::flow::Decoded| {
-                        it.batches == expected.batches && it.checkpoint == expected.checkpoint
-                    };
-                    assert!(guessed.is_none_or(is_same), "seed {seed}");
-                }
-                checkpoints.extend(expected.checkpoint.map(|it| (segment.stream, it)));
+        let prepared = Prepared::new(&engine, &machine.recording).unwrap();
+        let (context, caches) = (&prepared.context().decode, &mut Caches::default());
+        let mut checkpoints = BTreeMap::new();
+        for segment in Segments::new(&machine.recording, sizes) {
+            let truth = checkpoints.remove(&segment.stream);
+            let expected = decode(context, caches, &segment, truth.clone());
+            if let Some(mut guess) = Guess::new(context, caches, &segment, None) {
+                guess.decode(context, caches, &segment);
+                let guessed = guess.into_decoded(context, &truth.unwrap());
+                *(if guessed.is_some() {
+                    &mut right
+                } else {
+                    &mut wrong
+                }) += 1;
+                let is_same = |it: crate::flow::Decoded| {
+                    it.batches == expected.batches && it.checkpoint == expected.checkpoint
+                };
+                assert!(guessed.is_none_or(is_same), "seed {seed}");
             }
-            Ok(())
-        });
-        guessed.unwrap();
+            checkpoints.extend(expected.checkpoint.map(|it| (segment.stream, it)));
+        }
     }
     assert!(right > wrong && wrong > 0, "{right} right, {wrong} wrong");
 }

@@ -41,12 +41,14 @@ pub(super) fn join<T>(thread: ScopedJoinHandle<'_, T>) -> T {
     thread.join().unwrap_or_else(|panic| resume_unwind(panic))
 }
 
+type Stage<'scope, T> = Arc<dyn Fn(&Receiver<T>) + Send + Sync + 'scope>;
+
 /// The threads of one stage, and the channel from which they take their tasks. They start as they
 /// are needed, since a small recording needs few, and end when this is dropped.
 pub(super) struct Workers<'scope, 'env, T> {
     threads: Threads<'scope, 'env>,
     name: &'static str,
-    stage: Arc<dyn Fn(&Receiver<T>) + Send + Sync + 'scope>,
+    stage: Stage<'scope, T>,
     /// It has no room: a task is handed straight to a thread.
     channel: (Sender<T>, Receiver<T>),
     unstarted: AtomicUsize,

@@ -5,40 +5,35 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use crossbeam_channel::{Receiver, Sender, bounded};
 
-use super::jobs::{Job, Timed};
+use super::jobs::{Job, Jobs, Timed};
 use super::stop::{Flow, Stop};
+use super::timings::{Chain, Stage};
 use crate::error::Result;
 use crate::table::{Destination, Encoded, Files};
 
 /// The row groups of one task.
 pub(super) type Groups = Receiver<Timed<Result<Encoded>>>;
 
-pub(super) struct ToWriter {
-    tasks: Sender<Groups>,
+/// One end of the channel from the sequencer to the writer.
+pub(super) struct WriterEnd<T> {
+    tasks: T,
     has_ended: Arc<AtomicBool>,
 }
 
-pub(super) struct FromSequencer {
-    tasks: Receiver<Groups>,
-    has_ended: Arc<AtomicBool>,
-}
+pub(super) type ToWriter = WriterEnd<Sender<Groups>>;
+type FromSequencer = WriterEnd<Receiver<Groups>>;
 
-/// What becomes a `FromSequencer` once the writer's thread runs.
-pub(super) struct Unstarted(Receiver<Groups>, Arc<AtomicBool>);
-
-impl FromSequencer {
-    pub fn new(Unstarted(tasks, has_ended): Unstarted) -> Self {
-        Self { tasks, has_ended }
-    }
-}
-
-pub(super) fn writer_channel(room: usize) -> (ToWriter, Unstarted) {
-    let ((sender, tasks), has_ended) = (bounded(room), Arc::<AtomicBool>::default());
-    let to_writer = ToWriter {
+pub(super) fn writer_channel(room: usize) -> (ToWriter, FromSequencer) {
+    let (sender, receiver) = bounded(room);
+    let to_writer = WriterEnd {
         tasks: sender,
-        has_ended: has_ended.clone(),
+        has_ended: Arc::default(),
     };
-    (to_writer, Unstarted(tasks, has_ended))
+    let from_sequencer = WriterEnd {
+        tasks: receiver,
+        has_ended: to_writer.has_ended.clone(),
+    };
+    (to_writer, from_sequencer)
 }
 
 impl ToWriter {
@@ -51,25 +46,32 @@ impl ToWriter {
 }
 
 /// A task that is left in the channel would wait for ever to send its row groups. So a writer
-/// that fails goes on dropping tasks until the sequencer has noticed.
-impl Drop for FromSequencer {
+/// that fails or panics goes on dropping tasks until the sequencer has noticed.
+struct Draining(FromSequencer);
+
+impl Drop for Draining {
     fn drop(&mut self) {
-        self.has_ended.store(true, Ordering::Relaxed);
-        self.tasks.iter().for_each(drop);
+        self.0.has_ended.store(true, Ordering::Relaxed);
+        self.0.tasks.iter().for_each(drop);
     }
 }
 
 /// The files are left open: to the writer, an earlier stage's failure looks like the end.
 pub(super) fn write<'a>(
-    sequencer: &FromSequencer,
+    sequencer: FromSequencer,
     destination: Destination<'a>,
-    job: &mut Job<'_>,
-) -> Result<Files<'a>> {
-    let mut files = Files::new(destination)?;
-    while let Ok(groups) = job.receive(&sequencer.tasks) {
-        while let Ok(group) = job.receive_timed(&groups) {
-            files.append(group?)?;
+    jobs: Jobs<'_>,
+    after: Chain,
+) -> Timed<Result<Files<'a>>> {
+    let sequencer = Draining(sequencer);
+    let mut job = jobs.start(Stage::Write, after);
+    let files = Files::new(destination).and_then(|mut files| {
+        while let Ok(groups) = job.receive(&sequencer.0.tasks) {
+            while let Ok(group) = job.receive_timed(&groups) {
+                files.append(group?)?;
+            }
         }
-    }
-    Ok(files)
+        Ok(files)
+    });
+    (files, job.finish())
 }

@@ -15,6 +15,8 @@ pub struct Mapping {
     pub binary: u32,
     /// From when it was made until it was replaced, exclusive; `Moment::MAX` if never.
     pub lifetime: Range<Moment>,
+    /// The thread whose system call made it, if a record says.
+    pub made_by: Option<i32>,
 }
 
 /// Mappings for which this is equal have the same bytes at every address that they share.
@@ -32,6 +34,7 @@ impl Mapping {
             offset: FileOffset(offset),
             binary,
             lifetime: made..Moment::MAX,
+            made_by: None,
         }
     }
 

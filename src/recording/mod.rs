@@ -11,6 +11,7 @@ mod space;
 mod space_builder;
 mod space_index;
 mod storage;
+mod switches;
 mod threads;
 mod unit;
 mod window;
@@ -28,6 +29,7 @@ pub use self::fragment::{Fragment, Framing};
 pub use self::mapping::{Lookup, Mapping};
 pub use self::space::{Exec, Space};
 use self::storage::Storage;
+pub use self::switches::Switches;
 pub use self::threads::ThreadState;
 use self::threads::Threads;
 pub use self::unit::{IGNORED_UNIT, TraceUnit};
@@ -197,6 +199,10 @@ impl Recording {
     /// Whether one of its `children` is a process.
     pub fn has_forked(&self, tid: i32) -> bool {
         self.threads.has_forked(tid)
+    }
+
+    pub fn switches(&self) -> &Switches {
+        &self.threads.switches
     }
 
     /// Whether the thread can have run on two CPUs during `window`, for all the records tell.

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use super::switches::Switches;
 use super::{Moment, Window};
 use crate::perfdata::Fork;
 
@@ -81,6 +82,7 @@ pub struct Threads {
     threads: FxHashMap<i32, Thread>,
     /// Whenever a thread went onto a CPU, a record says so.
     pub every_switch_is_known: bool,
+    pub switches: Switches,
 }
 
 impl Threads {
@@ -147,6 +149,11 @@ impl Threads {
     }
 
     pub fn switch_in(&mut self, moment: Moment, tid: i32, cpu: i32) {
+        self.switches.switch_in(moment, cpu, tid);
+        self.place(moment, tid, cpu);
+    }
+
+    fn place(&mut self, moment: Moment, tid: i32, cpu: i32) {
         let thread = self.threads.entry(tid).or_default();
         if thread
             .switch_ins
@@ -158,10 +165,12 @@ impl Threads {
         thread.switch_ins.push((moment, cpu));
     }
 
-    pub fn switch_out(&mut self, tid: i32, cpu: i32) {
+    /// A thread that has exited leaves its CPU without an ID.
+    pub fn switch_out(&mut self, moment: Moment, tid: Option<i32>, cpu: i32) {
+        self.switches.switch_out(moment, cpu, tid);
         // It was running when the recording began.
-        if self.switch_ins(tid).is_empty() {
-            self.switch_in(0, tid, cpu);
+        if let Some(tid) = tid.filter(|&tid| self.switch_ins(tid).is_empty()) {
+            self.place(0, tid, cpu);
         }
     }
 

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::stacks::Hole;
 use crate::flow::SlicePart;
-use crate::recording::{Moment, Recording};
+use crate::recording::{Moment, Recording, Window};
 
 #[derive(Clone, Default)]
 pub struct PartSummary {
@@ -145,7 +145,15 @@ pub fn order_slice_parts(slice_parts: &mut [PartSummary], recording: &Recording)
 
 /// Sorts a thread that ran in several streams, and says whether the order is certain.
 fn order_thread(slice_parts: &mut [PartSummary], recording: &Recording) -> bool {
-    for whole in slice_parts.chunk_by_mut(|_, next| next.clues.continues) {
+    // A decoder joins a thread's parts across fragments in the same way, but only within a segment.
+    let stays = |a: &PartSummary, b: &PartSummary| {
+        let window = |part: &PartSummary| recording.fragments[part.clues.fragment as usize].window;
+        let (start, end) = (window(a).start, window(b).end);
+        (a.stream, a.first_seq + a.rows) == (b.stream, b.first_seq)
+            && a.tid
+                .is_some_and(|tid| !recording.may_migrate(tid, Window { start, end }))
+    };
+    for whole in slice_parts.chunk_by_mut(|a, b| b.clues.continues || stays(a, b)) {
         let dated = whole.iter().find(|part| part.clues.exact);
         let (key, exact) = dated.map_or((whole[0].clues.key, false), |it| (it.clues.key, true));
         let fragment = whole[0].clues.fragment;

@@ -5,6 +5,8 @@ import pytest
 EXACT = [
     "habits kcore shared ts=2",
     "compile task u ete ts=2 retstack cycles limit=30000000",
+    "habits task u noid shared ts=2",
+    "server u noid ete ts=2 limit=60000000",
 ]
 
 

@@ -86,7 +86,10 @@ def test_tables_hold_opencsds_instructions_events_and_unknown_paths(convert, cor
         cycles = sum(int(row["cycles"] or 0) for row in expected.get("cycles", []))
         assert query(dataset, "select coalesce(sum(cycles), 0) from {branches}") == [(cycles,)]
     events = dict(
-        query(dataset, "select split_part(kind, '_', 1), count(*) from {events} group by all")
+        query(
+            dataset,
+            "select split_part(kind, '_', 1), count(*) from {events} where kind <> 'fault' group by all",
+        )
     )
     assert events == {
         kind: len(expected[kind])

@@ -181,3 +181,35 @@ fn trace_that_begins_and_at_once_faults_gives_no_row() {
     assert_eq!(output.flow(), LOOP);
     assert_eq!(output.gaps("reason"), NONE);
 }
+
+#[test]
+fn a_fault_has_an_event_that_names_its_instruction_and_other_exceptions_have_none() {
+    use etm4::exception::*;
+    let mut scenario = Scenario::new().code(0x1000, [NOP, NOP, SVC, NOP]);
+    for (number, address) in [
+        (IRQ, 0x1004),
+        (DATA_FAULT, 0x1004),
+        (CALL, 0x100c),
+        (TRAP, 0x1008),
+    ] {
+        scenario = scenario
+            .trace_on(0x1000)
+            .etm4(|packets| packets.exception(number, address));
+    }
+    let output = scenario.convert();
+    assert_eq!(output.branches("exception from_ip")[3], "data_fault 0x1000");
+    let (first, second) = (format!("fault 3 {}", 0x1004), format!("fault 7 {}", 0x1008));
+    assert_eq!(output.table("events", "kind seq value"), [first, second]);
+}
+
+#[test]
+fn trace_that_resumes_in_an_it_block_has_a_conditional_branch() {
+    let code = [t32::NOP_W, t32::IT_NE, t32::b(0x1000), t32::SVC];
+    let scenario = Scenario::new().aarch32().code(0x1000, code);
+    let output = scenario.trace_on(0x1007).atoms("E N").convert();
+    assert_eq!(output.flow()[1], "conditional 0x1006 0x1000 1");
+    assert_eq!(
+        output.table("edges", "kind taken not_taken"),
+        ["conditional 1 1"]
+    );
+}

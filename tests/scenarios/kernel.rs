@@ -245,9 +245,9 @@ fn patched() -> Scenario {
 }
 
 #[test]
-fn an_untaken_unconditional_branch_shows_that_the_binary_is_wrong() {
+fn an_untaken_unconditional_branch_shows_that_the_kernel_was_patched() {
     let output = patched().convert();
-    assert_eq!(output.gaps("reason"), ["wrong_binary"]);
+    assert_eq!(output.gaps("reason"), ["patched_code"]);
     assert!(
         output
             .branches("kind")
@@ -386,4 +386,35 @@ fn the_kpti_trampoline_decodes_at_its_alias() {
             "0xfffffbfffdbf0028 0xffff800008001028 tramp_exit"
         );
     }
+}
+
+#[test]
+fn a_guest_that_was_interrupted_at_el0_resumes_there() {
+    let unit = Unit {
+        thread_id: ThreadId::Vmid,
+        ..etm4_unit(0)
+    };
+    // The host's program has code at the guest's address.
+    let scenario = loop_on([unit])
+        .el(1)
+        .trace_on(TEXT)
+        .enter(0, 0x1000)
+        .atoms("E");
+    let scenario = scenario.etm4(|packets| packets.exception(etm4::exception::IRQ, 0x1008));
+    let scenario = scenario.enter(2, TEXT).el(0).trace_on(0x1008).atoms("E");
+    let output = scenario.el(2).trace_on(TEXT).el(0).run_loop().convert();
+    assert_eq!(output.flow(), LOOP);
+}
+
+#[test]
+fn code_in_secure_state_is_not_taken_for_linuxs() {
+    const SECURE_EL0_CONTEXT: [u8; 2] = [0x81, 0x10];
+    let scenario = loop_program()
+        .trace_on(0x1000)
+        .raw(&SECURE_EL0_CONTEXT)
+        .atoms("E E");
+    let output = scenario.run_loop().convert();
+    assert_eq!(output.flow(), LOOP);
+    assert_eq!(output.gaps("reason ip dso"), ["unmapped 0x1000 NULL"]);
+    assert!(output.gaps("detail")[0].contains("Secure"));
 }

@@ -4,12 +4,14 @@
 
 mod code;
 mod containers;
+mod contradictions;
 mod cpus;
 mod damage;
 mod errors;
 mod exceptions;
 mod exceptions_v7;
 mod kernel;
+mod mappings;
 mod names;
 mod options;
 mod patched_kernel;
@@ -19,6 +21,7 @@ mod round_trip;
 mod search;
 mod stacks;
 mod support;
+mod threads_without_ids;
 mod time;
 mod true_stacks;
 mod vdso;

@@ -382,3 +382,23 @@ fn the_trace_that_the_architecture_page_follows() {
     assert_eq!(output.flow(), LOOP);
     assert_eq!(output.runs("tid"), ["100"]);
 }
+
+#[test]
+fn cycles_that_pass_with_trace_off_are_those_of_trace_begin() {
+    let unit = Unit {
+        cycle_counts: true,
+        ..Unit::new(Protocol::Ptm, 0)
+    };
+    let scenario = Scenario::on([unit]).code(0x1000, [a32::NOP, a32::b(0x1000)]);
+    let scenario = scenario
+        .trace_on(0x1000)
+        .etm3(|packets| packets.cycles(3).atom(true).cycles(9000));
+    let output = scenario
+        .trace_on(0x1000)
+        .etm3(|packets| packets.cycles(4).atom(true))
+        .convert();
+    assert_eq!(
+        output.branches("kind cycles")[1..],
+        ["jump 3", "trace_begin 9000", "jump 4"]
+    );
+}

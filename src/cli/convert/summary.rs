@@ -1,6 +1,6 @@
 //! The few lines that end a conversion.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use indicatif::{HumanBytes, HumanCount};
@@ -30,6 +30,7 @@ pub(super) fn render(run: &Run<'_>) -> String {
         lines.push(rows(run, &converted));
     }
     lines.extend(fragment_times(&converted));
+    lines.extend(unverified(&converted));
     lines.extend(undecoded(&totals));
     lines.extend(missing_binaries(&converted));
     lines.extend(reports.iter().filter_map(|report| match &report.outcome {
@@ -98,6 +99,24 @@ fn rows(run: &Run<'_>, converted: &[&Converted]) -> String {
         counted(sum(|one| one.samples), "instruction sample"),
         HumanCount((branches as f64 / run.seconds) as u64)
     )
+}
+
+fn unverified(converted: &[&Converted]) -> Option<String> {
+    let binaries = converted.iter().flat_map(|one| &one.unverified);
+    let instructions = binaries.clone().map(|(_, count)| count).sum();
+    let names = BTreeSet::from_iter(binaries.map(|(dso, _)| dso.as_str()));
+    let more = if names.len() > MAX_BINARIES_NAMED {
+        " and more"
+    } else {
+        ""
+    };
+    let names = Vec::from_iter(names.into_iter().take(MAX_BINARIES_NAMED)).join(", ");
+    (instructions > 0).then(|| {
+        let instructions = counted(instructions, "instruction");
+        format!(
+            "{instructions} in unverified binaries, which no build ID vouches for: {names}{more}."
+        )
+    })
 }
 
 fn fragment_times(converted: &[&Converted]) -> Option<String> {

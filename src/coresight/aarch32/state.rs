@@ -44,6 +44,7 @@ impl State {
                 el: None,
                 context_id,
                 vmid,
+                is_secure: false,
             })
         };
         match packet.kind {
@@ -168,6 +169,7 @@ impl State {
                     el,
                     context_id,
                     vmid: None,
+                    is_secure: false,
                 }),
                 at,
             );

@@ -62,12 +62,12 @@ impl Decoder {
         let (mut rest, mut ends_with_address) = (&bytes[start..], None);
         let uses_runs = consumer.uses_runs();
         loop {
-            if uses_runs {
-                let before = rest.len();
-                rest = take_known_runs(rest, &mut self.parser.memory.addresses, set_0, consumer);
-                if rest.len() < before {
-                    ends_with_address = Some(true);
-                }
+            let history = &mut self.parser.memory.addresses;
+            if uses_runs
+                && let Some((address, end)) = take_known_runs(rest, history, set_0, consumer)
+            {
+                consumer.took_known_runs(at + (bytes.len() - rest.len() + address) as u64);
+                (rest, ends_with_address) = (&rest[end..], Some(true));
             }
             let padded;
             let window = match rest.first_chunk() {
@@ -172,25 +172,27 @@ fn run_at(window: &Window, history: &History, isa: Isa) -> Option<(PacketRun, us
     })
 }
 
-/// Gives the bytes from the first run that the consumer does not know.
+/// Takes runs for as long as the consumer knows them. Gives the offsets at which the last one's
+/// address packet begins and ends.
 #[inline(never)]
-fn take_known_runs<'a>(
-    mut bytes: &'a [u8],
+fn take_known_runs(
+    bytes: &[u8],
     history: &mut History,
     isa: Isa,
     consumer: &mut impl Consumer,
-) -> &'a [u8] {
-    let mut addresses = *history;
+) -> Option<(usize, usize)> {
+    let (mut addresses, mut rest, mut last) = (*history, bytes, None);
     let mut known = consumer.known_runs(isa);
-    while let Some(window) = bytes.first_chunk()
+    while let Some(window) = rest.first_chunk()
         && let Some((run, len)) = run_at(window, &addresses, isa)
         && let Some(to) = known.take(&run)
     {
         addresses.push_packed(to);
-        bytes = &bytes[len..];
+        (rest, last) = (&rest[len..], Some(window));
     }
     *history = addresses;
-    bytes
+    let ((atom_packets, len), end) = (measure(last?), bytes.len() - rest.len());
+    Some((end - len + atom_packets, end))
 }
 
 #[inline(always)]

@@ -187,7 +187,9 @@ impl Parser {
     }
 
     fn context(&mut self, bytes: &mut Cursor<'_>) -> Result<FullContext, Fault> {
+        const REALM_OR_ROOT: u32 = 3;
         const AARCH64: u32 = 4;
+        const NON_SECURE: u32 = 5;
         const HAS_VMID: u32 = 6;
         const HAS_CONTEXT_ID: u32 = 7;
         let info = u32::from(bytes.byte()?);
@@ -206,6 +208,7 @@ impl Parser {
                 el,
                 context_id,
                 vmid,
+                is_secure: !bit(info, NON_SECURE) || self.ete && bit(info, REALM_OR_ROOT),
             },
             aarch64,
         })

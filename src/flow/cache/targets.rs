@@ -22,7 +22,7 @@ pub struct EpochKey {
     /// How often those two have changed by now, and by the fragment's end.
     pub changes: [usize; 2],
     pub el: Option<u8>,
-    pub flags: [bool; 5],
+    pub flags: [bool; 7],
 }
 
 /// An address-space epoch: the number of an `EpochKey`, with an instruction set. It fits 56 bits.

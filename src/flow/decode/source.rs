@@ -26,6 +26,7 @@ pub struct SourceDecoder<'a> {
 }
 
 /// How a source decoder begins.
+#[expect(clippy::large_enum_variant, reason = "it is only passed to `new`")]
 pub enum Beginning {
     /// At the excerpt's first byte, adding to a batch. The state is the fragment's first, or else given.
     Afresh(LegBatch, Option<(Known, Past)>),
@@ -107,13 +108,14 @@ impl<'a> SourceDecoder<'a> {
         }
     }
 
-    /// Decodes up to a cut, and on until the code is being followed. Within a gap the state would
-    /// hold where that began, which the next segment's decoder could not guess.
+    /// Decodes up to a cut, and on until an address well after the A-sync has agreed with the code.
+    /// Until then the state holds where a gap or a leg began, which the next segment's decoder
+    /// could not guess.
     pub fn run_past(&mut self, cut: u64) {
         let ends = (cut..cut + self.sizes.overhang / 2).step_by(STOP_STEP_BYTES as usize);
         for end in ends {
             self.feed_until(end.max(self.position));
-            if self.follower.is_connected() {
+            if self.follower.agreed_position() >= Some(cut - self.sizes.lead_in / 2) {
                 break;
             }
         }
@@ -139,15 +141,19 @@ impl<'a> SourceDecoder<'a> {
 
     fn cut_batch(&mut self) -> LegBatch {
         let look_ahead = || LookAhead::new(self.excerpt, self.packets.clone(), self.position);
-        let next_ticks =
-            (self.follower.state.uses_timestamps()).then(|| look_ahead().ticks_from(0));
-        self.follower.cut_batch(next_ticks.flatten())
+        let next_ticks = (self.follower.state.uses_timestamps()).then(|| look_ahead().next_from(0));
+        self.follower
+            .cut_batch(next_ticks.flatten().map(|next| next.ticks))
     }
 
     /// Gives the last batch, and what the next segment needs.
     pub fn suspend(&mut self) -> (LegBatch, Checkpoint) {
         let (batch, follower) = (self.cut_batch(), self.follower.suspend());
-        let positions = [self.packets.unreported_since(), follower.pending_position()];
+        let positions = [
+            self.packets.unreported_since(),
+            follower.pending_position(),
+            self.follower.agreed_position(),
+        ];
         let origin = |position| (position, self.follower.origins().file_offset(position));
         let state = &self.follower.state;
         let restated = Restated {

@@ -6,13 +6,14 @@ use crate::address::RuntimeAddress;
 use crate::coresight::Context;
 use crate::flow::cache::{Arrival, Departure, FIRST_NODE};
 use crate::flow::image::{Kind, Leg, ModuleId, ModuleOffset, Walk, flags};
-use crate::flow::state::{Answer, Located};
+use crate::flow::state::{Answer, Located, WayIn};
 use crate::isa::{self, Isa, SystemCall};
 
 impl CodeFollower<'_> {
     /// An address that the target cache could not take.
     #[inline(never)]
     pub(super) fn take_address(&mut self, address: RuntimeAddress, isa: Isa, at: u64) {
+        self.position = at;
         if let Some(walk) = self.walk() {
             // The next instruction is known, so this only restates it.
             let agrees = self.state.ip(walk.location()) == address;
@@ -100,8 +101,12 @@ impl CodeFollower<'_> {
 
     /// Looks the pending address up.
     pub(super) fn locate(&mut self) -> Answer {
-        let from_kernel = (self.last_leg()).is_none_or(|leg| leg.kind == Kind::ExceptionReturn);
-        let answer = (self.state).locate(self.pending.address, from_kernel, self.pending.position);
+        let way = match self.last_leg().map(|leg| leg.kind) {
+            None | Some(Kind::ExceptionReturn) => WayIn::FromAbove,
+            Some(kind) if kind.is_exception() => WayIn::Exception,
+            Some(_) => WayIn::Branch,
+        };
+        let answer = (self.state).locate(self.pending.address, way, self.position);
         self.state_changed();
         answer
     }
@@ -128,16 +133,15 @@ impl CodeFollower<'_> {
     /// Starts a leg at the pending address, which lies at `location`.
     pub(super) fn enter(&mut self, location: ModuleOffset) {
         let isa = self.pending.isa;
+        let was_stated = !self.connected || self.agreed.cursor == PENDING;
+        let resumes = |leg: &Leg| matches!(leg.kind, Kind::ExceptionReturn | Kind::Silent);
+        let may_be_in_it_block = isa == Isa::T32 && self.last_leg().is_none_or(resumes);
         if self.connected {
             self.lead_to(location);
         } else {
             self.end_gap(self.pending.position);
             self.clock.open_part(&mut self.batch, &self.state);
-            // No instruction runs in this row, so its cycles are the next one's.
-            let row = self.batch.legs.len();
-            if let Some((leg, _)) = self.batch.cycles.last_mut().filter(|(leg, _)| *leg == row) {
-                *leg += 1;
-            }
+            self.add_early_cycles(self.batch.legs.len() + 1);
             self.push(Leg {
                 flags: flags::BRANCH | flags::TRACE_BEGIN,
                 to: Some(location),
@@ -145,7 +149,15 @@ impl CodeFollower<'_> {
             });
             self.connected = true;
         }
-        self.cursor = self.caches.blocks.start(location, isa, self.rules);
+        let module = self.code.module(location.module);
+        let walk = may_be_in_it_block.then(|| Walk::resumed(location, isa, self.rules, module));
+        self.cursor = match walk.filter(Walk::is_in_it_block) {
+            Some(walk) => self.caches.blocks.add(walk),
+            None => self.caches.blocks.start(location, isa, self.rules),
+        };
+        if was_stated {
+            self.agree(self.pending.position);
+        }
     }
 
     /// Makes the pending address, which lies at `location`, the last row's target.
@@ -213,12 +225,8 @@ impl CodeFollower<'_> {
     pub(super) fn change_context(&mut self, packet: Context, at: u64) {
         if self.state.changes_with(packet) {
             self.pause(at);
-            let tid = self.state.pe().tid;
             self.state.set_context(packet);
             self.state_changed();
-            if self.connected && tid != self.state.pe().tid {
-                self.clock.open_part(&mut self.batch, &self.state);
-            }
         }
     }
 
@@ -252,6 +260,7 @@ impl CodeFollower<'_> {
         if std::mem::take(&mut self.connected) {
             self.batch.stops.push((self.batch.legs.len() - 1, false));
         }
+        self.add_early_cycles(self.batch.legs.len());
         self.cursor = OFF;
         self.returns.clear();
     }

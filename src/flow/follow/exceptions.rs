@@ -2,7 +2,8 @@
 
 use super::{AWAITING_SLOWLY, CodeFollower, OFF, PENDING};
 use crate::address::RuntimeAddress;
-use crate::coresight::Exception;
+use crate::coresight::{EventKind, Exception};
+use crate::flow::batch::Event;
 use crate::flow::image::{Kind, Leg, ModuleOffset, Walk, exception_flags, flags};
 use crate::isa::{self, SystemCall};
 
@@ -35,6 +36,7 @@ impl CodeFollower<'_> {
             Some(address) => self.run_until(address, at),
             None => self.walk(),
         };
+        self.state.note_exception(return_address);
         self.note_hypervisor_call(exception, walk);
         if let Some(walk) = walk.filter(|walk| walk.instructions > 0) {
             self.push(ended_by(exception, walk.leg(Kind::Silent)));
@@ -60,6 +62,24 @@ impl CodeFollower<'_> {
             }
         }
         self.cursor = AWAITING_SLOWLY;
+        self.note_fault();
+    }
+
+    /// The row's source is the last instruction that ran, so an event names the one that faulted.
+    fn note_fault(&mut self) {
+        let is_fault = |leg: &&Leg| leg.exception.is_some_and(Exception::is_fault);
+        if let Some(leg) = self.last_leg().filter(is_fault) {
+            let row = self.batch.legs.len() - 1;
+            let next = || {
+                self.state
+                    .context
+                    .load_map
+                    .ip(self.batch.pe(row).space, leg.next())
+            };
+            let value = Some(self.return_address.unwrap_or_else(next).0);
+            let (mark, kind) = (self.state.mark(row), EventKind::Fault);
+            self.batch.add_event(Event { mark, kind, value });
+        }
     }
 
     fn note_hypervisor_call(&mut self, exception: Exception, walk: Option<Walk>) {
@@ -67,7 +87,7 @@ impl CodeFollower<'_> {
         if exception == Exception::Call && pe.el == Some(1) && !pe.guest && self.state.is_linux() {
             let is_hvc = |walk: Walk| refine(exception, &walk.leg(Kind::Silent)) == Exception::Hvc;
             let resumes_at = self.return_address.filter(|_| walk.is_some_and(is_hvc));
-            self.state.set_host_resumes_at(resumes_at);
+            self.state.note_call_from_host(resumes_at);
             self.state_changed();
         }
     }

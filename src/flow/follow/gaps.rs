@@ -8,7 +8,7 @@ use crate::address::{FileOffset, RuntimeAddress};
 use crate::binary::Status;
 use crate::coresight::Lane;
 use crate::flow::batch::Gap;
-use crate::flow::image::{BinaryId, ModuleOffset, SpaceId};
+use crate::flow::image::{BinaryId, ModuleBytes, ModuleOffset, SpaceId};
 use crate::flow::state::Located;
 use crate::gap::{GapReason, Loss};
 
@@ -24,7 +24,7 @@ impl<'a> CodeFollower<'a> {
         &self.origins
     }
 
-    fn place_in(&self, space: SpaceId, location: ModuleOffset) -> Where {
+    pub(super) fn place_in(&self, space: SpaceId, location: ModuleOffset) -> Where {
         let ip = self.state.context.load_map.ip(space, location);
         (ip, self.code.module(location.module).key.binary)
     }
@@ -42,9 +42,9 @@ impl<'a> CodeFollower<'a> {
             Some(branch) => {
                 // The thread may have changed since the branch.
                 let space = self.batch.pe(self.batch.legs.len() - 1).space;
-                let place = Some(self.place_in(space, branch.source()));
+
                 let detail = "the trace has no target for an indirect branch";
-                self.begin_gap(GapReason::WrongBinary, place, detail, at);
+                self.contradict_in(space, branch.source(), detail, at);
             }
             None => {
                 let detail = "trace with no address to start from";
@@ -56,11 +56,26 @@ impl<'a> CodeFollower<'a> {
     /// The pending address has no code to follow.
     pub(super) fn miss_code(&mut self, located: Located) {
         let location = self.location_of(located);
+        self.add_early_cycles(self.batch.legs.len());
         let module = self.code.module(location.module);
         let (reason, detail) = match (located, &module.binary) {
             (Located::Ambiguous, _) => (
                 GapReason::AmbiguousMapping,
                 "the code at this address was replaced, and no timestamp tells which one ran",
+            ),
+            (Located::UnknownThread, _) => (
+                GapReason::UnknownThread,
+                "the trace has no thread IDs, as in a container, and several processes may have run \
+                 this. Record with --per-thread, or with timestamps on a core of Armv8.4 or later",
+            ),
+            (Located::Secure, _) => (
+                GapReason::Unmapped,
+                "the core was in Secure state, whose code is not recorded",
+            ),
+            _ if module.key.bytes == ModuleBytes::Distrusted => (
+                GapReason::WrongBinary,
+                "the trace contradicts this file, and no build ID vouches for it, so none of it is \
+                 used. Supply the build that ran",
             ),
             (_, Some(binary)) => {
                 let offset = module.file_offset(location.offset).unwrap_or_default();
@@ -87,16 +102,6 @@ impl<'a> CodeFollower<'a> {
             let place = Some(self.place(location));
             self.begin_gap(reason, place, detail.to_owned(), self.pending.position);
         }
-    }
-
-    /// The trace and the binary cannot both be right.
-    pub(super) fn contradict(&mut self, location: ModuleOffset, detail: &'static str, at: u64) {
-        self.begin_gap(
-            GapReason::WrongBinary,
-            Some(self.place(location)),
-            detail,
-            at,
-        );
     }
 
     pub(super) fn begin_gap(

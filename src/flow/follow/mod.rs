@@ -6,6 +6,7 @@
 //! This file has the fast paths, which the caches answer. The others take one kind of element each.
 
 mod addresses;
+mod contradictions;
 mod exceptions;
 mod gaps;
 mod open_sites;
@@ -21,9 +22,12 @@ pub use self::origins::Origins;
 pub use self::ranges::ExecutedRange;
 pub use self::suspend::Suspended;
 use self::{
-    origins::OpenGap, ranges::RangeLog, return_stack::ReturnStack, slice_parts::SliceClock,
+    origins::{Agreed, OpenGap},
+    ranges::RangeLog,
+    return_stack::ReturnStack,
+    slice_parts::SliceClock,
 };
-use super::batch::{Event, LegBatch};
+use super::batch::{Event, LegBatch, SlicePart};
 use super::cache::{Caches, Departure, Epoch, EpochKey, FIRST_NODE, Link, Start};
 use super::image::{Code, Leg, Rules, Walk};
 use super::state::ExecutionState;
@@ -58,6 +62,8 @@ pub struct CodeFollower<'a> {
     code: &'a Code,
     rules: Rules,
     origins: Origins<'a>,
+    /// Of the packet in hand, on the slow paths.
+    position: u64,
     cursor: u32,
     pending: Pending,
     /// The last leg leads to the next instruction, so no `trace_begin` is due.
@@ -65,6 +71,9 @@ pub struct CodeFollower<'a> {
     /// Where the last exception returns to, while its handler's address is yet to come.
     return_address: Option<RuntimeAddress>,
     returns: ReturnStack,
+    agreed: Agreed,
+    /// Cycles since an address with which trace begins. They are its first instruction's.
+    early_cycles: u32,
     open_gap: Option<OpenGap>,
     clock: SliceClock,
     ranges: Option<RangeLog>,
@@ -91,6 +100,7 @@ impl<'a> CodeFollower<'a> {
             code: state.context.load_map.code,
             rules: Rules::new(&state.config),
             origins,
+            position: 0,
             cursor: OFF,
             pending: Pending {
                 address: RuntimeAddress(0),
@@ -100,6 +110,8 @@ impl<'a> CodeFollower<'a> {
             connected: false,
             return_address: None,
             returns: ReturnStack::default(),
+            agreed: Agreed::default(),
+            early_cycles: 0,
             open_gap: None,
             clock: SliceClock::new(fragment),
             ranges: state.context.logs_ranges.then(RangeLog::default),
@@ -111,17 +123,18 @@ impl<'a> CodeFollower<'a> {
         }
     }
 
-    pub fn is_connected(&self) -> bool {
-        self.connected
-    }
-
     pub fn take_ranges(&mut self) -> Vec<ExecutedRange> {
         self.ranges.as_mut().map_or_else(Vec::new, RangeLog::take)
     }
 
     /// Must follow every call that can change the execution state.
     fn state_changed(&mut self) {
-        self.batch.set_pe_context(self.state.pe());
+        let pe = self.state.pe();
+        self.batch.set_pe_context(pe);
+        let is_other = |part: &SlicePart| (part.pid, part.tid) != (pe.pid, pe.tid);
+        if self.connected && self.batch.slice_parts.last().is_some_and(is_other) {
+            self.clock.open_part(&mut self.batch, &self.state);
+        }
         let key = self.state.epoch_key;
         if key != self.epoch.1 {
             self.epoch = (self.caches.targets.epoch(key), key);
@@ -206,6 +219,7 @@ impl Consumer for CodeFollower<'_> {
     #[inline(always)]
     fn address(&mut self, address: u64, isa: Isa, at: u64) {
         self.go_to(RuntimeAddress(address), isa, at);
+        self.agree(at);
     }
 
     /// A timestamp ends a run. Where they are as dense as perf's default makes them, looking for
@@ -220,6 +234,10 @@ impl Consumer for CodeFollower<'_> {
     fn known_runs(&mut self, isa: Isa) -> impl KnownRuns {
         let epoch = self.epoch.0.with(isa);
         (self.caches.packet_runs).replayer(epoch, &mut self.cursor, &mut self.batch.legs)
+    }
+
+    fn took_known_runs(&mut self, at: u64) {
+        self.agree(at);
     }
 
     /// A run is stored only if the other caches answered all of it, for then its legs are its only effect.
@@ -242,6 +260,7 @@ impl Consumer for CodeFollower<'_> {
 
     #[inline(never)]
     fn element(&mut self, element: Element, at: u64) {
+        self.position = at;
         match element {
             Element::Sync => self.synchronise(),
             Element::TraceOn => self.interrupt_trace(at),
@@ -264,7 +283,7 @@ impl Consumer for CodeFollower<'_> {
             Element::Cycles(cycles) => self.take_cycles(cycles),
             Element::Event(kind, value) => {
                 let mark = self.state.mark(self.batch.legs.len());
-                self.batch.events.push(Event { mark, kind, value });
+                self.batch.add_event(Event { mark, kind, value });
             }
         }
     }

@@ -60,7 +60,7 @@ impl<'a> CodeFollower<'a> {
         let Located::At(location) = located else {
             return None;
         };
-        let patches = self.state.context.load_map.patches.as_ref()?;
+        let patches = self.state.context.load_map.patches?;
         let site = self.code.module(location.module).open_site(location.offset);
         let site = site.filter(|_| self.pending.isa == Isa::A64)?;
         let track = Track {

@@ -1,4 +1,4 @@
-//! Where a gap begins.
+//! Where a gap begins, or would.
 
 use crate::address::FileOffset;
 use crate::coresight::Lane;
@@ -27,4 +27,14 @@ pub struct OpenGap {
     pub gap: Gap,
     /// Its position.
     pub start: u64,
+}
+
+/// Where the code follower stood after the last address that agreed with the code.
+#[derive(Clone, Copy, Default)]
+pub struct Agreed {
+    /// How many legs the batch had.
+    pub legs: usize,
+    pub cursor: u32,
+    /// Of the address packet.
+    pub position: u64,
 }

@@ -1,11 +1,12 @@
 //! Where a batch, a segment or a source ends.
 
-use super::origins::OpenGap;
+use super::origins::{Agreed, OpenGap};
 use super::return_stack::ReturnStack;
 use super::slice_parts::SliceClock;
 use super::{AWAITING_SLOWLY, CodeFollower, PENDING, Pending};
 use crate::address::RuntimeAddress;
 use crate::flow::batch::LegBatch;
+use crate::flow::cache::FIRST_NODE;
 use crate::flow::image::Walk;
 
 /// In a gap the last row stays unsettled, since cycles may yet go to it; but not for ever, or the
@@ -22,6 +23,9 @@ pub struct Suspended {
     connected: bool,
     return_address: Option<RuntimeAddress>,
     returns: ReturnStack,
+    /// The fields of `Agreed`, while the flow goes on.
+    agreed: Option<(usize, Cursor, u64)>,
+    early_cycles: u32,
     open_gap: Option<OpenGap>,
     clock: SliceClock,
 }
@@ -47,11 +51,12 @@ impl Suspended {
 impl CodeFollower<'_> {
     /// Gives away the legs that are settled. `next_ticks` is the next timestamp to come.
     pub fn cut_batch(&mut self, next_ticks: Option<u64>) -> LegBatch {
-        let mut cut = self.batch.first_unsettled(self.code);
+        let mut cut = self.batch.first_unsettled(self.standing_legs(), self.code);
         if !self.connected && self.batch.marks_from(cut) > MAX_UNSETTLED_MARKS {
             cut = self.batch.legs.len();
         }
         let mut settled = self.batch.split_off_front(cut);
+        self.agreed.legs = self.agreed.legs.saturating_sub(cut);
         // If the part began in an earlier fragment, its thread has stayed on this CPU since.
         if let Some(part) = self
             .batch
@@ -70,12 +75,15 @@ impl CodeFollower<'_> {
     pub fn suspend(&mut self) -> Suspended {
         let awaits_handler = self.cursor == AWAITING_SLOWLY
             && self.last_leg().is_some_and(|leg| leg.kind.is_exception());
+        let agreed = self.agreed;
         Suspended {
-            cursor: match self.walk() {
-                Some(walk) => Cursor::Node(walk),
-                None if self.cursor == PENDING => Cursor::Pending(self.pending),
-                None => Cursor::Other(self.cursor),
+            cursor: match self.cursor {
+                PENDING => Cursor::Pending(self.pending),
+                cursor => self.portable(cursor),
             },
+            agreed: (self.connected)
+                .then(|| (agreed.legs, self.portable(agreed.cursor), agreed.position)),
+            early_cycles: self.early_cycles,
             unsettled: std::mem::take(&mut self.batch),
             connected: self.connected,
             return_address: self.return_address.filter(|_| awaits_handler),
@@ -85,15 +93,35 @@ impl CodeFollower<'_> {
         }
     }
 
-    pub fn resume(&mut self, suspended: Suspended) {
-        self.cursor = match suspended.cursor {
+    fn portable(&self, cursor: u32) -> Cursor {
+        match cursor {
+            FIRST_NODE.. => Cursor::Node(self.caches.blocks.walk(cursor)),
+            state => Cursor::Other(state),
+        }
+    }
+
+    fn restore(&mut self, cursor: Cursor) -> u32 {
+        match cursor {
             Cursor::Node(walk) => self.caches.blocks.add(walk),
             Cursor::Pending(pending) => {
                 self.pending = pending;
                 PENDING
             }
             Cursor::Other(state) => state,
-        };
+        }
+    }
+
+    pub fn resume(&mut self, suspended: Suspended) {
+        self.cursor = self.restore(suspended.cursor);
+        if let Some((legs, cursor, position)) = suspended.agreed {
+            let cursor = self.restore(cursor);
+            self.agreed = Agreed {
+                legs,
+                cursor,
+                position,
+            };
+        }
+        self.early_cycles = suspended.early_cycles;
         self.batch = suspended.unsettled;
         self.connected = suspended.connected;
         self.return_address = suspended.return_address;
@@ -115,6 +143,7 @@ impl CodeFollower<'_> {
     /// The source's packets end at `position`, for good or at a barrier.
     pub fn finish(&mut self, position: u64) {
         let stops = self.batch.stops.len();
+        self.position = position;
         self.interrupt_trace(position);
         if let Some((_, twice)) = self.batch.stops.get_mut(stops) {
             // Without timestamps perf samples a fragment's end, and again when the next begins.

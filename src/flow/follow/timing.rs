@@ -1,6 +1,6 @@
 //! Synchronisation points, timestamps and cycle counts.
 
-use super::{AWAITING_SLOWLY, CodeFollower, OFF};
+use super::{AWAITING_SLOWLY, CodeFollower, OFF, PENDING};
 use crate::flow::image::Kind;
 
 impl CodeFollower<'_> {
@@ -23,16 +23,26 @@ impl CodeFollower<'_> {
         let time = self.state.time(Some(ticks));
         self.batch.date(Some(ticks), time);
         if let Some(moment) = self.state.moment_of(time) {
-            if self.state.process_changes_by(moment) {
+            let switched_to = self.state.switched_to_by(moment);
+            if switched_to.is_some() || self.state.process_changes_by(moment) {
                 self.pause(at);
             }
-            if self.state.advance(moment) {
+            let has_changed = self.state.advance(moment);
+            switched_to
+                .into_iter()
+                .for_each(|tid| self.state.switch_to(tid));
+            if has_changed || switched_to.is_some() {
                 self.state_changed();
             }
         }
     }
 
     pub(super) fn take_cycles(&mut self, cycles: u32) {
+        if self.cursor == PENDING && !self.connected {
+            self.early_cycles = self.early_cycles.saturating_add(cycles);
+            return;
+        }
+        // While trace is off, the next leg is the `trace_begin`.
         // ETMv4 sends a count after the waypoint that it reaches up to, the older protocols before.
         let is_row = |kind| !matches!(kind, Kind::Silent | Kind::TraceBegin);
         let ends_row = self.state.config.is_etm4_or_ete()
@@ -40,5 +50,12 @@ impl CodeFollower<'_> {
             && self.walk().is_none_or(|walk| walk.instructions == 0);
         let leg = self.batch.legs.len() - usize::from(ends_row);
         self.batch.add_cycles(leg, cycles);
+    }
+
+    pub(super) fn add_early_cycles(&mut self, leg: usize) {
+        if self.early_cycles > 0 {
+            self.batch
+                .add_cycles(leg, std::mem::take(&mut self.early_cycles));
+        }
     }
 }

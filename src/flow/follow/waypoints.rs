@@ -12,6 +12,7 @@ use crate::isa::Isa;
 impl CodeFollower<'_> {
     #[inline(never)]
     pub(super) fn take_atoms(&mut self, outcomes: u32, count: u32, at: u64) {
+        self.position = at;
         for index in 0..count {
             let taken = outcomes >> index & 1;
             if !self.plain_atoms(taken.into(), 1) {

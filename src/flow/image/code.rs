@@ -243,8 +243,8 @@ impl Code {
         rules: Rules,
         end: u64,
     ) -> (Block, Option<u64>) {
-        let mut walk = Walk::new(first, isa, rules);
         let module = self.module(first.module);
+        let mut walk = Walk::resumed(first, isa, rules, module);
         let met = walk.advance_to_waypoint(module, end);
         let target = met
             .and_then(|met| met.instruction.target)

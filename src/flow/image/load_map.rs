@@ -22,7 +22,9 @@ pub struct LoadMap<'a> {
     /// Tells it from the load map of every other recording.
     pub id: u64,
     /// `None` if the kernel's code is taken as it is found.
-    pub patches: Option<Patches>,
+    pub patches: Option<&'a Patches>,
+    /// The binaries whose code is not to be used.
+    distrusted: &'a [BinaryId],
     finder: &'a Binaries,
     /// One for each of `Recording::binaries`, and for each of `Recording::spaces`.
     binaries: Vec<OnceLock<BinaryId>>,
@@ -67,7 +69,8 @@ impl<'a> LoadMap<'a> {
         recording: &'a Recording,
         code: &'a Code,
         finder: &'a Binaries,
-        patches: Option<Patches>,
+        patches: Option<&'a Patches>,
+        distrusted: &'a [BinaryId],
     ) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         Self {
@@ -75,6 +78,7 @@ impl<'a> LoadMap<'a> {
             code,
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
             patches,
+            distrusted,
             finder,
             bytes: defaults(recording.binaries.len()),
             binaries: defaults(recording.binaries.len()),
@@ -95,7 +99,10 @@ impl<'a> LoadMap<'a> {
     fn bytes(&self, index: u32) -> ModuleBytes {
         *self.bytes[index as usize].get_or_init(|| {
             let id = self.binary(index);
-            let edits = (self.patches.as_ref()).map(|it| it.edits(self.code.binary(id)));
+            if self.distrusted.contains(&id) {
+                return ModuleBytes::Distrusted;
+            }
+            let edits = self.patches.map(|it| it.edits(self.code.binary(id)));
             self.code.patch(id, &edits.unwrap_or_default())
         })
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::ids::BinaryId;
 use crate::address::{BinaryAddress, FileOffset, RuntimeAddress};
-use crate::binary::{Binary, PatchSite, PatchedCode, Region};
+use crate::binary::{Binary, PatchSite, PatchedCode};
 use crate::isa::{self, Instruction, Isa};
 
 /// What makes two mappings the same module.
@@ -24,6 +24,8 @@ pub enum ModuleBytes {
     Patched(u32),
     /// One form of one patch site.
     Opcode(u32),
+    /// None, since the binary has proved to be the wrong one.
+    Distrusted,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -37,8 +39,8 @@ pub enum LoadAddress {
 pub struct Module {
     pub key: ModuleKey,
     pub binary: Option<Arc<Binary>>,
-    /// The binary's longest region in this module. Nearly all code lies there, and needs no search.
-    usual: Region,
+    /// The code, if the key's bytes are an `Opcode`.
+    opcode: Option<[u8; 4]>,
     patched: Option<Arc<PatchedCode>>,
 }
 
@@ -48,20 +50,20 @@ impl Module {
         binary: Option<Arc<Binary>>,
         patched: Option<Arc<PatchedCode>>,
     ) -> Self {
-        let usual =
-            (binary.as_ref()).and_then(|binary| binary.longest_region(key.file_offset, key.len));
-        let mut usual = usual.unwrap_or_default();
-        match key.bytes {
-            ModuleBytes::OfBinary => {}
-            ModuleBytes::Patched(_) => usual = Region::default(),
-            ModuleBytes::Opcode(opcode) => usual.bytes = opcode.to_le_bytes().to_vec().into(),
-        }
+        let opcode = match key.bytes {
+            ModuleBytes::Opcode(opcode) => Some(opcode.to_le_bytes()),
+            _ => None,
+        };
         Self {
             key,
             binary,
-            usual,
+            opcode,
             patched,
         }
+    }
+
+    fn trusted_binary(&self) -> Option<&Binary> {
+        (self.binary.as_deref()).filter(|_| self.key.bytes != ModuleBytes::Distrusted)
     }
 
     /// The patch site at `offset`, if `code` has a hole there.
@@ -75,20 +77,13 @@ impl Module {
     }
 
     /// The code from `offset` on; empty if there is none.
-    #[inline]
     pub fn code(&self, offset: u64) -> &[u8] {
-        match self.usual.distance_to(offset) {
-            Some(distance) => &self.usual.bytes[distance as usize..],
-            None => self.other_code(offset),
-        }
-    }
-
-    fn other_code(&self, offset: u64) -> &[u8] {
         let code = || {
             let left = usize::try_from(self.key.len.checked_sub(offset)?).unwrap_or(usize::MAX);
-            let code = match &self.patched {
-                Some(patched) => patched.at(self.file_offset(offset)?.0),
-                None => self.binary.as_ref()?.code(self.file_offset(offset)?),
+            let code = match (&self.opcode, &self.patched) {
+                (Some(opcode), _) => opcode.get(offset as usize..)?,
+                (_, Some(patched)) => patched.at(self.file_offset(offset)?.0),
+                _ => self.trusted_binary()?.code(self.file_offset(offset)?),
             };
             Some(&code[..code.len().min(left)])
         };
@@ -106,12 +101,8 @@ impl Module {
         isa::decode(isa, self.code(offset), offset)
     }
 
-    #[inline]
     pub fn address(&self, offset: u64) -> Option<BinaryAddress> {
-        match self.usual.distance_to(offset) {
-            Some(distance) => Some(BinaryAddress(self.usual.address.wrapping_add(distance))),
-            None => self.binary.as_ref()?.address(self.file_offset(offset)?),
-        }
+        self.trusted_binary()?.address(self.file_offset(offset)?)
     }
 
     pub fn file_offset(&self, offset: u64) -> Option<FileOffset> {

@@ -52,6 +52,35 @@ impl Walk {
         }
     }
 
+    /// A walk from where the flow may have been interrupted, and so within an IT block.
+    pub fn resumed(location: ModuleOffset, isa: Isa, rules: Rules, module: &Module) -> Self {
+        /// An `IT` and three of the four instructions that it governs.
+        const MAX_DISTANCE: u64 = 2 + 3 * 4;
+        let from = |distance: u64| {
+            let offset = location.offset.checked_sub(distance)?;
+            module
+                .instruction(offset, isa)
+                .filter(|it| it.it_length > 0)?;
+            // After an odd number of halfwords that can begin a wide instruction, this one ends one.
+            let earlier = (1..=offset / 2).map(|count| module.instruction(offset - 2 * count, isa));
+            let prefixes = earlier
+                .take_while(|it| it.is_some_and(|it| it.size == 4))
+                .count();
+            let mut walk = Self::new(ModuleOffset { offset, ..location }, isa, rules);
+            walk.advance(module, |walk, _| walk.next >= location.offset);
+            (prefixes % 2 == 0 && walk.next == location.offset).then_some(walk.left_in_it_block)
+        };
+        let distances = (2..=MAX_DISTANCE).step_by(2).filter(|_| isa == Isa::T32);
+        Self {
+            left_in_it_block: distances.filter_map(from).next().unwrap_or(0),
+            ..Self::new(location, isa, rules)
+        }
+    }
+
+    pub fn is_in_it_block(&self) -> bool {
+        self.left_in_it_block > 0
+    }
+
     /// Goes past the first instruction that `stop` accepts, and gives it. `None` if the code
     /// ends first, which leaves the walk at that end.
     #[inline]

@@ -71,6 +71,7 @@ impl<'a> Learning<'a> {
     }
 
     /// Does the whole pass on this thread.
+    #[cfg(fuzzing)]
     pub fn run(&'a self) -> Patches {
         let mut examiner = self.examiner();
         (self.segments()).for_each(|(index, it)| self.learn_from(index, &it, &mut examiner));

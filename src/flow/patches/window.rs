@@ -167,6 +167,7 @@ impl<S: WindowSink> Consumer for WindowCutter<S> {
                     el: packet.el.or(self.context.el),
                     context_id: packet.context_id.or(self.context.context_id),
                     vmid: packet.vmid.or(self.context.vmid),
+                    ..packet
                 };
                 if context != std::mem::replace(&mut self.context, context) {
                     self.sink.change_context();

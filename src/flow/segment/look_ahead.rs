@@ -12,18 +12,48 @@ use crate::recording::Recording;
 /// Timestamps are mostly close by, so little is parsed at a time.
 const STEP_BYTES: u64 = 256;
 
-/// Collects the position and the ticks of each timestamp.
+#[derive(Clone, Copy)]
+struct Found {
+    position: u64,
+    ticks: u64,
+    /// Of the last place before it at which other code, or another thread, can have run.
+    last_break: u64,
+}
+
+/// The first timestamp from some position on.
+#[derive(Clone, Copy)]
+pub struct NextTimestamp {
+    pub ticks: u64,
+    /// It was taken before the flow broke off, or as an exception broke it off. So user code at
+    /// that position ran with no visit to the kernel in between.
+    pub is_in_same_stay: bool,
+}
+
 #[derive(Default)]
-struct Timestamps(VecDeque<(u64, u64)>);
+struct Timestamps {
+    found: VecDeque<Found>,
+    last_break: u64,
+    /// Of an exception whose handler has had no atom yet.
+    exception: Option<u64>,
+}
 
 impl Consumer for Timestamps {
-    fn atoms(&mut self, _: u32, _: u32, _: u64) {}
+    fn atoms(&mut self, _: u32, _: u32, _: u64) {
+        self.last_break = self.last_break.max(self.exception.take().unwrap_or(0));
+    }
 
     fn address(&mut self, _: u64, _: Isa, _: u64) {}
 
     fn element(&mut self, element: Element, at: u64) {
-        if let Element::Timestamp(ticks @ 1..) = element {
-            self.0.push_back((at, ticks));
+        match element {
+            Element::Timestamp(ticks @ 1..) => self.found.push_back(Found {
+                position: at,
+                ticks,
+                last_break: self.last_break,
+            }),
+            Element::TraceOn | Element::Lost(_) => self.last_break = at,
+            Element::Exception { .. } => self.exception = Some(at),
+            _ => {}
         }
     }
 }
@@ -34,7 +64,7 @@ pub struct LookAhead<'a> {
     /// `None` once the excerpt is used up.
     decoder: Option<Decoder>,
     position: u64,
-    found: Timestamps,
+    timestamps: Timestamps,
 }
 
 impl<'a> LookAhead<'a> {
@@ -44,19 +74,22 @@ impl<'a> LookAhead<'a> {
             excerpt,
             decoder: Some(decoder),
             position,
-            found: Timestamps::default(),
+            timestamps: Timestamps::default(),
         }
     }
 
     /// The first timestamp from `position` on, unless a barrier comes first. Positions must not go
     /// back from call to call.
-    pub fn ticks_from(&mut self, position: u64) -> Option<u64> {
+    pub fn next_from(&mut self, position: u64) -> Option<NextTimestamp> {
         loop {
-            while let Some(&(at, ticks)) = self.found.0.front() {
-                if at >= position {
-                    return Some(ticks);
+            while let Some(found) = self.timestamps.found.front() {
+                if found.position >= position {
+                    return Some(NextTimestamp {
+                        ticks: found.ticks,
+                        is_in_same_stay: found.last_break < position,
+                    });
                 }
-                self.found.0.pop_front();
+                self.timestamps.found.pop_front();
             }
             if !self.step() {
                 let End::Cut {
@@ -65,7 +98,10 @@ impl<'a> LookAhead<'a> {
                 else {
                     return None;
                 };
-                return later_timestamp(self.position);
+                return later_timestamp(self.position).map(|ticks| NextTimestamp {
+                    ticks,
+                    is_in_same_stay: false,
+                });
             }
         }
     }
@@ -76,13 +112,13 @@ impl<'a> LookAhead<'a> {
         };
         let end = lane.end().min(self.position + STEP_BYTES);
         let bytes = lane.between(self.position..end);
-        self.position += decoder.feed(bytes, self.position, &mut self.found) as u64;
+        self.position += decoder.feed(bytes, self.position, &mut self.timestamps) as u64;
         if end == lane.end() {
             if !matches!(self.excerpt.end, End::Cut { .. }) {
                 decoder.finish(
                     (end - self.position) as usize,
                     self.position,
-                    &mut self.found,
+                    &mut self.timestamps,
                 );
             }
             self.decoder = None;
@@ -98,8 +134,8 @@ pub struct TimestampScan<'a> {
     trace_id: u8,
     config: Config,
     decoder: Decoder,
-    found: Timestamps,
-    /// Of the last barrier before those in `found`, and of one that follows them.
+    timestamps: Timestamps,
+    /// Of the last barrier before those in `timestamps`, and of one that follows them.
     barrier: u64,
     next_barrier: u64,
     has_ended: bool,
@@ -124,7 +160,7 @@ impl<'a> TimestampScan<'a> {
             trace_id: source.trace_id,
             config,
             decoder: Decoder::new(&config),
-            found: Timestamps::default(),
+            timestamps: Timestamps::default(),
             barrier: 0,
             next_barrier: 0,
             has_ended: false,
@@ -161,11 +197,11 @@ impl<'a> TimestampScan<'a> {
             let (bytes, at) = (lane.unread(), lane.position());
             let mut used = bytes.len();
             if lane.id == self.trace_id {
-                let fed = self.decoder.feed(bytes, at, &mut self.found);
+                let fed = self.decoder.feed(bytes, at, &mut self.timestamps);
                 if ends_packets {
                     let mut ended =
                         std::mem::replace(&mut self.decoder, Decoder::new(&self.config));
-                    ended.finish(used - fed, at + fed as u64, &mut self.found);
+                    ended.finish(used - fed, at + fed as u64, &mut self.timestamps);
                     self.next_barrier = lane.end();
                 } else {
                     used = fed;
@@ -180,10 +216,12 @@ impl Iterator for TimestampScan<'_> {
     type Item = ScannedTimestamp;
 
     fn next(&mut self) -> Option<ScannedTimestamp> {
-        while self.found.0.is_empty() && !self.has_ended {
+        while self.timestamps.found.is_empty() && !self.has_ended {
             self.step();
         }
-        let (position, ticks) = self.found.0.pop_front()?;
+        let Found {
+            position, ticks, ..
+        } = self.timestamps.found.pop_front()?;
         Some(ScannedTimestamp {
             position,
             ticks,

@@ -1,6 +1,6 @@
 //! Which code an address means, where mappings change while a fragment runs.
 
-use super::ExecutionState;
+use super::{ExecutionState, Identity};
 use crate::address::RuntimeAddress;
 use crate::flow::image::ModuleOffset;
 use crate::recording::{Exec, Lookup, Moment, Space, Window};
@@ -10,6 +10,19 @@ pub enum Located {
     At(ModuleOffset),
     Unmapped,
     Ambiguous,
+    /// Several processes may be the one that runs.
+    UnknownThread,
+    /// In Secure state, addresses mean code that Linux's records know nothing of.
+    Secure,
+}
+
+/// How the flow came to an address.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum WayIn {
+    Branch,
+    Exception,
+    /// By an exception return, or from code that is not traced.
+    FromAbove,
 }
 
 #[derive(Clone, Copy)]
@@ -31,28 +44,38 @@ impl Answer {
 }
 
 impl<'a> ExecutionState<'a> {
-    /// Finds the code at `ip`, whose packet lies at `position`, and learns from its running.
-    /// `from_kernel` says that an `exec` may lie just before it.
-    pub fn locate(&mut self, ip: RuntimeAddress, from_kernel: bool, position: u64) -> Answer {
+    /// Finds the code at `ip`, and learns from its running. `position` is that of the packet in hand.
+    pub fn locate(&mut self, ip: RuntimeAddress, way: WayIn, position: u64) -> Answer {
+        if self.known.is_secure {
+            return Answer {
+                located: Located::Secure,
+                ..Answer::UNMAPPED
+            };
+        }
         let epoch_key = self.epoch_key;
-        let is_in_hypervisor_call = self.known.host_resumes_at.is_some();
-        if is_in_hypervisor_call && self.pe().el == Some(1) && !self.known.kernel_at_el2 {
-            // A hypervisor that returns anywhere else has entered a guest.
-            self.known.host_resumes_at.take_if(|resume| *resume == ip);
-            self.known.pe.guest = self.known.host_resumes_at.is_some();
-            self.update_epoch();
+        if way == WayIn::FromAbove {
+            self.follow_hypervisor(ip);
+        }
+        if way != WayIn::Branch {
+            self.identify_thread(ip, position);
         }
         let mut answer = if self.pe().guest {
             let guest = Some(self.recording().guest_kernel()).filter(|_| self.pe().kernel);
             self.locate_in(guest, ip, position)
         } else {
-            let may_follow_exec = from_kernel && !self.pe().kernel || self.pe().el.is_none();
+            let may_follow_exec =
+                way == WayIn::FromAbove && !self.pe().kernel || self.pe().el.is_none();
             let starts_program = may_follow_exec && self.follow_exec(ip, position);
             let mut answer = self.locate_in_host(ip, position);
             answer.holds_for_epoch &= !starts_program;
             answer
         };
-        answer.holds_for_epoch &= !is_in_hypervisor_call && self.epoch_key == epoch_key;
+        let is_anyones =
+            self.known.identity == Identity::Several { pid: None } && !self.pe().kernel;
+        if answer.located == Located::Unmapped && is_anyones && !self.pe().guest {
+            answer.located = Located::UnknownThread;
+        }
+        answer.holds_for_epoch &= self.epoch_key == epoch_key;
         answer
     }
 
@@ -129,18 +152,21 @@ impl<'a> ExecutionState<'a> {
             || self.history.ask(|past| past.ran_process)
         {
             self.advance(exec.moment);
-        } else if self.latest(position) >= exec.moment {
+        } else if self.latest(position).0 >= exec.moment {
             self.history.own.had_gap = true;
         }
         true
     }
 
-    /// The instruction at `position` ran no later.
-    fn latest(&mut self, position: u64) -> Moment {
+    /// The instruction at `position` ran no later. With it comes `NextTimestamp::is_in_same_stay`.
+    pub(super) fn latest(&mut self, position: u64) -> (Moment, bool) {
         let has_time = self.has_trace_time() && self.uses_timestamps();
-        let ticks = has_time.then(|| self.look_ahead.ticks_from(position));
-        let time = ticks.flatten().map(|it| self.recording().clock.time_ns(it));
-        (time.unwrap_or(Moment::MAX).min(self.fragment.window.end)).max(self.known.now)
+        let next = has_time
+            .then(|| self.look_ahead.next_from(position))
+            .flatten();
+        let time = next.map_or(Moment::MAX, |it| self.recording().clock.time_ns(it.ticks));
+        let moment = time.min(self.fragment.window.end).max(self.known.now);
+        (moment, next.is_some_and(|it| it.is_in_same_stay))
     }
 
     fn locate_in(&mut self, space: Option<&'a Space>, ip: RuntimeAddress, position: u64) -> Answer {
@@ -153,7 +179,25 @@ impl<'a> ExecutionState<'a> {
         let mut answer = Answer::UNMAPPED;
         if let Lookup::Several { .. } = found {
             answer.holds_for_epoch = false;
-            found = until(self.latest(position));
+            let (latest, is_in_same_stay) = self.latest(position);
+            found = until(latest);
+            // A thread changes mappings only in a system call, so one that it had made by the end
+            // of this stay in user code was there from the start of it.
+            let at_latest = space.lookup(
+                ip,
+                Window {
+                    start: latest,
+                    end: latest,
+                },
+            );
+            if let (Lookup::Several { .. }, Lookup::One(index), true) =
+                (found, at_latest, is_in_same_stay)
+                && space.mappings[index as usize]
+                    .made_by
+                    .is_some_and(|tid| Some(tid) == self.pe().tid)
+            {
+                found = at_latest;
+            }
         }
         if let (Lookup::Several { .. }, Some(exec)) = (found, self.next_exec(space)) {
             // Had the exec happened in this stream by now, its entry point would have been seen.

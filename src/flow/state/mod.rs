@@ -1,10 +1,12 @@
 //! The execution state: who is running, and when.
 
+mod guests;
 mod history;
 mod locate;
+mod threads;
 
 pub use self::history::{History, Past};
-pub use self::locate::{Answer, Located};
+pub use self::locate::{Answer, Located, WayIn};
 use super::batch::Mark;
 use super::cache::EpochKey;
 use super::context::{DecodeContext, TimeSource};
@@ -13,7 +15,18 @@ use super::pe_context::PeContext;
 use super::segment::{LookAhead, Source};
 use crate::address::RuntimeAddress;
 use crate::coresight::{Config, Context};
-use crate::recording::{Format, Fragment, Moment, Recording, Space};
+use crate::recording::{Format, Fragment, Moment, Recording, Space, Window};
+
+/// How the running thread is known.
+#[derive(Clone, Copy, PartialEq)]
+enum Identity {
+    /// From context packets or, where those have no ID, because the stream has only one thread.
+    Traced,
+    /// From the side-band records, as long as no context packet has had an ID.
+    FromRecords,
+    /// Those leave several threads, of this process if of one.
+    Several { pid: Option<i32> },
+}
 
 /// What one source's trace has shown so far, and passes from segment to segment.
 #[derive(Clone, PartialEq)]
@@ -26,6 +39,11 @@ pub struct Known {
     kernel_at_el2: bool,
     /// Where the host's kernel at EL1 called its hypervisor, until it is back there.
     host_resumes_at: Option<RuntimeAddress>,
+    /// The thread whose guest was last interrupted at EL0, and where.
+    guest_resumes_at: Option<(Option<i32>, RuntimeAddress)>,
+    /// The core runs firmware or a trusted OS, of which Linux's records know nothing.
+    is_secure: bool,
+    identity: Identity,
 }
 
 pub struct ExecutionState<'a> {
@@ -42,6 +60,8 @@ pub struct ExecutionState<'a> {
     epoch_until: Moment,
     process: Option<&'a Space>,
     kernel: Option<&'a Space>,
+    /// The last answer of `Switches::threads_on`, which without timestamps is asked again and again.
+    threads_on_cpu: Option<(Window, Vec<i32>)>,
 }
 
 impl<'a> ExecutionState<'a> {
@@ -57,11 +77,16 @@ impl<'a> ExecutionState<'a> {
         let fragment = &recording.fragments[source.fragment as usize];
         let unit = &recording.units[source.unit as usize];
         let is_new = resumed.is_none();
+        let is_per_cpu =
+            recording.thread_streams.is_empty() && recording.format != Format::Snapshot;
         let (known, past) = resumed.unwrap_or_else(|| {
             let known = Known {
                 pe: PeContext {
                     cpu: unit.cpu,
-                    tid: fragment.tid,
+                    // A shared sink's record names a thread of the CPU that emptied it.
+                    tid: fragment
+                        .tid
+                        .filter(|_| !is_per_cpu || fragment.stream == Some(source.unit)),
                     ..PeContext::default()
                 },
                 now: fragment.window.start,
@@ -69,6 +94,13 @@ impl<'a> ExecutionState<'a> {
                 kernel_at_el2: unit.config.vmid_is_thread_id()
                     && recording.format != Format::Snapshot,
                 host_resumes_at: None,
+                guest_resumes_at: None,
+                is_secure: false,
+                identity: if is_per_cpu {
+                    Identity::FromRecords
+                } else {
+                    Identity::Traced
+                },
             };
             let past = Past {
                 had_gap: fragment.lost_before.is_some(),
@@ -89,6 +121,7 @@ impl<'a> ExecutionState<'a> {
             entered,
             epoch_key: EpochKey::default(),
             epoch_until: 0,
+            threads_on_cpu: None,
         };
         if is_new {
             state.look_up_thread();
@@ -135,15 +168,25 @@ impl<'a> ExecutionState<'a> {
             true => packet.vmid,
             false => packet.context_id.filter(|_| self.config.context_ids()),
         };
-        traced.map(|id| id as i32).or(self.pe().tid)
+        traced.map(|id| id as i32)
+    }
+
+    /// A snapshot's dumps hold whatever ran, in any state.
+    fn is_secure(&self, packet: Context) -> bool {
+        packet.is_secure && self.is_linux()
     }
 
     pub fn changes_with(&self, packet: Context) -> bool {
         let pe = self.pe();
-        (self.tid_in(packet), packet.el.or(pe.el)) != (pe.tid, pe.el)
+        let is_traced = self.known.identity == Identity::Traced;
+        self.tid_in(packet)
+            .is_some_and(|tid| !is_traced || Some(tid) != pe.tid)
+            || packet.el.or(pe.el) != pe.el
+            || self.is_secure(packet) != self.known.is_secure
     }
 
     pub fn set_context(&mut self, packet: Context) {
+        self.known.is_secure = self.is_secure(packet);
         let pe = &mut self.known.pe;
         if packet.el == Some(1) && !self.config.is_etm4_or_ete() {
             // The older protocols say that Hyp mode was left, but not for which level.
@@ -151,19 +194,27 @@ impl<'a> ExecutionState<'a> {
         } else if let Some(el) = packet.el {
             (pe.el, pe.kernel) = (Some(el), el > 0);
             match el {
+                _ if self.known.is_secure => {}
                 // EL0 belongs to whichever kernel ran last.
                 0 => {}
                 1 => pe.guest |= self.known.kernel_at_el2,
                 _ => pe.guest = false,
             }
         }
-        // A guest's kernel writes its own thread IDs to the context ID.
-        let tid = self.tid_in(packet);
-        if tid != self.pe().tid && (self.tid_is_vmid() || !self.pe().guest) {
-            self.known.pe.tid = tid;
-            self.look_up_thread();
+        // A guest's kernel, or a trusted OS, writes its own thread IDs to the context ID.
+        let is_hosts = !self.known.is_secure && (self.tid_is_vmid() || !self.pe().guest);
+        if let Some(tid) = self.tid_in(packet).filter(|_| is_hosts) {
+            self.set_thread(Some(tid), Identity::Traced);
         }
         self.update_epoch();
+    }
+
+    fn set_thread(&mut self, tid: Option<i32>, identity: Identity) {
+        if (tid, identity) != (self.known.pe.tid, self.known.identity) {
+            (self.known.pe.tid, self.known.identity) = (tid, identity);
+            self.look_up_thread();
+            self.update_epoch();
+        }
     }
 
     fn look_up_thread(&mut self) {
@@ -185,7 +236,10 @@ impl<'a> ExecutionState<'a> {
             thread
         });
         let pe = &mut self.known.pe;
-        pe.pid = thread.as_ref().and_then(|thread| thread.pid);
+        pe.pid = match self.known.identity {
+            Identity::Several { pid } => pid,
+            _ => thread.as_ref().and_then(|thread| thread.pid),
+        };
         pe.program = thread.as_ref().map_or(0, |thread| thread.program);
         pe.comm = thread.and_then(|thread| thread.comm);
         self.process = pe.pid.and_then(|pid| recording.process(pid));
@@ -217,14 +271,10 @@ impl<'a> ExecutionState<'a> {
                 known.kernel_at_el2,
                 known.host_resumes_at.is_some(),
                 self.history.own.ran_process,
+                known.is_secure,
+                known.identity == Identity::Several { pid: None },
             ],
         };
-    }
-
-    /// The host's kernel has made a hypervisor call that returns to `address`, or another call.
-    pub fn set_host_resumes_at(&mut self, address: Option<RuntimeAddress>) {
-        self.known.host_resumes_at = address;
-        self.update_epoch();
     }
 
     pub fn uses_timestamps(&self) -> bool {

@@ -78,12 +78,10 @@ fn processes(
                         .or_default()
                         .make_hole(addresses.clone());
                 }
-                vec![Mapping::new(
-                    addresses,
-                    mapped.offset,
-                    binary,
-                    sample_id.moment,
-                )]
+                vec![Mapping {
+                    made_by: sample_id.tid(),
+                    ..Mapping::new(addresses, mapped.offset, binary, sample_id.moment)
+                }]
             }
             TaskEvent::Comm { exec: true, .. } => {
                 let exec = Exec {
@@ -135,14 +133,13 @@ fn threads(records: &SideBand, follows_tasks: bool) -> Threads {
             TaskEvent::TraceStart | TaskEvent::Switch { .. } => {
                 threads.seen(moment, pid, tid);
                 has_switches |= matches!(event, TaskEvent::Switch { .. });
-                match (sample_id.tid().zip(sample_id.cpu()), event) {
-                    (Some((tid, cpu)), TaskEvent::Switch { out: true }) => {
-                        threads.switch_out(tid, cpu);
+                match (sample_id.tid(), sample_id.cpu(), event) {
+                    (tid, Some(cpu), TaskEvent::Switch { out: true }) => {
+                        threads.switch_out(moment, tid, cpu)
                     }
-                    (Some((tid, cpu)), _) => threads.switch_in(moment, tid, cpu),
-                    // A thread that has exited leaves its CPU without an ID.
-                    (None, TaskEvent::Switch { out: true }) => {}
-                    (None, _) => all_placed = false,
+                    (.., TaskEvent::Switch { out: true }) => {}
+                    (Some(tid), Some(cpu), _) => threads.switch_in(moment, tid, cpu),
+                    _ => all_placed = false,
                 }
             }
         }

@@ -22,7 +22,7 @@ impl Hole {
     pub fn of(reason: GapReason) -> Self {
         use GapReason::*;
         match reason {
-            Overflow | Truncated | LostRecords | NoSync | BadPacket => Self::Lost,
+            Overflow | Truncated | LostRecords | NoSync | BadPacket | UnknownThread => Self::Lost,
             _ => Self::Undecoded,
         }
     }
