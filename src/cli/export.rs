@@ -98,6 +98,13 @@ fn warn_of_holes(dataset: &Dataset) {
             "filtered: {count} of {all}. Only the rows that passed {named} are counted"
         ));
     }
+    let unverified = rows.iter().filter_map(|row| row.unverified_instructions);
+    if let count @ 1.. = unverified.fold(0, u64::saturating_add) {
+        warn(&format!(
+            "{} in unverified binaries: no build ID shows that those files are the ones that ran",
+            counted(count, "instruction")
+        ));
+    }
     let totals = Totals::sum(rows.iter().map(|row| row.totals));
     if totals.gaps > 0 {
         let count = rows.iter().filter(|row| row.totals.gaps > 0).count();

@@ -23,7 +23,7 @@ use loops::Blocks;
 use names::Names;
 pub use page::Page;
 use profile::Profile;
-use section::{Section, grouped};
+use section::{Section, grouped, sum};
 use sums::{Progress, sum_up};
 
 use crate::dataset::Totals;
@@ -143,8 +143,15 @@ fn summary(recordings: &[RecordingRow]) -> String {
         ([only], _) => format!(", filtered with {}", Spelled(&only.options).filters()),
         (_, count) => format!(", {} filtered", counted(count as u64, "recording")),
     };
+    let unverified = match sum(recordings
+        .iter()
+        .filter_map(|row| row.unverified_instructions))
+    {
+        0 => String::new(),
+        count => format!(", {} in unverified binaries", counted(count, "instruction")),
+    };
     format!(
-        "{}, {} branches, {share}, {}{filtered}",
+        "{}, {} branches, {share}, {}{filtered}{unverified}",
         counted(totals.instructions, "instruction"),
         grouped(totals.branches),
         counted(totals.gaps, "gap"),
