@@ -42,7 +42,7 @@ enum Present {
     Nothing,
     /// A longer file of the same run.
     Continuation(Marker),
-    UpToDate(Marker, Holdings),
+    UpToDate(Marker, Box<Holdings>),
     /// With the reason to replace it, and whatever of it can be read.
     Outdated(String, Option<Marker>),
 }
@@ -125,7 +125,7 @@ impl Settler<'_> {
         Ok(
             match holdings.improvement(self.recording, engine, self.original.is_none()) {
                 Some(reason) => Present::Outdated(reason, Some(marker)),
-                None => Present::UpToDate(marker, holdings),
+                None => Present::UpToDate(marker, holdings.into()),
             },
         )
     }
