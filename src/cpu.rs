@@ -18,17 +18,3 @@ pub fn vectorised<T>(work: impl FnOnce() -> T) -> T {
     }
     work()
 }
-
-/// Starts to load a line of the cache. Any address will do.
-#[inline(always)]
-pub fn prefetch<T>(address: *const T) {
-    // SAFETY: both instructions are only hints, and every processor of their kind has them.
-    #[cfg(target_arch = "x86_64")]
-    unsafe {
-        std::arch::x86_64::_mm_prefetch(address.cast(), std::arch::x86_64::_MM_HINT_T0);
-    }
-    #[cfg(target_arch = "aarch64")]
-    unsafe {
-        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
-    }
-}

@@ -18,8 +18,7 @@ pub use cache::Caches;
 pub use context::{DecodeContext, TimeSource, TimestampUse};
 pub use decode::{Checkpoint, Decoded, Guess, Hint, decode, decode_in_order};
 pub use image::{
-    BinaryId, Block, Code, Kind, LEGS_AHEAD, Leg, LegFacts, LegId, LoadMap, ModuleOffset, Place,
-    SpaceId, flags,
+    BinaryId, Block, Code, Kind, Leg, LegFacts, LegId, LoadMap, ModuleOffset, Place, SpaceId, flags,
 };
 pub use patches::{Learning, Patches};
 pub use pe_context::{Comm, PeContext};

@@ -386,3 +386,30 @@ fn frames_past_the_1024th_are_folded_and_keep_their_own_counts() {
         ]
     );
 }
+
+#[test]
+fn a_chain_of_tail_calls_is_cut_short_only_by_an_indirect_one() {
+    let core = program("_start: bl a; nop\n a: b b\n b: b c\n c: b d\n d: b e\n e: br\n f: ret");
+    let paths = stacks(core.begin("_start").go("a b c d e f").leave());
+    assert_eq!(paths[5..], ["_start;a;b;c;d;e 1 1", "_start;a;b;c;f 1 1"]);
+}
+
+#[test]
+fn a_handler_that_returns_to_hidden_code_elsewhere_leaves_the_frames_waiting() {
+    let mut listing = Listing::default();
+    let program = listing.binary(Kind::Executable, 0x1000, "_start: svc; ret");
+    listing.binary(Kind::Shared, 0x80_0000, "unmapped: nop");
+    let kernel = listing.binary(Kind::Executable, KERNEL_TEXT, "vectors: nop; eret");
+    let kernel = kernel.symbol("_text", KERNEL_TEXT, 0);
+    let scenario = Scenario::new().library("/bin/app", &program, 0);
+    let core = Core::new(scenario.kernel(&kernel, 0).vmlinux(&kernel), listing);
+    let core = core
+        .begin("_start")
+        .system_call()
+        .handler("vectors")
+        .go("unmapped");
+    assert_eq!(
+        stacks(core.interrupt().handler("vectors").go("_start+1").leave()),
+        ["?;NULL;vectors 1 2", "_start 1 2", "_start;vectors 1 2"]
+    );
+}

@@ -13,12 +13,8 @@ use super::place::Place;
 use super::walk::Walk;
 use crate::address::{BinaryAddress, FileOffset, RuntimeAddress};
 use crate::binary::{Binary, Edits, PatchedCode};
-use crate::cpu::prefetch;
 use crate::interner::Interner;
 use crate::isa::{Instruction, Isa};
-
-/// Enough to hide a miss of the processor's cache.
-pub const LEGS_AHEAD: usize = 8;
 
 pub struct LegFacts {
     pub leg: Leg,
@@ -149,15 +145,6 @@ impl Code {
     #[inline]
     pub fn leg(&self, id: LegId) -> &Leg {
         &self.facts(id).leg
-    }
-
-    /// For a loop over legs that will come to this one in `LEGS_AHEAD` turns.
-    #[inline]
-    pub fn prefetch_leg(&self, id: LegId) {
-        let facts: *const LegFacts = self.facts(id);
-        [0, size_of::<LegFacts>() / 2, size_of::<LegFacts>()]
-            .into_iter()
-            .for_each(|offset| prefetch(facts.wrapping_byte_add(offset)));
     }
 
     /// How many legs and binaries are kept, as a measure of memory and of open maps.

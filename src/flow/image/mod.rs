@@ -9,7 +9,7 @@ mod module;
 mod place;
 mod walk;
 
-pub use code::{Block, Code, LEGS_AHEAD, LegFacts};
+pub use code::{Block, Code, LegFacts};
 pub use ids::{BinaryId, LegId, ModuleId, ModuleOffset};
 pub use leg::{Kind, Leg, Rules, exception_flags, flags};
 pub use load_map::{Entered, LoadMap, SpaceId};

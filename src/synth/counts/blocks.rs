@@ -29,7 +29,7 @@ pub struct Sweep<'a> {
     /// In order of start and cut.
     open: VecDeque<Open>,
     profile: &'a mut Profile,
-    /// The edges before this one are in order, and no later one can equal them.
+    /// The edges before this index are sorted and merged, and no later edge can equal one of them.
     settled_edges: usize,
 }
 
@@ -77,7 +77,7 @@ impl<'a> Sweep<'a> {
         self.close_before(u64::MAX);
     }
 
-    /// The place in `open`, from `index` on, of one of the leg's blocks.
+    /// The index in `open`, from `index` on, of the leg's block at `start`. It is added if need be.
     fn find(&mut self, mut index: usize, facts: &LegFacts, start: u64, cut: u64) -> usize {
         let key = |open: &Open| (open.block.start, open.cut);
         while self

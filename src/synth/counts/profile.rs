@@ -67,7 +67,7 @@ impl BlockCount {
     }
 }
 
-/// Compares binaries by what they are, not by their numbers.
+/// Orders binaries by path and build ID, since their numbers depend on which thread met them first.
 pub(super) struct ByName<'a>(pub Option<BinaryId>, pub &'a Code);
 
 impl Ord for ByName<'_> {

@@ -4,9 +4,8 @@ use rustc_hash::FxHashMap;
 
 use super::blocks::Sweep;
 use super::profile::{ByName, Profile};
-use crate::cpu::prefetch;
 use crate::error::Result;
-use crate::flow::{Code, LEGS_AHEAD, LegId};
+use crate::flow::{Code, LegId};
 use crate::synth::context::SynthContext;
 use crate::synth::slices::PartSummary;
 
@@ -26,7 +25,7 @@ impl Profiler {
     ) -> Result<()> {
         let (code, pid) = (synth.code(), slice_parts[0].pid);
         let legs = self.add_up(slice_parts, synth)?;
-        // Growing would copy, and a program has about this many.
+        // A program has about this many blocks and edges for each leg.
         profile.blocks.reserve(legs.len() * 5 / 4);
         profile.edges.reserve(legs.len() * 5 / 4);
         let mut readings = by_reading(&legs, code);
@@ -36,15 +35,9 @@ impl Profiler {
             let (first_block, first_edge) = (profile.blocks.len(), profile.edges.len());
             for legs in readings {
                 let mut sweep = Sweep::new(pid, profile, code);
-                for (index, (_, leg)) in legs.iter().enumerate() {
-                    if let Some(&(start, later)) = legs.get(index + LEGS_AHEAD) {
-                        code.prefetch_leg(later);
-                        prefetch(code.module(code.leg(*leg).module).code(start).as_ptr());
-                    }
-                    sweep.add(
-                        code.facts(*leg),
-                        std::mem::take(&mut self.counts[leg.0 as usize]),
-                    );
+                for &(_, leg) in legs {
+                    let count = std::mem::take(&mut self.counts[leg.0 as usize]);
+                    sweep.add(code.facts(leg), count);
                 }
                 sweep.finish();
             }
@@ -81,16 +74,13 @@ impl Profiler {
     }
 }
 
-/// Legs with their starts, in order of those.
+/// Legs with their start offsets, sorted by them.
 type Legs = Vec<(u64, LegId)>;
 
-/// Sorts legs into those that read the same code in the same way.
+/// Groups the legs by module, instruction set and rules, since those decide where blocks end.
 fn by_reading(legs: &[LegId], code: &Code) -> Vec<Legs> {
     let mut readings: FxHashMap<_, Legs> = FxHashMap::default();
-    for (index, &id) in legs.iter().enumerate() {
-        if let Some(&later) = legs.get(index + LEGS_AHEAD) {
-            code.prefetch_leg(later);
-        }
+    for &id in legs {
         let leg = code.leg(id);
         let reading = readings.entry((leg.module, leg.isa, leg.rules));
         reading.or_default().push((leg.start, id));

@@ -3,6 +3,9 @@
 //! A program mostly does again what it did before. Where legs repeat earlier ones that ran in the
 //! same state of the stack, they move it in the same way. So they are only noted as *copies* of
 //! those *originals*, and each original is counted once, with the number of its copies.
+//!
+//! Without copied runs, a whole conversion takes 50% longer on the one-thread benchmark, 6% on a
+//! compiler and under 1% on a server with its kernel. Without `Latest` too: 135%, 12% and 5%.
 
 use std::hint::select_unpredictable;
 use std::iter::zip;
@@ -11,8 +14,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use crate::cpu::prefetch;
-use crate::flow::{LEGS_AHEAD, LegId};
+use crate::flow::LegId;
 use crate::matching::{common_len, slot};
 use crate::synth::context::SynthContext;
 use crate::synth::samples::{CHECKPOINT_LEGS, RunOn, SampleIndex};
@@ -122,7 +124,7 @@ impl RepeatCounter {
             self.known.clear();
         }
         let (known_legs, _) = synth.code().size();
-        // Growing would copy, and a program is still new after its first batch.
+        // The first batches meet many new legs, and growing the list would copy it.
         self.known
             .reserve(USUAL_LEGS.saturating_sub(self.known.len()));
         self.known.resize(known_legs, Known::default());
@@ -130,7 +132,7 @@ impl RepeatCounter {
         self.seen.resize(1 << TABLE_BITS, 0);
         self.originals.clear();
         self.weights.clear();
-        // Growing would copy, and few legs are original.
+        // Few legs are originals, and growing the lists would copy them.
         self.originals.reserve(legs / 4);
         self.weights.reserve(legs / 4);
         self.stack.start_batch();
@@ -159,9 +161,6 @@ impl RepeatCounter {
         while let Some(&leg) = legs.get(self.index.origins.len()) {
             let first = self.earlier_originals + self.first_original as u32;
             let in_passage = |latest: &Latest| may_copy && latest.original >= first;
-            if let Some(later) = legs.get(self.index.origins.len() + LEGS_AHEAD) {
-                prefetch(self.known.as_ptr().wrapping_add(later.0 as usize));
-            }
             if let Some(latest) = self.known[leg.0 as usize].latest.filter(in_passage) {
                 if self.copy(legs) {
                     continue;
@@ -202,13 +201,6 @@ impl RepeatCounter {
             return false;
         }
         let mut end = at + common_len(legs, earlier, at);
-        for &later in legs[end..]
-            .first_chunk::<LEGS_AHEAD>()
-            .into_iter()
-            .flatten()
-        {
-            prefetch(self.known.as_ptr().wrapping_add(later as usize));
-        }
         while origins.len() < end {
             // A short period doubles each time that it is copied.
             let len = (end - origins.len()).min(origins.len() - earlier);
@@ -340,7 +332,7 @@ impl RepeatCounter {
         };
     }
 
-    /// The only work for every leg.
+    /// Counts the legs since the last time. It is the only work that is done for every leg.
     #[inline(never)]
     fn add_up(&mut self) {
         let SampleIndex {
@@ -351,8 +343,7 @@ impl RepeatCounter {
         let (weights, mut instructions) = (&mut self.weights[..], self.instructions);
         let mut add = |legs: &[u32], instructions: &mut u64| {
             for &origin in legs {
-                // SAFETY: `origins` holds only the numbers of originals, and is cleared with them.
-                let weight = unsafe { weights.get_unchecked_mut(origin as usize) };
+                let weight = &mut weights[origin as usize];
                 weight.count += 1;
                 *instructions += u64::from(weight.instructions);
             }
@@ -423,32 +414,17 @@ impl RepeatCounter {
 
     /// Adds to the stack's summary each leg's count between some marks.
     pub fn put_counts(&mut self, stretches: impl Iterator<Item = Range<usize>> + Clone) {
-        const AT_ONCE: usize = u32::BITS as usize;
-        let originals = (stretches.clone())
+        let originals = stretches
             .flat_map(|stretch| zip(&self.originals[stretch.clone()], &self.weights[stretch]))
             .filter(|(original, _)| original.leg != FILTERED);
-        (originals.clone())
-            .for_each(|(original, weight)| self.counts[original.leg.0 as usize] += weight.count);
-        let mut put_count = |leg: usize, count: &mut u32| {
-            put(&mut self.stack.summary, leg as u32);
-            put(&mut self.stack.summary, std::mem::take(count));
-        };
-        if stretches.map(|stretch| stretch.len()).sum::<usize>() < self.counts.len() / 8 {
-            for leg in originals.map(|(original, _)| original.leg.0 as usize) {
-                if self.counts[leg] > 0 {
-                    put_count(leg, &mut self.counts[leg]);
-                }
-            }
-            return;
+        for (original, weight) in originals.clone() {
+            self.counts[original.leg.0 as usize] += weight.count;
         }
-        // Which legs ran is hard to predict, so they are found as bits.
-        for (first, counts) in zip((0..).step_by(AT_ONCE), self.counts.chunks_mut(AT_ONCE)) {
-            let mut ran =
-                zip(0.., &*counts).fold(0, |ran, (bit, &count)| ran | u32::from(count > 0) << bit);
-            while ran != 0 {
-                let index = ran.trailing_zeros() as usize;
-                put_count(first + index, &mut counts[index]);
-                ran &= ran - 1;
+        for (original, _) in originals {
+            let count = std::mem::take(&mut self.counts[original.leg.0 as usize]);
+            if count > 0 {
+                put(&mut self.stack.summary, original.leg.0);
+                put(&mut self.stack.summary, count);
             }
         }
     }

@@ -19,7 +19,8 @@ impl FunctionId {
     const PLT: u32 = 1;
     const KERNEL: u32 = 2;
     const PART: u32 = 4;
-    const FLAG_BITS: u32 = 3;
+    const LOADER: u32 = 8;
+    const FLAG_BITS: u32 = 4;
 
     pub fn is_plt(self) -> bool {
         self.0 & Self::PLT != 0
@@ -27,6 +28,11 @@ impl FunctionId {
 
     pub fn is_kernel(self) -> bool {
         self.0 & Self::KERNEL != 0
+    }
+
+    /// It lies in the dynamic linker.
+    pub fn is_loader(self) -> bool {
+        self.0 & Self::LOADER != 0
     }
 
     /// It was split off another function, as `main.cold` is.
@@ -78,10 +84,13 @@ impl Functions {
             let name = known.and_then(|(binary, index)| binary.mangled(index));
             let whole = name.map(whole_function);
             let is_plt = known.is_some_and(|(b, index)| b.functions()[index as usize].is_plt);
+            let file_name = binary.and_then(|binary| binary.dso.rsplit('/').next());
+            let is_loader = file_name.is_some_and(|name| name.starts_with("ld-"));
             Interned {
                 function,
                 flags: (u32::from(is_plt) * FunctionId::PLT)
                     | (u32::from(function.is_kernel) * FunctionId::KERNEL)
+                    | (u32::from(is_loader) * FunctionId::LOADER)
                     | (u32::from(whole != name) * FunctionId::PART),
                 family: whole.map(|name| xxh3_64(name.as_bytes())),
                 hash: OnceLock::new(),

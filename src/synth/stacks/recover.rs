@@ -87,7 +87,11 @@ impl<'a, O: Observer> Recovery<'a, O> {
     pub fn branch(&mut self, action: Move, stop: Option<Stop>) -> Option<Stop> {
         let is_in_root = chain_base(self.stack.running()).is_none_or(|base| base == 0);
         match action {
-            Move::ExceptionReturn(Some(target)) if !target.is_hidden => self.end_exception(target),
+            Move::ExceptionReturn(Some(target))
+                if !target.is_hidden || self.rules().innermost_exception().is_some() =>
+            {
+                self.end_exception(target);
+            }
             Move::Return(target) | Move::ExceptionReturn(target)
                 if is_in_root || matches!(action, Move::ExceptionReturn(_)) =>
             {
@@ -109,8 +113,13 @@ impl<'a, O: Observer> Recovery<'a, O> {
         match self.rules().innermost_exception() {
             _ if target.is_start => self.start(target),
             Some(index) => {
+                let left_at = self.stack.running()[index].returns_to;
                 self.stack.truncate(self.stack.root() + index, true);
-                self.land(target, Landing::Switch);
+                match target.is_hidden {
+                    // A signal handler or a new program: the frames wait, in case it is the first.
+                    true => self.push_waiting(Entry::Root, left_at, target, false),
+                    false => self.land(target, Landing::Switch),
+                }
             }
             None if self.is_in_kernel() && !target.function.is_kernel() => {
                 self.leave_kernel(target)
@@ -293,11 +302,13 @@ impl<'a, O: Observer> Recovery<'a, O> {
         {
             return;
         }
+        let target = match reach {
+            Reach::Functions => target.as_called(),
+            _ => target,
+        };
         let called = target.is_entry && (reach == Reach::Functions || stop.cause == Cause::Exit);
         if !explained && !called {
             self.pause();
-        } else if self.stack.stack_count() == MAX_STACKS {
-            self.stack.truncate(self.stack.root(), false);
         }
         let entry = match explained || self.stack.all().is_empty() {
             true => Entry::Root,
@@ -309,7 +320,7 @@ impl<'a, O: Observer> Recovery<'a, O> {
         } else {
             stop.next
         };
-        self.push_root(entry, returns_to, target, called);
+        self.push_waiting(entry, returns_to, target, called);
     }
 
     /// Takes `target` for a signal handler if it goes on to return as one. If it is never seen to
@@ -470,6 +481,20 @@ impl<'a, O: Observer> Recovery<'a, O> {
             Some(plan) => self.stack.apply(plan),
             None => self.push_root(Entry::Root, NOWHERE, target, false),
         }
+    }
+
+    /// Starts a stack on top of the running one, which waits.
+    fn push_waiting(
+        &mut self,
+        entry: Entry,
+        returns_to: CodeAddress,
+        target: Target,
+        counted: bool,
+    ) {
+        if self.stack.stack_count() >= MAX_STACKS {
+            self.stack.truncate(self.stack.root(), false);
+        }
+        self.push_root(entry, returns_to, target, counted);
     }
 
     fn push_root(&mut self, entry: Entry, returns_to: CodeAddress, target: Target, counted: bool) {

@@ -10,9 +10,10 @@ use super::frame::{Cause, CodeAddress, Entry, Frame, NOWHERE, Stop, chain_base, 
 use super::function::Functions;
 use super::step::{Move, Step, Target};
 
-/// Interpreters go from handler to handler by tail calls; keeping them all would make a new
-/// calling context for almost every one.
-const MAX_TAIL_CALLS: usize = 3;
+/// Interpreters go from handler to handler by indirect tail calls; keeping them all would make a
+/// new calling context for almost every one. So after such a call, a chain has only this many.
+const MAX_INDIRECT_TAIL_CALLS: usize = 3;
+const MAX_TAIL_CALLS: usize = 8;
 /// No kernel's stack has room for more frames.
 const MAX_HANDLER_FRAMES: usize = 4096;
 
@@ -82,9 +83,11 @@ impl Rules<'_> {
             Move::Switch(_) => None,
             Move::ExceptionReturn(target) => {
                 let index = self.innermost_exception()?;
-                match target.filter(|target| !target.is_hidden) {
-                    Some(target) => self.resume(index, self.frames[index].returns_to, target, true),
-                    None => Some(self.pop_to(index)),
+                let left_at = self.frames[index].returns_to;
+                match target {
+                    Some(to) if !to.is_hidden => self.resume(index, left_at, to, true),
+                    Some(to) if !is_near(left_at, to.address) => None,
+                    _ => Some(self.pop_to(index)),
                 }
             }
             Move::Begin(target) => match stop? {
@@ -217,12 +220,22 @@ impl Rules<'_> {
         if to_head || self.is_plt_head(top) {
             return self.replace_top(target, counted, true);
         }
-        let is_stub = top.function.is_plt() || top.binding;
+        // If the PLT is hidden, the resolver is a root.
+        let is_resolver = indirect && top.function.is_loader() && top.entry.is_root();
+        let most = if indirect {
+            MAX_INDIRECT_TAIL_CALLS
+        } else {
+            MAX_TAIL_CALLS
+        };
         match counted {
-            true if is_stub || chain.len() > MAX_TAIL_CALLS => {
+            true if top.function.is_plt() || top.binding || is_resolver => {
                 self.replace_top(target, true, false)
             }
-            true => Some(Plan::push(all, Frame::tail(target.function), true)),
+            true => Some(Plan::push(
+                all.min(base + most),
+                Frame::tail(target.function),
+                true,
+            )),
             // An unwinder may land so.
             false if indirect => None,
             false => self.replace_top(target, false, false),

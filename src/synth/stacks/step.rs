@@ -14,6 +14,8 @@ use crate::isa::Isa;
 pub struct Target {
     pub address: CodeAddress,
     pub function: FunctionId,
+    /// Its function if it was called. That differs in code with no known functions.
+    called: FunctionId,
     /// It is its function's first instruction.
     pub is_entry: bool,
     /// It is where a program starts.
@@ -170,6 +172,15 @@ impl Move {
 }
 
 impl Target {
+    /// Takes code that lies in no known function for the start of one, unless it follows a call.
+    pub fn as_called(self) -> Self {
+        Self {
+            function: self.called,
+            is_entry: self.is_entry || self.called != self.function,
+            ..self
+        }
+    }
+
     /// The first instruction of a leg.
     pub fn start_of(id: LegId, code: &Code, functions: &Functions) -> Self {
         let (location, place) = start_of(code.facts(id), code);
@@ -185,16 +196,22 @@ impl Target {
         functions: &Functions,
     ) -> Self {
         let function = functions.at(code, place, location.offset, called);
+        let follows_call = idioms::follows_call(code, location, isa);
+        let may_be_entry = place.function().is_none() && !follows_call;
         let is_at = |address| place.address().is_some() && place.address() == address;
         let binary = place.binary().map(|id| code.binary(id));
         Self {
             address: code_address(location, place),
             function,
+            called: match may_be_entry {
+                true => functions.at(code, place, location.offset, true),
+                false => function,
+            },
             is_entry: is_at(functions.get(function).start),
             is_start: binary.is_some_and(|binary| is_at(binary.entry()) && !is_library(binary)),
             is_boundary: is_boundary(code, location, place),
             is_hidden: place.address().is_none(),
-            follows_call: idioms::follows_call(code, location, isa),
+            follows_call,
             follows_clone: idioms::clones_before(code, location, isa),
         }
     }
