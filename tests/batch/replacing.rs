@@ -179,3 +179,28 @@ fn a_replacement_waits_for_a_reader_and_an_addition_does_not() {
     assert!(child.wait().unwrap().success());
     assert_eq!(place.sum("branches", "insn_count"), instructions(1));
 }
+
+#[test]
+fn source_lines_that_turn_up_replace_it_and_may_not_be_lost() {
+    let (place, demo) = (
+        Place::new(),
+        concat!(env!("CARGO_MANIFEST_DIR"), "/examples/demo"),
+    );
+    place.restore("demo", &place.files(demo));
+    let mut binary = std::fs::read(place.path("demo/symfs/usr/local/bin/demo")).unwrap();
+    for at in Vec::from_iter(memchr::memmem::find_iter(&binary, b".debug_")) {
+        binary[at] = b'_';
+    }
+    place.write("bare/usr/local/bin/demo", binary);
+    place.convert("demo/perf.data --symfs bare").exits(0);
+    assert!(place.column("lines", "line").is_empty());
+    let done = place.convert("demo/perf.data --symfs demo/symfs").exits(0);
+    assert_eq!(
+        done.json()["inputs"][0]["replaced_because"],
+        "/usr/local/bin/demo now has source lines"
+    );
+    let refused = place
+        .convert("demo/perf.data --symfs bare --calls")
+        .exits(1);
+    refused.says("would lose the source lines of /usr/local/bin/demo");
+}
