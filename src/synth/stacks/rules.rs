@@ -190,7 +190,7 @@ impl Rules<'_> {
 
     fn jump_out_of_sight(&self, target: Target) -> Option<Plan> {
         let top = self.frames.last()?;
-        match top.function.is_plt() || top.binding {
+        match is_stub(top, true) {
             true => self.replace_top(target, true, self.is_plt_head(top)),
             false => Some(Plan::keep(self.frames.len())),
         }
@@ -220,17 +220,13 @@ impl Rules<'_> {
         if to_head || self.is_plt_head(top) {
             return self.replace_top(target, counted, true);
         }
-        // If the PLT is hidden, the resolver is a root.
-        let is_resolver = indirect && top.function.is_loader() && top.entry.is_root();
         let most = if indirect {
             MAX_INDIRECT_TAIL_CALLS
         } else {
             MAX_TAIL_CALLS
         };
         match counted {
-            true if top.function.is_plt() || top.binding || is_resolver => {
-                self.replace_top(target, true, false)
-            }
+            true if is_stub(top, indirect) => self.replace_top(target, true, false),
             true => Some(Plan::push(
                 all.min(base + most),
                 Frame::tail(target.function),
@@ -269,4 +265,11 @@ impl Rules<'_> {
             (top.function == target.function).then(|| Plan::keep(depth))
         }
     }
+}
+
+/// Whether the frame only passes a call on by this jump, so that the callee takes its place.
+fn is_stub(frame: &Frame, indirect: bool) -> bool {
+    // If the PLT is hidden, the resolver is a root.
+    let is_resolver = indirect && frame.function.is_loader() && frame.entry.is_root();
+    frame.function.is_plt() || frame.binding || is_resolver
 }
