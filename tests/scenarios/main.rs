@@ -15,6 +15,7 @@ mod mappings;
 mod names;
 mod options;
 mod patched_kernel;
+mod patched_kernel_property;
 mod protocols;
 mod recorder;
 mod round_trip;

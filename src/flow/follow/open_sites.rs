@@ -4,7 +4,7 @@ use super::{CodeFollower, PENDING};
 use crate::address::RuntimeAddress;
 use crate::binary::PatchSite;
 use crate::flow::image::{Kind, LoadAddress, ModuleBytes, ModuleKey, ModuleOffset, Walk};
-use crate::flow::patches::{Point, Track};
+use crate::flow::patches::{Point, StreamUnit};
 use crate::flow::state::Located;
 use crate::gap::GapReason;
 use crate::isa::Isa;
@@ -63,7 +63,7 @@ impl<'a> CodeFollower<'a> {
         let patches = self.state.context.load_map.patches?;
         let site = self.code.module(location.module).open_site(location.offset);
         let site = site.filter(|_| self.pending.isa == Isa::A64)?;
-        let track = Track {
+        let stream_unit = StreamUnit {
             stream: self.batch.stream,
             unit: self.state.source.unit,
         };
@@ -74,7 +74,7 @@ impl<'a> CodeFollower<'a> {
         Some(OpenSite {
             location,
             site,
-            opcode: patches.opcode(site, track, point),
+            opcode: patches.opcode(site, stream_unit, point),
         })
     }
 

@@ -7,7 +7,7 @@ use crate::binary::Switch;
 
 /// One trace unit's part of one stream, within which points are in order of time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Track {
+pub struct StreamUnit {
     pub stream: Option<u32>,
     pub unit: u32,
 }
@@ -23,7 +23,7 @@ pub struct Point {
 pub struct Proofs {
     pub value: bool,
     pub count: u64,
-    /// Where the first begins, exclusive, and where the last ends, inclusive.
+    /// The stretch in which the switch surely had the value: its start is exclusive, its end is not.
     pub after: Point,
     pub until: Point,
 }
@@ -31,7 +31,7 @@ pub struct Proofs {
 #[derive(Default)]
 pub struct Evidence {
     /// Each list is in order.
-    pub proofs: BTreeMap<(Switch, Track), Vec<Proofs>>,
+    pub proofs: BTreeMap<(Switch, StreamUnit), Vec<Proofs>>,
     pub doubts: Doubts,
 }
 
@@ -47,16 +47,16 @@ impl Proofs {
 }
 
 impl Evidence {
-    pub fn add_proofs(&mut self, switch: Switch, track: Track, later: Proofs) {
-        let list = self.proofs.entry((switch, track)).or_default();
+    pub fn add_proofs(&mut self, switch: Switch, stream_unit: StreamUnit, later: Proofs) {
+        let list = self.proofs.entry((switch, stream_unit)).or_default();
         if !list.last_mut().is_some_and(|last| last.extend(&later)) {
             list.push(later);
         }
     }
 
     pub fn append(&mut self, later: Self) {
-        for ((switch, track), list) in later.proofs {
-            (list.into_iter()).for_each(|proofs| self.add_proofs(switch, track, proofs));
+        for ((switch, stream_unit), list) in later.proofs {
+            (list.into_iter()).for_each(|proofs| self.add_proofs(switch, stream_unit, proofs));
         }
         self.doubts.append(later.doubts);
     }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 
 use super::doubts::{Doubt, MAX_CHAIN, MAX_CHAINED_ATOMS, Quota};
-use super::evidence::{Evidence, Point, Proofs, Track};
+use super::evidence::{Evidence, Point, Proofs, StreamUnit};
 use super::graph::{Graph, KernelCode};
 use super::path::Finding;
 use super::paths::PathFinder;
@@ -37,7 +37,7 @@ struct Finder<'a> {
     remembered: FxHashMap<(u64, u64, End), Range<u32>>,
     /// Of each window, those with no value come last.
     findings: Vec<Finding>,
-    /// By `SwitchId`, for the track that is being examined.
+    /// By `SwitchId`, for the trace unit that is being examined.
     latest: Vec<Option<Proofs>>,
 }
 
@@ -45,7 +45,7 @@ struct Finder<'a> {
 struct Examination<'e, 'a> {
     finder: &'e mut Finder<'a>,
     evidence: &'e mut Evidence,
-    track: Track,
+    stream_unit: StreamUnit,
     fragment: u32,
     /// Windows that end elsewhere belong to the segments before and after.
     own: Range<u64>,
@@ -72,17 +72,17 @@ impl<'a> Examiner<'a> {
         let mut evidence = Evidence::default();
         for of_unit in excerpts.chunk_by(|a, b| a.source.unit == b.source.unit) {
             let (stream, unit) = (segment.stream, of_unit[0].source.unit);
-            let (track, config) = (
-                Track { stream, unit },
+            let (stream_unit, config) = (
+                StreamUnit { stream, unit },
                 self.recording.units[unit as usize].config,
             );
             let finder = self.finder(&config);
             for excerpt in of_unit {
-                finder.examine(excerpt, &config, track, &mut evidence);
+                finder.examine(excerpt, &config, stream_unit, &mut evidence);
             }
             for (latest, &switch) in finder.latest.drain(..).zip(&finder.paths.graph.switches) {
                 if let Some(proofs) = latest {
-                    evidence.add_proofs(switch, track, proofs);
+                    evidence.add_proofs(switch, stream_unit, proofs);
                 }
             }
         }
@@ -107,7 +107,7 @@ impl Finder<'_> {
         &mut self,
         excerpt: &Excerpt<'_>,
         config: &Config,
-        track: Track,
+        stream_unit: StreamUnit,
         evidence: &mut Evidence,
     ) {
         self.latest.resize(self.paths.graph.switches.len(), None);
@@ -124,7 +124,7 @@ impl Finder<'_> {
             finder: self,
             growing: evidence.doubts.all.len(),
             evidence,
-            track,
+            stream_unit,
             fragment: excerpt.source.fragment,
             own: own_start..own_end,
         };
@@ -175,12 +175,18 @@ impl WindowSink for Examination<'_, '_> {
         let range = self.finder.findings_of(window);
         if self.own.contains(&to) {
             for index in range.clone() {
-                let Finding { switch, value } = self.finder.findings[index as usize];
+                let Finding {
+                    switch,
+                    value,
+                    is_repeated,
+                } = self.finder.findings[index as usize];
                 let Some(value) = value else {
                     self.add_doubt(window, index..range.end, returns);
                     break;
                 };
-                self.add_proof(switch as usize, value, from, to);
+                // Such a window is covered only if it lies between two others that prove the same.
+                let (after, until) = if is_repeated { (to, from) } else { (from, to) };
+                self.add_proof(switch as usize, value, after, until);
             }
         }
         if self.growing < self.evidence.doubts.all.len() {
@@ -214,7 +220,7 @@ impl Examination<'_, '_> {
             && let Some(old) = latest.replace(new)
         {
             let switch = self.finder.paths.graph.switches[switch];
-            self.evidence.add_proofs(switch, self.track, old);
+            self.evidence.add_proofs(switch, self.stream_unit, old);
         }
     }
 

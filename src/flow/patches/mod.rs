@@ -25,6 +25,6 @@ mod return_stack;
 mod settle;
 mod window;
 
-pub use evidence::{Point, Track};
+pub use evidence::{Point, StreamUnit};
 pub use learn::Learning;
 pub use settle::Patches;

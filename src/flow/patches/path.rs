@@ -8,6 +8,8 @@ use super::return_stack::ReturnStack;
 pub struct Finding {
     pub switch: SwitchId,
     pub value: Option<bool>,
+    /// It was met more than once, so a key may have flipped in between.
+    pub is_repeated: bool,
 }
 
 /// What holds for all the paths that were merged into one.
@@ -63,8 +65,12 @@ impl Path {
     pub fn assume(&mut self, switch: SwitchId, value: bool) {
         let (findings, value) = (&mut self.findings.switches, Some(value));
         match findings.iter_mut().find(|it| it.switch == switch) {
-            Some(finding) => finding.value = value,
-            None => findings.push(Finding { switch, value }),
+            Some(finding) => (finding.value, finding.is_repeated) = (value, true),
+            None => findings.push(Finding {
+                switch,
+                value,
+                is_repeated: false,
+            }),
         }
     }
 
@@ -109,13 +115,17 @@ impl Path {
     pub fn merge(&mut self, other: &Self) {
         let (own, others) = (&mut self.findings.switches, &other.findings.switches);
         for finding in own.iter_mut() {
-            finding.value = finding.value.filter(|_| others.contains(finding));
+            let twin = others.iter().find(|it| it.switch == finding.switch);
+            finding.value = finding
+                .value
+                .filter(|_| twin.is_some_and(|it| it.value == finding.value));
+            finding.is_repeated |= twin.is_some_and(|it| it.is_repeated);
         }
-        for &Finding { switch, .. } in others {
-            if own.iter().all(|finding| finding.switch != switch) {
+        for other in others {
+            if own.iter().all(|finding| finding.switch != other.switch) {
                 own.push(Finding {
-                    switch,
                     value: None,
+                    ..*other
                 });
             }
         }

@@ -223,7 +223,10 @@ impl<'a> PathFinder<'a> {
     /// Takes the form that the path has a value for, or else one form while a fork takes the other.
     fn enter_site(&mut self, path: &mut Path, id: NodeId, switch: SwitchId, known: &impl Known) {
         let named = self.graph.switches[switch as usize];
-        let mut value = known(named).or_else(|| path.value_of(switch));
+        let earlier = path
+            .value_of(switch)
+            .inspect(|&value| path.assume(switch, value));
+        let mut value = known(named).or(earlier);
         if let (None, Some((other, with))) = (value, named.off_if())
             && known(other).or_else(|| path.value_of(self.graph.id_of(other))) == Some(with)
         {
@@ -252,7 +255,8 @@ impl<'a> PathFinder<'a> {
         }
         match path.pop() {
             Some(target) => path.place = Place::At(target),
-            None if path.returns.is_complete => return false,
+            // No kernel calls a return address.
+            None if path.returns.is_complete || link.is_some() => return false,
             None => path.lose(),
         }
         link.into_iter().for_each(|link| path.push(link));

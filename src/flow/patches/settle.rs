@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::evidence::{Evidence, Point, Proofs, Track};
+use super::evidence::{Evidence, Point, Proofs, StreamUnit};
 use super::graph::KernelCode;
 use super::resolve::{Values, resolve};
 use crate::binary::{Binary, Edits, PatchSite, Switch};
@@ -19,7 +19,7 @@ pub struct Patches {
     /// Switches with no known value, whose two values gave the same taken branches.
     harmless: FxHashSet<Switch>,
     /// Static keys only.
-    proofs: BTreeMap<(Switch, Track), Vec<Proofs>>,
+    proofs: BTreeMap<(Switch, StreamUnit), Vec<Proofs>>,
 }
 
 impl Patches {
@@ -62,8 +62,8 @@ impl Patches {
     }
 
     /// The form that an open site had at a point: known only in and between windows that prove it.
-    pub fn opcode(&self, site: &PatchSite, track: Track, point: Point) -> Option<u32> {
-        let list = self.proofs.get(&(site.switch, track))?;
+    pub fn opcode(&self, site: &PatchSite, stream_unit: StreamUnit, point: Point) -> Option<u32> {
+        let list = self.proofs.get(&(site.switch, stream_unit))?;
         let proofs = list.get(list.partition_point(|proofs| proofs.until < point))?;
         (proofs.after < point).then_some(site.forms[usize::from(proofs.value)])
     }
