@@ -7,6 +7,7 @@ use crate::perfdata::TimeConv;
 pub struct Clock(pub(super) Option<TimeConv>);
 
 impl Clock {
+    #[inline]
     pub fn time_ns(&self, ticks: u64) -> u64 {
         let Some(conversion) = &self.0 else {
             return ticks;

@@ -98,17 +98,20 @@ impl Decoder {
                 send_atoms(&window[..taken], here, consumer);
                 ends_with_address = Some(false);
                 taken
-            } else if window[0] == header::TIMESTAMP
-                && rest.len() >= WINDOW_BYTES
-                && !self.awaits_timestamp_marker
-                && let Ok((ticks, len)) = self.parser.ticks(&window[1..])
-            {
-                consumer.timestamp(ticks, here);
-                1 + len
             } else {
-                break;
+                0
             };
             rest = &rest[used..];
+            // By default a timestamp follows nearly every packet or two, so it is tried at once.
+            if let Some([header::TIMESTAMP, payload @ ..]) = rest.first_chunk::<9>()
+                && !self.awaits_timestamp_marker
+                && let Some((ticks, len)) = self.parser.short_ticks(u64::from_le_bytes(*payload))
+            {
+                consumer.timestamp(ticks, at + (bytes.len() - rest.len()) as u64);
+                rest = &rest[1 + len..];
+            } else if used == 0 {
+                break;
+            }
         }
         if let Some(is_fresh) = ends_with_address {
             self.just_synchronised = false;

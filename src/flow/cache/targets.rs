@@ -9,7 +9,7 @@ use crate::flow::image::{LegId, SpaceId};
 use crate::isa::Isa;
 use crate::matching::slot;
 
-const SETS: usize = 1 << 12;
+const SETS: usize = 1 << 13;
 /// Past this many, epochs are numbered afresh. No number is used twice, so entries only go stale.
 const MAX_EPOCHS: usize = 1 << 16;
 

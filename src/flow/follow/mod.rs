@@ -253,7 +253,7 @@ impl Consumer for CodeFollower<'_> {
         }
     }
 
-    #[inline(never)]
+    #[inline(always)]
     fn timestamp(&mut self, ticks: u64, at: u64) {
         self.take_timestamp(ticks, at);
     }

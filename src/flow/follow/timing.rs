@@ -2,6 +2,7 @@
 
 use super::{AWAITING_SLOWLY, CodeFollower, OFF, PENDING};
 use crate::flow::image::Kind;
+use crate::recording::Moment;
 
 impl CodeFollower<'_> {
     pub(super) fn synchronise(&mut self) {
@@ -13,7 +14,7 @@ impl CodeFollower<'_> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn take_timestamp(&mut self, ticks: u64, at: u64) {
         // Zero is what a unit sends when its counter is not running.
         if ticks == 0 || self.state.context.ignore_timestamps {
@@ -22,19 +23,22 @@ impl CodeFollower<'_> {
         self.clock.tick(ticks, &mut self.batch);
         let time = self.state.time(Some(ticks));
         self.batch.date(Some(ticks), time);
-        if let Some(moment) = self.state.moment_of(time) {
-            let switched_to = self.state.switched_to_by(moment);
-            if switched_to.is_some() || self.state.process_changes_by(moment) {
-                self.pause(at);
-            }
-            let has_changed = self.state.advance(moment);
-            switched_to
-                .into_iter()
-                .for_each(|tid| self.state.switch_to(tid));
-            if has_changed || switched_to.is_some() {
-                self.state_changed();
-            }
+        if let Some(moment) = self.state.pass(time) {
+            self.advance(moment, at);
         }
+    }
+
+    #[cold]
+    fn advance(&mut self, moment: Moment, at: u64) {
+        let switched_to = self.state.switched_to_by(moment);
+        if switched_to.is_some() || self.state.process_changes_by(moment) {
+            self.pause(at);
+        }
+        self.state.advance(moment);
+        if let Some(tid) = switched_to {
+            self.state.switch_to(tid);
+        }
+        self.state_changed();
     }
 
     pub(super) fn take_cycles(&mut self, cycles: u32) {

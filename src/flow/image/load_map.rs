@@ -1,5 +1,6 @@
 //! Ties one recording's mappings to modules, and modules back to run-time addresses.
 
+use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{OnceLock, RwLock};
 
@@ -49,6 +50,8 @@ struct SpaceMap {
     modules: Vec<OnceLock<ModuleId>>,
     /// When a mapping was made or replaced, or a program started; in order.
     changes: Vec<Moment>,
+    /// From the lowest address that was ever mapped to the highest.
+    span: Range<RuntimeAddress>,
     loaded: RwLock<Loaded>,
 }
 
@@ -167,12 +170,20 @@ impl<'a> LoadMap<'a> {
                 .collect();
             changes.sort_unstable();
             changes.dedup();
+            let start = space.mappings.iter().map(|it| it.start).min();
+            let end = space.mappings.iter().map(|it| it.end).max();
             SpaceMap {
+                span: start.unwrap_or_default()..end.unwrap_or_default(),
                 modules: defaults(space.mappings.len()),
                 changes,
                 loaded: RwLock::default(),
             }
         })
+    }
+
+    /// Whether all of a process's mappings lie below all of the kernel's.
+    pub fn lies_below(&self, process: &Space, kernel: Option<&Space>) -> bool {
+        kernel.is_some_and(|it| self.space_map(process).span.end <= self.space_map(it).span.start)
     }
 
     /// How often the space has changed by `moment`, and when it next does.

@@ -89,6 +89,7 @@ impl<'a> ExecutionState<'a> {
             }
         };
         let in_kernel = answer.located == Located::Unmapped;
+        answer.holds_for_epoch &= in_kernel || self.epoch_key.process.is_some();
         let before = self.learnt();
         self.history.own.ran_process |= !in_kernel;
         if in_kernel {
@@ -160,7 +161,7 @@ impl<'a> ExecutionState<'a> {
 
     /// The instruction at `position` ran no later. With it comes `NextTimestamp::is_in_same_stay`.
     pub(super) fn latest(&mut self, position: u64) -> (Moment, bool) {
-        let has_time = self.has_trace_time() && self.uses_timestamps();
+        let has_time = self.has_trace_time && self.uses_timestamps();
         let next = has_time
             .then(|| self.look_ahead.next_from(position))
             .flatten();

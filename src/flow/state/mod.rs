@@ -15,7 +15,7 @@ use super::pe_context::PeContext;
 use super::segment::{LookAhead, Source};
 use crate::address::RuntimeAddress;
 use crate::coresight::{Config, Context};
-use crate::recording::{Format, Fragment, Moment, Recording, Space, Window};
+use crate::recording::{Clock, Format, Fragment, Moment, Recording, Space, Window};
 
 /// How the running thread is known.
 #[derive(Clone, Copy, PartialEq)]
@@ -57,7 +57,12 @@ pub struct ExecutionState<'a> {
     pub entered: &'a mut Entered,
     /// The rest follow from the above.
     pub epoch_key: EpochKey,
-    epoch_until: Moment,
+    /// Until then, a timestamp changes nothing but `known.now`.
+    steady_until: Moment,
+    /// Turns ticks into the `time` column, where that comes from the trace.
+    clock: Option<Clock>,
+    /// Timestamps can be compared with the side-band records' moments.
+    has_trace_time: bool,
     process: Option<&'a Space>,
     kernel: Option<&'a Space>,
     /// The last answer of `Switches::threads_on`, which without timestamps is asked again and again.
@@ -108,6 +113,7 @@ impl<'a> ExecutionState<'a> {
             };
             (known, past)
         });
+        let is_dated = context.time_source == TimeSource::Trace;
         let mut state = Self {
             context,
             source,
@@ -120,7 +126,9 @@ impl<'a> ExecutionState<'a> {
             look_ahead,
             entered,
             epoch_key: EpochKey::default(),
-            epoch_until: 0,
+            steady_until: 0,
+            clock: is_dated.then_some(recording.clock),
+            has_trace_time: is_dated && recording.timed,
             threads_on_cpu: None,
         };
         if is_new {
@@ -224,7 +232,7 @@ impl<'a> ExecutionState<'a> {
             let mut thread = recording.thread(tid, self.known.now);
             self.known.thread_until = thread.until;
             // With nothing finer than the fragment to go by, a thread has the name it ends with.
-            while !self.has_trace_time()
+            while !self.has_trace_time
                 && thread.until <= self.fragment.window.end
                 && thread.until < Moment::MAX
             {
@@ -251,17 +259,22 @@ impl<'a> ExecutionState<'a> {
     /// Must follow every change of what the key holds.
     fn update_epoch(&mut self) {
         let (load_map, known) = (&self.context.load_map, &self.known);
-        let mut changes = [0; 2];
-        self.epoch_until = Moment::MAX;
-        for space in self.process.into_iter().chain(self.kernel) {
+        let (mut changes, mut steady_until) = ([0; 2], known.thread_until);
+        // The kernel's addresses mean the same in every process, so its targets are cached once.
+        let is_apart = |space: &&Space| load_map.lies_below(space, self.kernel);
+        let in_kernel = known.pe.el.is_some() && known.pe.kernel;
+        let process = self.process.filter(|space| !(in_kernel && is_apart(space)));
+        for space in process.into_iter().chain(self.kernel) {
             let (by_now, next) = load_map.changes_by(space, known.now);
             changes[0] += by_now;
             changes[1] += load_map.changes_by(space, self.fragment.window.end).0;
-            self.epoch_until = self.epoch_until.min(next);
+            steady_until = steady_until.min(next);
         }
+        let follows_switches = known.pe.kernel && known.identity != Identity::Traced;
+        self.steady_until = if follows_switches { 0 } else { steady_until };
         self.epoch_key = EpochKey {
             load_map: load_map.id,
-            process: known.pe.space,
+            process: process.map(|space| space.index),
             kernel_space: self.kernel.map(|space| space.index),
             changes,
             el: known.pe.el,
@@ -281,25 +294,24 @@ impl<'a> ExecutionState<'a> {
         self.config.timestamps() && !self.context.ignore_timestamps
     }
 
-    /// Whether timestamps can be compared with the side-band records' moments.
-    #[inline]
-    fn has_trace_time(&self) -> bool {
-        self.context.time_source == TimeSource::Trace && self.recording().timed
-    }
-
     /// The `time` of rows that have these `ticks`.
     #[inline]
     pub fn time(&self, ticks: Option<u64>) -> Option<u64> {
-        let traced = ticks.filter(|_| self.context.time_source == TimeSource::Trace);
-        let traced = traced.map(|ticks| self.recording().clock.time_ns(ticks));
-        traced.or(self.fragment.time)
+        let traced = self.clock.as_ref().zip(ticks);
+        (traced.map(|(clock, ticks)| clock.time_ns(ticks))).or(self.fragment.time)
     }
 
-    /// The moment that a timestamp's `time` stands for, if it stands for one.
+    /// Moves the clock on to a timestamp's `time`. If more may change by then, it gives that moment
+    /// instead, for `advance`.
     #[inline]
-    pub fn moment_of(&self, time: Option<u64>) -> Option<Moment> {
-        let time = time.filter(|_| self.has_trace_time())?;
-        Some(time.min(self.fragment.window.end).max(self.known.now))
+    pub fn pass(&mut self, time: Option<u64>) -> Option<Moment> {
+        let time = time.filter(|_| self.has_trace_time)?;
+        let moment = time.min(self.fragment.window.end).max(self.known.now);
+        if moment < self.steady_until {
+            self.known.now = moment;
+            return None;
+        }
+        Some(moment)
     }
 
     /// Whether the thread's ID belongs to another process by then.
@@ -308,18 +320,12 @@ impl<'a> ExecutionState<'a> {
         tid.is_some_and(|tid| self.recording().thread(tid, moment).pid != self.pe().pid)
     }
 
-    /// Moves the clock on, and says whether the PE context or the epoch may have changed.
-    #[inline]
-    pub fn advance(&mut self, moment: Moment) -> bool {
+    /// Moves the clock on, which may change the PE context and the epoch.
+    pub fn advance(&mut self, moment: Moment) {
         self.known.now = self.known.now.max(moment.min(self.fragment.window.end));
-        let thread_changes = self.known.now >= self.known.thread_until;
-        if thread_changes {
+        if self.known.now >= self.known.thread_until {
             self.look_up_thread();
         }
-        let changes = thread_changes || self.known.now >= self.epoch_until;
-        if changes {
-            self.update_epoch();
-        }
-        changes
+        self.update_epoch();
     }
 }
