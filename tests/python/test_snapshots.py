@@ -75,7 +75,9 @@ def test_tables_hold_opencsds_instructions_events_and_unknown_paths(convert, cor
     )
     found = dict(query(dataset, sql))
     contradicted = "select source, count(*) from {gaps} join {streams} using (stream)"
-    for source, gaps in query(dataset, f"{contradicted} where reason = 'wrong_binary' group by all"):
+    for source, gaps in query(
+        dataset, f"{contradicted} where reason = 'wrong_binary' group by all"
+    ):
         # OpenCSD keeps the few instructions between the last address and a contradiction.
         assert name in ("ete_ip", "q_elem")
         assert 0 < totals[source] - found[source] < 30 * gaps
