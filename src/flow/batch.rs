@@ -102,14 +102,6 @@ impl LegBatch {
         }
     }
 
-    /// Makes room for a batch of `weight`, or for `bytes` of trace if that is less. Growing would copy.
-    pub fn reserve(&mut self, weight: usize, bytes: usize, has_timestamps: bool) {
-        self.legs.reserve(weight.min(bytes));
-        if has_timestamps {
-            self.timestamps.reserve((weight / 7).min(bytes / 3));
-        }
-    }
-
     /// A measure of its memory, in legs.
     pub fn weight(&self) -> usize {
         let marks = self.spans.len() + self.slice_parts.len() + self.gaps.len() + self.events.len();

@@ -103,9 +103,9 @@ impl Decoder {
             };
             rest = &rest[used..];
             // By default a timestamp follows nearly every packet or two, so it is tried at once.
-            if let Some([header::TIMESTAMP, payload @ ..]) = rest.first_chunk::<9>()
+            if let Some([header::TIMESTAMP, payload @ ..]) = rest.first_chunk::<10>()
                 && !self.awaits_timestamp_marker
-                && let Some((ticks, len)) = self.parser.short_ticks(u64::from_le_bytes(*payload))
+                && let Ok((ticks, len)) = self.parser.ticks(payload)
             {
                 consumer.timestamp(ticks, at + (bytes.len() - rest.len()) as u64);
                 rest = &rest[1 + len..];

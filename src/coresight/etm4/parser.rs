@@ -231,22 +231,9 @@ impl Parser {
         Ok(Packet::TraceInfo { uncommitted })
     }
 
-    /// `ticks` with no branch on the length, which is hard to predict; `None` past four bytes.
-    #[inline(always)]
-    pub fn short_ticks(&mut self, payload: u64) -> Option<(u64, usize)> {
-        let len = (!payload & 0x8080_8080).trailing_zeros() / 8 + 1;
-        (len <= 4).then(|| {
-            let sent = (0..4).fold(0, |bits, index| {
-                bits | payload >> index & 0x7f << (7 * index)
-            });
-            let mask = (1 << (7 * len)) - 1;
-            self.memory.ticks = self.memory.ticks & !mask | sent & mask;
-            (self.memory.ticks, len as usize)
-        })
-    }
-
     /// A timestamp's value, and how many bytes of `payload` it took.
-    fn ticks(&mut self, payload: &[u8]) -> Result<(u64, usize), Fault> {
+    #[inline(always)]
+    pub fn ticks(&mut self, payload: &[u8]) -> Result<(u64, usize), Fault> {
         let (mut ticks, mut bytes) = (self.memory.ticks, Cursor(payload));
         for shift in (0..9).map(|index| 7 * index) {
             let byte = u64::from(bytes.byte()?);

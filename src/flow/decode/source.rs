@@ -91,13 +91,11 @@ impl<'a> SourceDecoder<'a> {
             End::Barrier | End::Source => excerpt.bytes.end(),
         };
         let mut fed = self.position;
-        self.reserve(end);
         while fed < end {
             fed = end.min(fed + BLOCK_BYTES.min(self.sizes.segment));
             self.feed_until(fed);
             if self.follower.batch.weight() >= self.sizes.batch {
                 batches.push(self.cut_batch());
-                self.reserve(end);
             }
         }
         match excerpt.end {
@@ -121,12 +119,6 @@ impl<'a> SourceDecoder<'a> {
                 break;
             }
         }
-    }
-
-    fn reserve(&mut self, end: u64) {
-        let bytes = end.saturating_sub(self.position) as usize;
-        let has_timestamps = self.follower.state.uses_timestamps();
-        (self.follower.batch).reserve(self.sizes.batch, bytes, has_timestamps);
     }
 
     fn feed_until(&mut self, end: u64) {

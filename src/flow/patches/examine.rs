@@ -10,7 +10,7 @@ use super::graph::{Graph, KernelCode};
 use super::path::Finding;
 use super::paths::PathFinder;
 use super::return_stack::ReturnStack;
-use super::window::{End, Window, WindowCutter, WindowSink, is_in_kernel};
+use super::window::{End, Window, WindowConsumer, WindowCutter, is_in_kernel};
 use crate::coresight::{Config, Decoder, Protocol, Waypoints};
 use crate::flow::segment::{self, Excerpt, Item, Segment, Start};
 use crate::recording::Recording;
@@ -168,7 +168,7 @@ impl Finder<'_> {
     }
 }
 
-impl WindowSink for Examination<'_, '_> {
+impl WindowConsumer for Examination<'_, '_> {
     #[inline]
     fn window(&mut self, window: &Window, from: u64, to: u64) {
         let returns = self.finder.paths.returns;

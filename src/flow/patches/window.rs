@@ -74,7 +74,7 @@ pub fn is_in_kernel(address: u64) -> bool {
     address >> 63 == 1
 }
 
-pub trait WindowSink {
+pub trait WindowConsumer {
     /// `from` and `to` are the positions of the packets that begin and end the window.
     fn window(&mut self, window: &Window, from: u64, to: u64);
 
@@ -85,8 +85,8 @@ pub trait WindowSink {
     fn change_context(&mut self);
 }
 
-pub struct WindowCutter<S> {
-    pub sink: S,
+pub struct WindowCutter<C> {
+    pub consumer: C,
     window: Window,
     /// The position at which `window` began; `None` outside the host's kernel.
     began_at: Option<u64>,
@@ -96,10 +96,10 @@ pub struct WindowCutter<S> {
     kernel_at_el2: bool,
 }
 
-impl<S: WindowSink> WindowCutter<S> {
-    pub fn new(sink: S, kernel_at_el2: bool) -> Self {
+impl<C: WindowConsumer> WindowCutter<C> {
+    pub fn new(consumer: C, kernel_at_el2: bool) -> Self {
         Self {
-            sink,
+            consumer,
             window: Window::default(),
             began_at: None,
             synced: false,
@@ -112,14 +112,14 @@ impl<S: WindowSink> WindowCutter<S> {
     pub fn end(&mut self, end: End, at: u64) {
         if let Some(from) = self.began_at.take() {
             self.window.end = end;
-            self.sink.window(&self.window, from, at);
+            self.consumer.window(&self.window, from, at);
         }
     }
 
     #[inline]
     fn begin(&mut self, address: u64, isa: Isa, at: u64) {
         if std::mem::take(&mut self.synced) {
-            self.sink.empty_return_stack();
+            self.consumer.empty_return_stack();
         }
         if is_in_kernel(address) && isa == Isa::A64 {
             self.kernel_at_el2 |= self.context.el == Some(2);
@@ -132,7 +132,7 @@ impl<S: WindowSink> WindowCutter<S> {
     }
 }
 
-impl<S: WindowSink> Consumer for WindowCutter<S> {
+impl<C: WindowConsumer> Consumer for WindowCutter<C> {
     #[inline]
     fn atoms(&mut self, outcomes: u32, count: u32, _: u64) {
         self.plain_atoms(outcomes.into(), count);
@@ -170,7 +170,7 @@ impl<S: WindowSink> Consumer for WindowCutter<S> {
                     ..packet
                 };
                 if context != std::mem::replace(&mut self.context, context) {
-                    self.sink.change_context();
+                    self.consumer.change_context();
                 }
             }
             Element::Exception { return_address, .. } => {
