@@ -43,13 +43,13 @@ pub(super) fn join<T>(thread: ScopedJoinHandle<'_, T>) -> T {
 
 type Stage<'scope, T> = Arc<dyn Fn(&Receiver<T>) + Send + Sync + 'scope>;
 
-/// The threads of one stage, and the channel from which they take their tasks. They start as they
-/// are needed, since a small recording needs few, and end when this is dropped.
+/// The threads of one stage, and the channel from which they take their tasks. One starts with each
+/// of the first tasks, since a small recording needs few. They end when this is dropped.
 pub(super) struct Workers<'scope, 'env, T> {
     threads: Threads<'scope, 'env>,
     name: &'static str,
     stage: Stage<'scope, T>,
-    /// It has no room: a task is handed straight to a thread.
+    /// It has room for a task for each thread, so that none waits for the sender to wake.
     channel: (Sender<T>, Receiver<T>),
     unstarted: AtomicUsize,
 }
@@ -65,36 +65,35 @@ impl<'scope, 'env, T: Send + 'scope> Workers<'scope, 'env, T> {
             threads,
             name,
             stage: Arc::new(stage),
-            channel: bounded(0),
+            channel: bounded(count),
             unstarted: AtomicUsize::new(count),
         }
     }
 
     /// Tasks start in the order of these calls.
     pub fn send(&self, task: T) -> Flow {
-        let (sender, receiver) = &self.channel;
-        let Err(no_idle_thread) = sender.try_send(task) else {
-            return Ok(());
-        };
-        let fewer = |count: usize| count.checked_sub(1);
-        if (self
-            .unstarted
-            .fetch_update(Ordering::Relaxed, Ordering::Relaxed, fewer))
-        .is_ok()
-        {
-            let (stage, tasks) = (self.stage.clone(), receiver.clone());
-            let started = (self.threads).spawn(self.name, move || outlast_panics(|| stage(&tasks)));
-            started.inspect_err(|_| _ = self.unstarted.fetch_add(1, Ordering::Relaxed))?;
-        }
-        Ok(sender.send(no_idle_thread.into_inner())?)
+        self.start_one()?;
+        Ok(self.channel.0.send(task)?)
     }
 
     /// The same, for a sender that is at work.
     pub fn send_from(&self, job: &mut Job<'_>, task: T) -> Flow {
+        self.start_one()?;
         match self.channel.0.try_send(task) {
             Ok(()) => Ok(()),
-            Err(no_idle_thread) => job.wait(|| self.send(no_idle_thread.into_inner())),
+            Err(full) => job.wait(|| Ok(self.channel.0.send(full.into_inner())?)),
         }
+    }
+
+    fn start_one(&self) -> Result<()> {
+        let fewer = |count: usize| count.checked_sub(1);
+        let taken = (self.unstarted).fetch_update(Ordering::Relaxed, Ordering::Relaxed, fewer);
+        if taken.is_ok() {
+            let (stage, tasks) = (self.stage.clone(), self.channel.1.clone());
+            let started = (self.threads).spawn(self.name, move || outlast_panics(|| stage(&tasks)));
+            started.inspect_err(|_| _ = self.unstarted.fetch_add(1, Ordering::Relaxed))?;
+        }
+        Ok(())
     }
 }
 
