@@ -89,8 +89,8 @@ def test_page_faults_and_system_calls_leave_the_stack_alone(convert, corpus, nam
     elsewhere = """
         select distinct s.symbol, i.symbol from {instructions} i join {stacks} s using (tid, stack_id)
         where i.dso != s.dso or i.function != s.function"""
-    # The one runs on into the other with no taken branch, and so with no new frame.
-    assert query(dataset, elsewhere) == [("__sigsetjmp", "__sigjmp_save")]
+    # Even in `__sigjmp_save`, into which `__sigsetjmp` runs on with no taken branch.
+    assert query(dataset, elsewhere) == []
     assert query(
         dataset,
         "select count(*) - count(distinct tid), bool_and(root_known) from {stacks} where depth = 0",
