@@ -8,8 +8,9 @@ use super::slices::PartSummary;
 use super::stacks::{Hole, Inheritances, Part, StackIds, StackRows, Steps, Stitcher, Thread};
 use crate::error::{Error, Result};
 
-/// Small processes share a task, and row groups, until their summaries take this much.
-const TASK_BYTES: u64 = 128 << 10;
+/// Small processes share a task, and row groups, until they have this many branch rows. The size of
+/// their summaries would not do: those hold IDs, which depend on the timing of the threads.
+const TASK_ROWS: u64 = 1 << 19;
 
 /// The stacks of some threads.
 pub struct StackTask {
@@ -23,7 +24,7 @@ pub struct StackTask {
 
 /// Ranges of the ordered slice parts, each of whole processes.
 pub fn profile_tasks(slice_parts: &[PartSummary]) -> Vec<Range<usize>> {
-    cut(slice_parts, |a, b| a.pid == b.pid, |part| &part.counts)
+    cut(slice_parts, |a, b| a.pid == b.pid)
 }
 
 /// No task waits for another to start, so they may run in any order.
@@ -40,7 +41,7 @@ pub fn stack_tasks(slice_parts: &[PartSummary]) -> Vec<StackTask> {
             inheritances: Arc::clone(&inheritances),
         }
     };
-    let ranges = cut(slice_parts, same_thread, |part| &part.stack_summary);
+    let ranges = cut(slice_parts, same_thread);
     ranges.into_iter().map(task).collect()
 }
 
@@ -132,17 +133,14 @@ fn same_thread(a: &PartSummary, b: &PartSummary) -> bool {
 fn cut(
     slice_parts: &[PartSummary],
     together: fn(&PartSummary, &PartSummary) -> bool,
-    summary: fn(&PartSummary) -> &Range<u64>,
 ) -> Vec<Range<usize>> {
-    let (mut tasks, mut start, mut end, mut bytes) = (Vec::new(), 0, 0, 0);
+    let (mut tasks, mut start, mut end, mut rows) = (Vec::new(), 0, 0, 0);
     for group in slice_parts.chunk_by(together) {
         end += group.len();
-        bytes += (group.iter().map(summary))
-            .map(|range| range.end - range.start)
-            .sum::<u64>();
-        if bytes >= TASK_BYTES || end == slice_parts.len() {
+        rows += group.iter().map(|part| part.rows).sum::<u64>();
+        if rows >= TASK_ROWS || end == slice_parts.len() {
             tasks.push(start..end);
-            (start, bytes) = (end, 0);
+            (start, rows) = (end, 0);
         }
     }
     tasks
