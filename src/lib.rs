@@ -58,6 +58,9 @@ mod s3;
 mod schema;
 mod scratch;
 mod settings;
+#[cfg(feature = "cli")]
+#[allow(dead_code)] // Until the commands that take a name use all of it.
+mod spelling;
 mod synth;
 mod table;
 mod text;
