@@ -1,5 +1,7 @@
 //! What the synthesizers of one recording share.
 
+use std::sync::OnceLock;
+
 use super::spool::Spool;
 use super::stacks::Functions;
 use crate::flow::{Code, DecodeContext, LoadMap};
@@ -13,6 +15,8 @@ pub struct SynthContext<'a> {
     pub options: String,
     pub(super) functions: Functions,
     pub(super) spool: Spool,
+    /// Set once `--calls` or `--durations` has met a cycle count.
+    pub(super) has_cycles: OnceLock<()>,
 }
 
 impl<'a> SynthContext<'a> {
@@ -31,7 +35,13 @@ impl<'a> SynthContext<'a> {
             options,
             functions: Functions::default(),
             spool: Spool::default(),
+            has_cycles: OnceLock::new(),
         }
+    }
+
+    /// With `--calls` or `--durations`, once all batches are counted: whether any had a cycle count.
+    pub fn has_cycles(&self) -> bool {
+        self.has_cycles.get().is_some()
     }
 
     pub fn load_map(&self) -> &LoadMap<'a> {

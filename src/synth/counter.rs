@@ -1,13 +1,14 @@
 //! Summarises each slice part of a batch, while its legs are in the processor's cache.
 
+use super::call_clocks::CallClocks;
 use super::context::SynthContext;
 use super::counts::RepeatCounter;
 use super::rows::{LegRun, RowBatch};
 use super::samples::SampleIndex;
 use super::slices::PartSummary;
-use super::stacks::{Event, Hole, Position, flows_into};
+use super::stacks::{Clocks, Event, Hole, Position, flows_into};
 use crate::error::Result;
-use crate::flow::{Kind, LegBatch, SlicePart, TimeSource};
+use crate::flow::{Kind, LegBatch, SlicePart};
 
 #[derive(Default)]
 pub struct Counter(RepeatCounter);
@@ -33,13 +34,14 @@ impl Counter {
         let (decoded, mut runs) = (&batch.decoded, &mut batch.runs[..]);
         self.0.start_batch(decoded.legs.len(), synth);
         let mut slice_parts = Vec::with_capacity(decoded.slice_parts.len());
+        let clocks = (synth.settings.calls).then(|| CallClocks::new(decoded, synth));
         let mut marks = vec![self.0.mark()];
         for (index, slice_part) in decoded.slice_parts.iter().enumerate() {
             let end = (decoded.slice_parts.get(index + 1)).map_or(usize::MAX, |next| next.leg);
             let own;
             (own, runs) = runs.split_at_mut(runs.partition_point(|run| run.legs.start < end));
             if !own.is_empty() {
-                slice_parts.push(self.slice_part(slice_part, decoded, own, synth));
+                slice_parts.push(self.slice_part(slice_part, decoded, own, clocks.as_ref(), synth));
                 marks.push(self.0.mark());
             }
         }
@@ -78,18 +80,18 @@ impl Counter {
         slice_part: &SlicePart,
         decoded: &LegBatch,
         runs: &mut [LegRun],
+        clocks: Option<&CallClocks<'_>>,
         synth: &SynthContext<'_>,
     ) -> PartSummary {
         let (repeats, legs) = (&mut self.0, &decoded.legs);
         let summary_start = repeats.stack.summary.len() as u64;
         let first_node = repeats.stack.node_count();
         let (first_row, first_instruction) = (runs[0].row, repeats.instructions);
-        let dates_calls = synth.settings.calls && synth.decode.time_source == TimeSource::Trace;
+        let first_leg = runs[0].legs.start;
         let position = |run: &LegRun, leg: usize, instructions: u64| Position {
             row: run.row_of(leg) - first_row,
             instructions: instructions - first_instruction,
-            time: (dates_calls.then(|| decoded.timestamp_of(leg)))
-                .and_then(|timestamp| timestamp.ticks.and(timestamp.time)),
+            clocks: clocks.map_or_else(Clocks::default, |it| it.at(leg, first_leg)),
             passes: run.passes,
         };
         let may_fork = (slice_part.tid).is_some_and(|tid| synth.recording().has_forked(tid));
@@ -111,7 +113,11 @@ impl Counter {
                 }
             }
             if enters && synth.code().leg(legs[first]).kind != Kind::TraceBegin {
-                repeats.defer(Event::Enter(legs[first]), position(run, first, before));
+                let position = Position {
+                    clocks: clocks.map_or_else(Clocks::default, |it| it.before(first, first_leg)),
+                    ..position(run, first, before)
+                };
+                repeats.defer(Event::Enter(legs[first]), position);
             }
             let locate = |leg, instructions| position(run, leg, instructions);
             repeats.take(legs, run.legs.clone(), run.passes, synth, locate);

@@ -1,5 +1,6 @@
 //! From legs to rows, instruction samples, counts and call stacks.
 
+mod call_clocks;
 mod context;
 mod counter;
 mod counts;

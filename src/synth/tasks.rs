@@ -1,5 +1,6 @@
 //! Cuts the work on the summary tables into tasks that can run side by side.
 
+use std::num::NonZeroU64;
 use std::ops::{ControlFlow, Range};
 use std::sync::{Arc, OnceLock};
 
@@ -106,7 +107,7 @@ fn thread<'a>(slice_parts: &[PartSummary], synth: &'a SynthContext<'a>) -> Threa
         stream: part.stream,
         first_seq: part.first_seq,
         rows: part.rows,
-        not_before: part.not_before,
+        not_before: part.not_before.and_then(NonZeroU64::new),
         start_instruction: part.start_instruction,
         summary: part.stack_summary.clone(),
         first_sampled_node: part.sampled.then_some(part.first_node),

@@ -1,5 +1,7 @@
 //! The tables of exact counts: by block, edge, function, line and calling context.
 
+use std::num::NonZeroU64;
+
 use super::source::Source;
 use crate::binary::LineRange;
 use crate::flow::{BinaryId, Code, Place};
@@ -125,6 +127,10 @@ pub fn stacks(source: Source<'_>, rows: &[CallingContext]) -> Encoded {
         .put("instructions", |row| row.instructions)
         .put("total_instructions", |row| row.total_instructions)
         .put("folded", |row| Some(row.folded));
+    for name in ["nanoseconds", "ticks", "cycles"] {
+        group.put_constant(name, None::<u64>);
+        group.put_constant(&format!("total_{name}"), None::<u64>);
+    }
     group.finish()
 }
 
@@ -135,8 +141,10 @@ pub fn calls(source: Source<'_>, rows: &[Call]) -> Encoded {
     columns
         .put("call_id", |row| row.id)
         .put("parent_call_id", |row| row.parent_id)
-        .put("start_time", |row| row.start.time)
-        .put("end_time", |row| row.end.time)
+        .put("start_time", |row| {
+            row.start.clocks.time.map(NonZeroU64::get)
+        })
+        .put("end_time", |row| row.end.clocks.time.map(NonZeroU64::get))
         .put("start_instruction", |row| row.start.instruction)
         .put("start_stream", |row| row.start.stream)
         .put("start_seq", |row| row.start.seq)
@@ -144,6 +152,16 @@ pub fn calls(source: Source<'_>, rows: &[Call]) -> Encoded {
         .put("end_seq", |row| row.end.seq)
         .put("instructions", |row| row.instructions)
         .put("total_instructions", |row| row.total_instructions)
-        .put("complete", |row| row.complete);
+        .put("complete", |row| row.entry_seen && row.exit_seen)
+        .put("start_ticks", |row| {
+            row.start.clocks.ticks.map(NonZeroU64::get)
+        })
+        .put("end_ticks", |row| row.end.clocks.ticks.map(NonZeroU64::get))
+        .put("cycles", |row| {
+            let cycles = (row.end.clocks.cycles).saturating_sub(row.start.clocks.cycles);
+            source.synth.has_cycles().then_some(cycles)
+        })
+        .put("entry_seen", |row| Some(row.entry_seen))
+        .put("exit_seen", |row| Some(row.exit_seen));
     group.finish()
 }

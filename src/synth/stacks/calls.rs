@@ -19,7 +19,8 @@ pub struct Call {
     pub end: Row,
     pub instructions: u64,
     pub total_instructions: u64,
-    pub complete: bool,
+    pub entry_seen: bool,
+    pub exit_seen: bool,
 }
 
 /// Needs summaries in which every change of the stack is an event.
@@ -65,7 +66,8 @@ impl Observer for Calls<'_> {
             end: *row,
             instructions: 0,
             total_instructions: 0,
-            complete: counted,
+            entry_seen: counted,
+            exit_seen: false,
         });
     }
 
@@ -79,7 +81,7 @@ impl Observer for Calls<'_> {
             return;
         };
         call.total_instructions += call.instructions;
-        (call.end, call.complete) = (*row, call.complete && seen);
+        (call.end, call.exit_seen) = (*row, seen);
         if let Some(caller) = self.open.last_mut().filter(|_| call.parent_id.is_some()) {
             caller.total_instructions += call.total_instructions;
         }

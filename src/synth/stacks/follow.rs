@@ -5,7 +5,7 @@ use super::look_ahead::Cursor;
 use super::recover::{Inheritance, Recovery};
 use super::stack::{Observer, Row};
 use super::step::{Move, Step, Steps, Target, next_address};
-use super::summary::{Event, Passage};
+use super::summary::{Clocks, Event, Passage};
 use super::thread::{Hole, Part, Thread};
 use crate::error::Result;
 
@@ -21,6 +21,8 @@ pub struct Follower<'a, O> {
     undecoded: bool,
     /// Where the last slice part led.
     next: CodeAddress,
+    /// Those of the earlier slice parts.
+    cycles: u64,
 }
 
 impl<'a, O: Observer> Follower<'a, O> {
@@ -36,6 +38,7 @@ impl<'a, O: Observer> Follower<'a, O> {
             stop: None,
             undecoded: false,
             next: NOWHERE,
+            cycles: 0,
         }
     }
 
@@ -65,6 +68,7 @@ impl<'a, O: Observer> Follower<'a, O> {
         while let Some(passage) = Passage::read(&mut self.state.cursor.summary) {
             self.take(&passage, part);
         }
+        self.cycles = self.state.stack.row.clocks.cycles;
         Ok(Some(part))
     }
 
@@ -81,10 +85,15 @@ impl<'a, O: Observer> Follower<'a, O> {
         passage.frames().for_each(|frame| stack.push(frame, false));
         self.stop = ending.stop.or(self.stop);
         self.undecoded |= ending.undecoded;
+        let clocks = ending.position.clocks;
         stack.row = Row {
             stream: part.stream,
             seq: part.first_seq + ending.position.row,
-            time: (ending.position.time).and_then(|time| part.not_before.max(Some(time))),
+            clocks: Clocks {
+                time: clocks.time.and(clocks.time.max(part.not_before)),
+                ticks: clocks.ticks,
+                cycles: self.cycles + clocks.cycles,
+            },
             instruction: part.start_instruction + ending.position.instructions,
             passes: ending.position.passes,
         };

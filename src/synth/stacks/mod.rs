@@ -41,5 +41,5 @@ pub use ids::StackIds;
 pub use relative::{RelativeStack, StateId};
 pub use step::{Move, Step, Steps, flows_into, shares};
 pub use stitch::{StackRows, Stitcher};
-pub use summary::{Event, Position};
+pub use summary::{Clocks, Event, Position};
 pub use thread::{Hole, Part, Thread};

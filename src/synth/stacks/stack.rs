@@ -3,14 +3,14 @@
 use super::frame::{CodeAddress, Entry, Frame, NOWHERE};
 use super::idioms::Clones;
 use super::rules::Plan;
-use super::summary::Passage;
+use super::summary::{Clocks, Passage};
 
 /// A row of `branches` at which a frame is entered or left.
 #[derive(Clone, Copy, Default)]
 pub struct Row {
     pub stream: u32,
     pub seq: u64,
-    pub time: Option<u64>,
+    pub clocks: Clocks,
     /// The thread's count, filtered or not.
     pub instruction: u64,
     pub passes: bool,

@@ -3,6 +3,8 @@
 //! A summary is a series of *passages*. In each, the thread never leaves the frame that was on top
 //! when the passage began. It ends with an event that only the whole stack can decide.
 
+use std::num::NonZeroU64;
+
 use super::frame::{Cause, Entry, Frame, Stop};
 use super::function::FunctionId;
 use crate::flow::LegId;
@@ -12,7 +14,7 @@ use crate::varint::put;
 /// The bits of a passage's first number, below those that tell its event.
 mod flag {
     pub const PASSES: u64 = 1;
-    pub const TIME: u64 = 1 << 1;
+    pub const CLOCKS: u64 = 1 << 1;
     pub const TREE: u64 = 1 << 2;
     pub const STOP: u64 = 1 << 3;
     pub const UNDECODED: u64 = 1 << 4;
@@ -37,9 +39,19 @@ pub enum Event {
 pub struct Position {
     pub row: u64,
     pub instructions: u64,
-    pub time: Option<u64>,
+    /// Only with `--calls`.
+    pub clocks: Clocks,
     /// The row passes the filters.
     pub passes: bool,
+}
+
+/// What the clocks read at a row.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct Clocks {
+    pub time: Option<NonZeroU64>,
+    pub ticks: Option<NonZeroU64>,
+    /// Those reported so far, in the slice part or in the thread.
+    pub cycles: u64,
 }
 
 /// A calling context within a passage. Node 0 is the frame that the passage began in.
@@ -80,8 +92,9 @@ pub fn write(out: &mut Vec<u8>, first: u32, nodes: &[Node], frames: &[Frame], en
         Event::RunOn(function) => (3, function.0),
         Event::Lost => (4, 0),
     };
+    let has_clocks = position.clocks != Clocks::default();
     let flags = (u64::from(position.passes) * flag::PASSES)
-        | (u64::from(position.time.is_some()) * flag::TIME)
+        | (u64::from(has_clocks) * flag::CLOCKS)
         | (u64::from(has_tree) * flag::TREE)
         | (u64::from(stop.is_some()) * flag::STOP)
         | (u64::from(ending.undecoded) * flag::UNDECODED);
@@ -89,7 +102,11 @@ pub fn write(out: &mut Vec<u8>, first: u32, nodes: &[Node], frames: &[Frame], en
     put(out, operand);
     put(out, position.row);
     put(out, position.instructions);
-    position.time.into_iter().for_each(|time| put(out, time));
+    if has_clocks {
+        put(out, position.clocks.time.map_or(0, NonZeroU64::get));
+        put(out, position.clocks.ticks.map_or(0, NonZeroU64::get));
+        put(out, position.clocks.cycles);
+    }
     if let Some(stop) = stop {
         put(out, stop.next);
         put(out, stop.cause as u8);
@@ -132,7 +149,14 @@ impl<'a> Passage<'a> {
         let position = Position {
             row: summary.take(),
             instructions: summary.take(),
-            time: has(flag::TIME).then(|| summary.take()),
+            clocks: match has(flag::CLOCKS) {
+                true => Clocks {
+                    time: NonZeroU64::new(summary.take()),
+                    ticks: NonZeroU64::new(summary.take()),
+                    cycles: summary.take(),
+                },
+                false => Clocks::default(),
+            },
             passes: has(flag::PASSES),
         };
         let stop = has(flag::STOP).then(|| Stop {

@@ -1,5 +1,6 @@
 //! A thread's slice parts, as far as its stacks need them.
 
+use std::num::NonZeroU64;
 use std::ops::Range;
 
 use super::function::Functions;
@@ -35,7 +36,7 @@ pub struct Part {
     pub first_seq: u64,
     pub rows: u64,
     /// Times never decrease in a stream, whatever its timestamps say.
-    pub not_before: Option<u64>,
+    pub not_before: Option<NonZeroU64>,
     /// The thread's count before it.
     pub start_instruction: u64,
     /// In the spool.
