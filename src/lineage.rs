@@ -75,3 +75,24 @@ impl Lineage {
             && longer.samples.starts_with(&self.samples)
     }
 }
+
+/// What is known of a file that was converted in format 1, which kept no lineage.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct OldFile {
+    pub completeness: Completeness,
+    /// Its size. Unless it is a `CutCopy`, this may be that of a packed form.
+    pub bytes: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Completeness {
+    /// It is exactly the first bytes of the whole file.
+    CutCopy,
+    /// It is partial, and its header may be unfinished.
+    Partial,
+    /// It has all of its records, but may lack its last bytes.
+    Unknown,
+    /// It is whole, or in the pipe format.
+    Whole,
+}

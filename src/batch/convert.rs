@@ -7,6 +7,7 @@ use std::thread;
 
 use super::committer::{Committer, no_thread};
 use super::outcome::{Observer, Report, Summary};
+use super::same_run::SameRun;
 use super::worker::{Batch, Context};
 use crate::dataset::Label;
 use crate::dataset::write::Writer;
@@ -48,6 +49,7 @@ pub fn convert(engine: &Engine, request: &Request<'_>, observer: &dyn Observer) 
     let context = Context {
         engine,
         writer: &writer,
+        same_run: SameRun::new(&writer),
         observer,
         force,
         labels: labels.into_values().collect(),

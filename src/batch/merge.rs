@@ -6,8 +6,9 @@ use std::sync::{Mutex, PoisonError};
 use super::committer::Committer;
 use super::holdings::{Holdings, TABLES};
 use super::outcome::{Observer, guarded};
+use super::same_run::{SameRun, doubt};
 use crate::dataset::write::{Change, Committed, Writer};
-use crate::dataset::{Catalog, Entry, Files, Labels, Marker, part_tables};
+use crate::dataset::{Catalog, Entry, Files, Labels, Marker, OldFiles, part_tables};
 use crate::error::{Error, Result};
 use crate::parallel;
 
@@ -30,6 +31,9 @@ pub enum MergeOutcome {
 struct Merger<'a> {
     writer: &'a Writer,
     force: bool,
+    /// Of the source.
+    old_files: &'a OldFiles,
+    same_run: SameRun<'a>,
 }
 
 /// Takes the sources in order. With `force`, their version of a recording always wins.
@@ -40,10 +44,6 @@ pub fn merge(
     observer: &dyn Observer,
 ) -> Result<Vec<Merged>> {
     let writer = Writer::open(dataset)?;
-    let merger = Merger {
-        writer: &writer,
-        force,
-    };
     observer.planned(
         sources
             .iter()
@@ -64,25 +64,40 @@ pub fn merge(
                 });
         };
         let threads = parallel::cores().max(writer.requests_at_once());
-        Committer::run(&writer, dataset, |committer| {
-            parallel::map(&source.entries, threads, |entry| {
-                if !observer.keep_going() {
-                    return;
-                }
-                match guarded(&source.location(), || merger.prepare(source, entry)) {
-                    Ok((Some(change), outcome)) => committer.submit(change, move |committed| {
-                        finish(
-                            entry,
-                            committed.map(|committed| match committed {
-                                Committed::Published(_) => outcome,
-                                Committed::Superseded(_) => MergeOutcome::Kept,
-                            }),
-                        );
-                    }),
-                    unchanged => finish(entry, unchanged.map(|(_, outcome)| outcome)),
-                }
-            })
-        })?;
+        let old_files = &source.old_files()?;
+        // Partial files go last, so that they meet the whole ones of their own source.
+        let (partial, whole): (Vec<_>, Vec<_>) = source.entries.iter().partition(|entry| {
+            let mut marker = entry.marker.clone();
+            old_files.describe(&mut marker);
+            marker.contents.is_partial()
+        });
+        for entries in [whole, partial] {
+            let merger = Merger {
+                writer: &writer,
+                force,
+                old_files,
+                same_run: SameRun::new(&writer),
+            };
+            Committer::run(&writer, dataset, |committer| {
+                parallel::map(&entries, threads, |&entry| {
+                    if !observer.keep_going() {
+                        return;
+                    }
+                    match guarded(&source.location(), || merger.prepare(source, entry)) {
+                        Ok((Some(change), outcome)) => committer.submit(change, move |committed| {
+                            finish(
+                                entry,
+                                committed.map(|committed| match committed {
+                                    Committed::Published(_) => outcome,
+                                    Committed::Superseded(_) => MergeOutcome::Kept,
+                                }),
+                            );
+                        }),
+                        unchanged => finish(entry, unchanged.map(|(_, outcome)| outcome)),
+                    }
+                })
+            })?;
+        }
         let mut done = done.into_inner().unwrap_or_else(PoisonError::into_inner);
         done.sort_by(|a, b| a.recording.cmp(&b.recording));
         all.append(&mut done);
@@ -126,7 +141,15 @@ impl Merger<'_> {
                 format!("{id} was removed during the merge"),
             ));
         };
+        self.old_files.describe(&mut files.marker);
         draft.upgrade(&mut files)?;
+        if old.is_none()
+            && !self.force
+            && let (_, Some(other)) = self.same_run.find(&files, None)?
+        {
+            let message = format!("{} ({id}) {}", files.marker.row.path, doubt(other));
+            return Err(Error::input(source.location(), message));
+        }
         let mut reason = match &whole {
             Some(_) if self.force => Some("--force".to_owned()),
             Some(old) => {

@@ -7,6 +7,7 @@ mod holdings;
 mod manifest;
 mod merge;
 mod outcome;
+mod same_run;
 mod worker;
 
 pub use self::convert::{Request, convert};

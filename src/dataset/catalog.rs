@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::file::damaged;
 use super::files::Files;
+use super::format_1::OldFiles;
 use super::journal::Journal;
 use super::layout;
 use super::marker::{Contents, Marker};
@@ -68,6 +69,15 @@ impl Catalog {
             .collect::<Result<_>>()?;
         list_unlisted_parts(&*store, &mut entries)?;
         Ok(Self { store, entries })
+    }
+
+    /// Reads the manifest, if a marker is of format 1.
+    pub fn old_files(&self) -> Result<OldFiles> {
+        let is_old = |entry: &Entry| entry.marker.contents.is_format_1();
+        match self.entries.iter().any(is_old) {
+            true => OldFiles::read(&*self.store),
+            false => Ok(OldFiles::default()),
+        }
     }
 
     pub fn location(&self) -> PathBuf {

@@ -10,6 +10,8 @@ pub const MANIFEST: &str = "_inputs";
 /// The folder of locks, and of files that are being written.
 pub const UNFINISHED: &str = "_unfinished";
 pub const UNFINISHED_SUFFIX: &str = ".unfinished";
+/// In a bucket, the folder of the objects that stand in for locks.
+pub const LEASES: &str = "_unfinished/leases";
 /// The folder of replacements and removals that have been decided, and must be carried out.
 pub const JOURNALS: &str = "_journal";
 /// The index of partial recordings: an empty file for each, in a folder for its lineage's key.

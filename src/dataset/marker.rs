@@ -20,7 +20,7 @@ use super::file::{self, TableFile, damaged};
 use super::recording_row::{Labels, RecordingRow, Totals};
 use super::row::Row;
 use crate::error::Result;
-use crate::lineage::Lineage;
+use crate::lineage::{Completeness, Ending, Lineage, OldFile};
 use crate::schema::Table;
 
 const CONTENTS_KEY: &str = "etm2parquet.contents";
@@ -31,6 +31,9 @@ pub struct Contents {
     /// For each table, the size of each part; `None` where the format is too old to say.
     pub parts: BTreeMap<String, Vec<Option<u64>>>,
     pub lineage: Option<Lineage>,
+    /// In place of the lineage, for a perf.data that was converted in format 1.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub old_file: Option<OldFile>,
 }
 
 #[derive(Clone, Debug)]
@@ -43,6 +46,18 @@ pub struct Marker {
 impl Contents {
     pub fn parts(&self, table: Table) -> &[Option<u64>] {
         self.parts.get(table.name()).map_or(&[], Vec::as_slice)
+    }
+
+    /// Whether the marker is still as format 1 wrote it.
+    pub fn is_format_1(&self) -> bool {
+        self.parts.values().flatten().all(Option::is_none)
+    }
+
+    /// Whether a longer file of the same run is known to be possible.
+    pub fn is_partial(&self) -> bool {
+        let old = self.old_file.map(|file| file.completeness);
+        matches!(old, Some(Completeness::CutCopy | Completeness::Partial))
+            || (self.lineage.as_ref()).is_some_and(|lineage| lineage.ending != Ending::Whole)
     }
 }
 
@@ -73,6 +88,12 @@ impl Marker {
     /// Changes whenever the recording is replaced or labelled.
     pub fn checksum(&self) -> u64 {
         xxh3_64(&self.file)
+    }
+
+    /// Equal for two conversions that differ only in the input's path and date.
+    pub fn version(&self) -> u64 {
+        let version = (&self.row.options, &self.row.labels, &self.contents);
+        xxh3_64(&serde_json::to_vec(&version).expect("all keys are strings"))
     }
 
     /// Makes `file` anew, with today's columns and the present labels, date and `contents`.

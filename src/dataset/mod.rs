@@ -7,6 +7,7 @@
 mod catalog;
 mod file;
 mod files;
+mod format_1;
 mod journal;
 mod layout;
 mod marker;
@@ -18,6 +19,7 @@ pub mod write;
 
 pub use catalog::{Catalog, Entry};
 pub use files::Files;
+pub use format_1::OldFiles;
 pub use layout::{folders, part_tables};
 pub use marker::Marker;
 pub use recording_row::{Label, Labels, RecordingRow, Totals};

@@ -29,6 +29,27 @@ impl FileHeader {
     }
 }
 
+/// Of a file that is not in the pipe format.
+pub struct FileLayout {
+    /// The offset after the last record.
+    pub data_end: u64,
+    /// Its first bytes as they were while it was being recorded, with 0 for the size of the data.
+    pub unfinished_header: Vec<u8>,
+}
+
+impl FileLayout {
+    pub fn of(file: &[u8]) -> Option<Self> {
+        const DATA_SIZE_AT: usize = 48;
+        let Header::File(header) = parse(file, &mut Attributes::default()).ok()? else {
+            return None;
+        };
+        Some(Self {
+            data_end: header.data_end.unwrap_or(file.len()) as u64,
+            unfinished_header: [&file[..DATA_SIZE_AT], &[0; 8]].concat(),
+        })
+    }
+}
+
 pub fn parse(file: &[u8], attributes: &mut Attributes) -> Result<Header, Refusal> {
     check_magic(file)?;
     let cut = || {

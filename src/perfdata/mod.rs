@@ -8,10 +8,11 @@ mod header;
 mod reader;
 mod record;
 
+pub use self::header::FileLayout;
+pub use self::reader::{Contents, Damage, read};
 pub use attributes::Origin;
 pub use compressed::PayloadUnpacker;
 pub use features::Features;
-pub use reader::{Contents, Damage, read};
 pub use record::{Aux, Auxtrace, CpuMode, Fork, Mmap, Record, TimeConv};
 
 /// Why nothing can be made of a file: the cause and, where there is one, the remedy.

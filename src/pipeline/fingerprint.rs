@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use xxhash_rust::xxh3::xxh3_128;
+use xxhash_rust::xxh3::{Xxh3, xxh3_128};
 
 use super::engine::Engine;
 use super::threads::{Threads, join};
@@ -39,7 +39,32 @@ impl Engine {
             let others = others.collect::<Result<Vec<_>>>()?;
             let mut hashes = hash_all(own);
             hashes.extend(others.into_iter().flat_map(join));
-            Ok(format!("r{:032x}", xxh3_128(&hashes)))
+            Ok(name(&hashes))
         })
     }
+}
+
+fn name(block_hashes: &[u8]) -> String {
+    format!("r{:032x}", xxh3_128(block_hashes))
+}
+
+/// Whether a perf.data, cut to one of `lengths`, has the fingerprint `id`. `header` takes the place
+/// of its first bytes.
+pub fn has_prefix(input: &Recording, header: &[u8], mut lengths: Range<u64>, id: &str) -> bool {
+    let (mut hashes, mut block) = (Vec::new(), Xxh3::new());
+    block.update(header);
+    let mut position = header.len() as u64;
+    lengths.any(|length| {
+        while position < length {
+            if position > 0 && position.is_multiple_of(BLOCK_BYTES) {
+                hashes.extend(block.digest128().to_le_bytes());
+                block.reset();
+                input.release(position - BLOCK_BYTES..position);
+            }
+            let end = length.min((position + 1).next_multiple_of(BLOCK_BYTES));
+            block.update(input.bytes(position..end));
+            position = end;
+        }
+        name(&[&hashes[..], &block.digest128().to_le_bytes()].concat()) == id
+    })
 }

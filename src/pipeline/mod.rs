@@ -39,6 +39,7 @@ mod threads;
 mod timings;
 mod write;
 
+pub use self::fingerprint::has_prefix;
 pub use converted::Converted;
 pub use engine::Engine;
 pub use timings::Timings;

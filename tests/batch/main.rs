@@ -7,6 +7,7 @@ mod inputs;
 mod keeping;
 mod kills;
 mod migration;
+mod old_partial;
 mod partial;
 mod replacing;
 mod summary;

@@ -266,6 +266,20 @@ def test_a_report_during_replacements_sees_one_version(folder, run):
     assert [one.result() for one in replacements] == [None] * 6
 
 
+@pytest.mark.parametrize("attempt", range(3))
+def test_two_writers_leave_one_whole_version(folder, run, convert, attempt):
+    remote, arguments = f"{folder.url}/out", (DEMO / "perf.data", *SYMFS)
+    variants = [("--tid", "4001"), ("--tid", "4002")]
+
+    def write(options):
+        return run("convert", *arguments, *options, "-o", remote, check=False).returncode
+
+    with ThreadPoolExecutor(2) as pool:
+        statuses = list(pool.map(write, variants))
+    assert sorted(statuses) == [0, 1]
+    assert folder.tables("out") == tables(convert(*arguments, *variants[statuses.index(0)]))
+
+
 def test_a_large_part_is_uploaded_in_pieces(folder, run, convert, corpus):
     local = convert(corpus / "bench/four-cpus-ete.data", "--symfs", corpus / "symfs")
     assert max(map(len, tables(local).values())) > 8 << 20

@@ -3,6 +3,7 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use crate::batch::outcome::Observer;
+use crate::batch::same_run::SameRun;
 use crate::dataset::Label;
 use crate::dataset::write::Writer;
 use crate::pipeline::Engine;
@@ -10,6 +11,7 @@ use crate::pipeline::Engine;
 pub struct Context<'a> {
     pub engine: &'a Engine,
     pub writer: &'a Writer,
+    pub same_run: SameRun<'a>,
     pub observer: &'a dyn Observer,
     pub force: bool,
     /// No two have the same key.

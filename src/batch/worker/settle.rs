@@ -7,6 +7,7 @@ use super::context::{Context, Progress};
 use crate::batch::holdings::{Holdings, TABLES};
 use crate::batch::manifest::Searches;
 use crate::batch::outcome::{Outcome, guarded};
+use crate::batch::same_run::doubt;
 use crate::dataset::write::{Change, Draft};
 use crate::dataset::{Files, Label, Labels, Marker};
 use crate::error::{Error, ErrorKind, Result};
@@ -179,8 +180,15 @@ impl Settler<'_> {
     ) -> Result<Settled> {
         let labels = &self.context.labels;
         let mut converted = self.decode(&draft, progress, share)?;
-        let files = draft.converted(&converted.parts)?;
-        let (partials, unrelated) = self.partials()?;
+        let mut files = draft.converted(&converted.parts)?;
+        let lineage = self.recording.lineage.as_ref();
+        files.marker.contents.lineage = lineage.map(|(lineage, _)| lineage.clone());
+        let (mut partials, unrelated) = self.partials()?;
+        let (of_format_1, doubtful) = self.context.same_run.find(&files, Some(self.recording))?;
+        if let Some(other) = doubtful.filter(|_| old.is_none() && !self.context.force) {
+            return Err(Error::input(&self.recording.name, doubt(other)));
+        }
+        partials.extend(of_format_1);
         let older = || partials.iter().chain(&old);
         older().try_for_each(|older| self.refuse_loss(older, &files))?;
         if let Some(partial) = partials.last() {
@@ -191,11 +199,6 @@ impl Settler<'_> {
         }
 
         let mut marker = files.marker;
-        marker.contents.lineage = self
-            .recording
-            .lineage
-            .as_ref()
-            .map(|(lineage, _)| lineage.clone());
         let inherited = Labels::from_iter(older().flat_map(|older| older.row.labels.clone()));
         marker.row.labels = Label::apply(labels, inherited);
         // A copy of a file has a later time.

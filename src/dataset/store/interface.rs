@@ -7,7 +7,7 @@ use bytes::Bytes;
 
 use crate::error::Result;
 
-/// Is held until it is dropped. A bucket has no locks, so there it holds nothing.
+/// Is held until it is dropped. In a bucket it holds nothing, and writers take leases.
 pub type Lock = Option<Box<dyn Send + Sync>>;
 
 /// Names are those of `layout`. A call that takes several may work on them in any order.

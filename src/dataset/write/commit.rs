@@ -7,7 +7,8 @@
 use std::path::PathBuf;
 
 use super::draft::Draft;
-use super::partial::index_entry;
+use super::lease::{Lease, Purpose, written_by_another};
+use super::partial::{index_entry, index_name};
 use super::writer::Writer;
 use crate::dataset::catalog::keeps_changing;
 use crate::dataset::journal::{Journal, each_part, remove_surplus};
@@ -105,10 +106,15 @@ impl Writer {
         {
             return changes.iter().map(|_| Err(error.clone())).collect();
         }
-        let plan = |change| (change, self.plan(change, changes));
+        let plan = |change| match self.reserve(change) {
+            Ok(lease) => (lease, (change, self.plan(change, changes))),
+            Err(error) => (None, (change, Err(error))),
+        };
+        let planned = parallel::map(changes, self.requests_at_once(), plan);
+        let (_leases, changes): (Vec<_>, _) = planned.into_iter().unzip();
         let mut group = Group {
             writer: self,
-            changes: parallel::map(changes, self.requests_at_once(), plan),
+            changes,
         };
         group.stage();
         group.add();
@@ -119,12 +125,27 @@ impl Writer {
     /// Removes all of the recordings or, if it is killed early enough, none.
     pub fn remove(&self, markers: &[&Marker]) -> Result<()> {
         let _lock = self.store.lock_commits()?;
+        let _lease = self.lease(Purpose::Remove)?;
         Journal::recover(&*self.store)?;
         let mut journal = Journal::default();
         markers
             .iter()
             .for_each(|marker| note_removal(&mut journal, marker));
         journal.commit(&*self.store)
+    }
+
+    /// In a bucket, keeps other versions of the recording out, and fails if one has come since the
+    /// draft was begun. In a folder, the draft's lock does that.
+    fn reserve(&self, change: &Change) -> Result<Option<Lease>> {
+        let (id, version) = (change.id(), change.marker.version());
+        let Some(lease) = self.lease(Purpose::Publish(id, version))? else {
+            return Ok(None);
+        };
+        let now = self.marker(id)?.map(|marker| marker.version());
+        match now.is_none_or(|now| now == version) || now == change.draft.found {
+            true => Ok(Some(lease)),
+            false => Err(written_by_another(&*self.store, id)),
+        }
     }
 
     /// Longer and shorter files may have come since the change was made, or be coming with it.
@@ -204,10 +225,7 @@ impl<'a> Group<'a> {
         let (store, goes_in) = (&self.writer.store, |plan: &Plan| {
             !matches!(plan, Plan::Drop(_))
         });
-        let index_name = |change: &Change| {
-            let (key, id) = index_entry(&change.marker).filter(|_| change.has_parts)?;
-            Some(format!("{}/{id}", layout::partial_folder(key)))
-        };
+        let index_name = |change: &Change| index_name(&change.marker).filter(|_| change.has_parts);
         self.each(goes_in, |change| {
             index_name(change).map_or(Ok(()), |name| store.write(&name, b""))
         });

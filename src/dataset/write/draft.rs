@@ -16,6 +16,8 @@ use crate::schema::Table;
 pub struct Draft {
     pub(super) id: String,
     pub(super) root: PathBuf,
+    /// In a bucket, the version that was published when the draft was begun.
+    pub(super) found: Option<u64>,
     pub(super) _lock: Lock,
 }
 

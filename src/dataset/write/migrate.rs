@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::draft::upgrade;
+use super::partial::index_name;
 use crate::dataset::catalog::Catalog;
 use crate::dataset::file::TableFile;
 use crate::dataset::layout::{self, UNFINISHED};
@@ -42,13 +43,22 @@ type Migrated = (u64, Option<(PathBuf, String)>);
 
 impl Migration<'_> {
     fn run(store: &Arc<dyn Store>, folder: &Path) -> Result<()> {
-        let entries = Catalog::read(store.clone())?.entries;
+        let catalog = Catalog::read(store.clone())?;
+        let (old_files, entries) = (catalog.old_files()?, catalog.entries);
         // Converting a recording whose marker is damaged replaces all of it.
         let sound = entries.into_iter().filter(|entry| entry.damage.is_none());
         let mut markers = Vec::from_iter(sound.map(|entry| entry.marker));
         if markers.is_empty() {
             return Ok(());
         }
+        markers.iter_mut().for_each(|one| old_files.describe(one));
+        let index = Vec::from_iter(markers.iter().filter_map(index_name));
+        let written = parallel::map(&index, store.requests_at_once(), |name| {
+            store.write(name, b"")
+        });
+        written.into_iter().collect::<Result<()>>()?;
+        store.sync(&index)?;
+
         fs::create_dir_all(folder).map_err(|cause| write_error(folder, cause))?;
         let migration = Migration {
             store: &**store,

@@ -9,10 +9,34 @@ use crate::dataset::catalog;
 use crate::dataset::layout;
 use crate::dataset::marker::Marker;
 use crate::error::Result;
-use crate::lineage::{Ending, Lineage};
+use crate::lineage::{Completeness, Ending, Lineage};
 use crate::parallel;
 
+/// The keys under which the recordings of format 1 are indexed: those that may be partial, and the
+/// others.
+const OLD_PARTIAL: Option<u64> = Some(1);
+const OLD_WHOLE: Option<u64> = Some(2);
+
 impl Writer {
+    /// Of all recordings.
+    pub fn markers(&self) -> Result<Vec<Marker>> {
+        self.markers_of(&Vec::from_iter(catalog::published(&*self.store)?))
+    }
+
+    /// Of the perf.data files converted in format 1 that are known to be `whole`, or of the others.
+    pub fn markers_of_format_1(&self, whole: bool) -> Result<Vec<Marker>> {
+        let key = if whole { OLD_WHOLE } else { OLD_PARTIAL };
+        let mut markers = self.markers_of(&self.indexed(key)?)?;
+        // It may have been converted again.
+        markers.retain(|marker| marker.contents.old_file.is_some());
+        Ok(markers)
+    }
+
+    fn markers_of(&self, ids: &[String]) -> Result<Vec<Marker>> {
+        let markers = parallel::map(ids, self.requests_at_once(), |id| self.marker(id));
+        markers.into_iter().filter_map(Result::transpose).collect()
+    }
+
     fn indexed(&self, key: Option<u64>) -> Result<Vec<String>> {
         let mut ids = self.store.list(&layout::partial_folder(key))?;
         ids.retain(|id| layout::is_id(id));
@@ -61,8 +85,19 @@ impl Writer {
     }
 }
 
-/// The name of the recording's file in the index, if it is partial.
+/// The recording's key and fingerprint, if the index has it.
 pub fn index_entry(marker: &Marker) -> Option<(Option<u64>, String)> {
-    let lineage = marker.contents.lineage.as_ref()?;
-    (lineage.ending != Ending::Whole).then(|| (lineage.key(), marker.row.recording.clone()))
+    let key = match (&marker.contents.lineage, marker.contents.old_file) {
+        (Some(lineage), _) if lineage.ending != Ending::Whole => lineage.key(),
+        (_, Some(file)) if file.completeness == Completeness::Whole => OLD_WHOLE,
+        (_, Some(_)) => OLD_PARTIAL,
+        _ => return None,
+    };
+    Some((key, marker.row.recording.clone()))
+}
+
+/// The name of the recording's file in the index.
+pub fn index_name(marker: &Marker) -> Option<String> {
+    let (key, id) = index_entry(marker)?;
+    Some(format!("{}/{id}", layout::partial_folder(key)))
 }

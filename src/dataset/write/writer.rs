@@ -8,6 +8,7 @@ use bytes::Bytes;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::draft::Draft;
+use super::lease::{Lease, Purpose};
 use super::migrate::migrate;
 use crate::dataset::catalog;
 use crate::dataset::file::{TableFile, is_known_version};
@@ -81,6 +82,12 @@ impl Writer {
         self.store.folder().is_some()
     }
 
+    /// `None` in a folder, which has locks.
+    pub(super) fn lease(&self, purpose: Purpose<'_>) -> Result<Option<Lease>> {
+        let take = || Lease::take(&self.store, purpose);
+        (!self.is_local()).then(take).transpose()
+    }
+
     fn is_current(&self) -> Result<bool> {
         let file = self.store.read(layout::FORMAT)?.unwrap_or_default();
         // A power cut can leave the file empty, or full of zeros.
@@ -118,9 +125,19 @@ impl Writer {
         let views = self.store.read(layout::VIEWS)?;
         if !self.is_current()? {
             let _alone = self.store.exclude_readers()?;
+            let is_new = self
+                .store
+                .list_some(Table::Recordings.name(), 1)?
+                .is_empty();
+            let _lease = match is_new {
+                true => None,
+                false => self.lease(Purpose::Migrate)?,
+            };
             // Another writer may have done it while this one waited.
             if !self.is_current()? {
-                migrate(&self.store)?;
+                if !is_new {
+                    migrate(&self.store)?;
+                }
                 self.store
                     .write(layout::FORMAT, format!("{FORMAT_VERSION}\n").as_bytes())?;
                 self.store.sync(&[layout::FORMAT.to_owned()])?;
@@ -192,9 +209,14 @@ impl Writer {
         let (root, _lock) = self.store.workspace(id)?;
         // The last holder of the lock may have been killed with its files staged.
         self.recover(|journal| journal.ids().any(|listed| listed == id))?;
+        let found = match self.is_local() {
+            true => None,
+            false => self.marker(id)?.map(|marker| marker.version()),
+        };
         Ok(Draft {
             id: id.to_owned(),
             root,
+            found,
             _lock,
         })
     }
