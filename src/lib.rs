@@ -23,6 +23,8 @@
 #![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 
 mod address;
+#[cfg(feature = "cli")]
+mod annotate;
 mod api;
 mod batch;
 mod binary;

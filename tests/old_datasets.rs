@@ -26,6 +26,15 @@ fn each_is_reported_and_exported() {
 }
 
 #[test]
+fn each_is_annotated() {
+    for dataset in DATASETS {
+        let symfs = "--symfs=examples/demo/symfs";
+        let text = run(&["annotate", dataset, "--function", "quicksort", symfs]);
+        assert!(String::from_utf8_lossy(&text).contains("4002e0  f100043f  cmp"));
+    }
+}
+
+#[test]
 fn version_2_has_its_label_and_date() {
     let list = run(&["list", DATASETS[1], "--json", "--label", "kept=for ever"]);
     let list: serde_json::Value = serde_json::from_slice(&list).unwrap();

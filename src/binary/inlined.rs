@@ -35,6 +35,10 @@ pub struct Units<'a> {
 pub struct Inlined {
     /// Each call, and the one that it is inside.
     calls: Vec<(InlinedCall, Option<usize>)>,
+    /// Where each call's code begins.
+    starts: Vec<u64>,
+    /// By its start, each range of a function that has several: its end, and the first one's start.
+    parts: BTreeMap<u64, (u64, u64)>,
     /// The innermost call from each address up to the next one here.
     innermost: BTreeMap<u64, Option<usize>>,
     names: HashMap<Vec<u8>, Arc<str>>,
@@ -131,7 +135,10 @@ impl Inlined {
             }
             let outer = scopes.last().copied().unwrap_or_default();
             let ranges = code_ranges(elf, units.dwarf, unit, entry);
+            let start = ranges.first().map_or(0, |range| range.begin);
             if is_function {
+                let parts = ranges.iter().filter(|_| ranges.len() > 1);
+                (self.parts).extend(parts.map(|range| (range.begin, (range.end, start))));
                 scopes.push(Scope {
                     depth,
                     call: None,
@@ -148,6 +155,7 @@ impl Inlined {
                     is_discarded: false,
                 });
                 self.calls.push((call, outer.call));
+                self.starts.push(start);
             }
         }
     }
@@ -161,6 +169,14 @@ impl Inlined {
             .next_back()
             .and_then(|(_, &call)| call);
         (call, later.map_or(u64::MAX, |(&next, _)| next))
+    }
+
+    /// `LineRange::copy` for `address`, whose innermost call is `call`.
+    pub fn copy(&self, call: Option<usize>, address: u64) -> Option<u64> {
+        call.map(|call| self.starts[call]).or_else(|| {
+            let (_, &(end, start)) = self.parts.range(..=address).next_back()?;
+            (address < end).then_some(start)
+        })
     }
 
     /// From `innermost` outwards.

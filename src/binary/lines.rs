@@ -21,6 +21,9 @@ pub struct LineRange {
     pub line: Option<u32>,
     /// Innermost first.
     pub inlined: Vec<InlinedCall>,
+    /// Where the innermost inlined call begins, or else a function that is in parts, such as a hot
+    /// and a cold one. `None` in any other function.
+    pub copy: Option<BinaryAddress>,
     pub conditional_branches: Vec<BinaryAddress>,
 }
 
@@ -84,6 +87,7 @@ pub fn visit<'a>(
                 file: row.file.clone(),
                 line: row.line,
                 inlined: inlined.chain(call),
+                copy: inlined.copy(call, start).map(BinaryAddress),
                 conditional_branches: conditionals.within(start..end),
             });
             start = end;

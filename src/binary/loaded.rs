@@ -12,6 +12,7 @@ use super::content::Content;
 use super::elf::Segment;
 use super::functions::{Function, Functions};
 use super::lines::{self, LineRange};
+use super::modes::Modes;
 use super::wanted::{Role, Status, Wanted};
 use super::{build_id, dwarf};
 use crate::address::{BinaryAddress, FileOffset};
@@ -121,6 +122,21 @@ impl Binary {
     /// Is `Some` wherever `code` is not empty.
     pub fn address(&self, offset: FileOffset) -> Option<BinaryAddress> {
         self.content.code.address(offset.0).map(BinaryAddress)
+    }
+
+    /// The inverse of `address`.
+    pub fn offset(&self, address: BinaryAddress) -> Option<FileOffset> {
+        self.content.code.regions().iter().find_map(|region| {
+            let distance = address.0.wrapping_sub(region.address);
+            (distance < region.bytes.len() as u64)
+                .then(|| FileOffset(region.offset.wrapping_add(distance)))
+        })
+    }
+
+    /// `None` for code that is not from an ELF file.
+    pub fn modes(&self) -> Option<Modes> {
+        let code = self.content.elf.as_ref()?;
+        Some(Modes::read(code, self.content.elves()))
     }
 
     /// Where a program or its interpreter starts.

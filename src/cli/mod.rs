@@ -1,5 +1,6 @@
 //! The command line. No other module prints.
 
+mod annotate;
 mod choice;
 mod convert;
 mod export;
@@ -47,6 +48,7 @@ enum Command {
     Script(inspect::ScriptArguments),
     Dump(inspect::DumpArguments),
     Report(report::Arguments),
+    Annotate(annotate::Arguments),
     List(list::Arguments),
     Remove(remove::Arguments),
     Merge(merge::Arguments),
@@ -79,6 +81,7 @@ pub fn run_command(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
         Command::Script(arguments) => unless_changed(arguments.run()),
         Command::Dump(arguments) => unless_changed(arguments.run()),
         Command::Report(arguments) => arguments.run(),
+        Command::Annotate(arguments) => unless_changed(arguments.run()),
         Command::List(arguments) => arguments.run(),
         Command::Remove(arguments) => arguments.run(),
         Command::Merge(arguments) => arguments.run(),

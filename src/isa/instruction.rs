@@ -73,6 +73,15 @@ impl Instruction {
         }
     }
 
+    /// As objdump shows it: `f9400020`, or for T32 `4770` and `f8d1 0004`.
+    pub fn encoding(&self, isa: Isa) -> String {
+        match (isa, self.size) {
+            (Isa::T32, 2) => format!("{:04x}", self.opcode),
+            (Isa::T32, _) => format!("{:04x} {:04x}", self.opcode >> 16, self.opcode & 0xffff),
+            _ => format!("{:08x}", self.opcode),
+        }
+    }
+
     pub(super) fn to(self, base: u64, displacement: i64, isa: Isa) -> Self {
         Self {
             target: Some((base.wrapping_add_signed(displacement), isa)),

@@ -1,15 +1,19 @@
-//! What an A64, A32 or T32 instruction does to the flow of control.
+//! What an A64, A32 or T32 instruction does to the flow of control, and how it is written.
 //!
 //! The encodings are those of the Arm Architecture Reference Manual for A-profile (Arm DDI 0487).
 
 mod a32;
 mod a64;
+#[cfg(feature = "cli")]
+mod disassemble;
 mod encoding;
 mod instruction;
 mod t32;
 #[cfg(test)]
 mod tests;
 
+#[cfg(feature = "cli")]
+pub use disassemble::disassemble;
 pub use instruction::{Class, Instruction, Isa, SystemCall};
 
 /// Decodes the instruction at the start of `code`, or gives `None` if `code` is too short.

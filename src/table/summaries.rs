@@ -4,7 +4,8 @@ use std::num::NonZeroU64;
 
 use super::source::Source;
 use crate::binary::LineRange;
-use crate::flow::{BinaryId, Code, Place};
+use crate::flow::{BinaryId, Block, Code, Place};
+use crate::isa::Isa;
 use crate::parquet::{Columns, Encoded, Layout, Lists};
 use crate::schema::Table;
 use crate::synth::{BlockCount, Call, CallingContext, Edge};
@@ -15,10 +16,16 @@ pub fn blocks(source: Source<'_>, rows: &[BlockCount]) -> Encoded {
             .address()
             .map(|first| first.0.wrapping_add(bytes.into()))
     };
+    let code = source.synth.code();
+    let sizes = Vec::from_iter(rows.iter().map(|row| insn_sizes(code, &row.block)));
     let mut group = source.row_group(Table::Blocks, rows.len());
-    (group.columns(rows, Layout::Each))
+    (group.columns(&sizes, Layout::Each)).put("insn_sizes", |sizes| sizes.as_deref());
+    let mut columns = group.columns(rows, Layout::Each);
+    let isas = columns.classes(|row| row.block.isa);
+    columns
+        .put_by_class("isa", &isas, |isa| Some(isa.name()))
         .put("pid", |row| row.pid)
-        .put_place("", source.synth.code(), |row| &row.place)
+        .put_place("", code, |row| &row.place)
         .put("end_address", |row| past(row, row.block.bytes))
         .put("last_address", |row| {
             past(row, row.block.bytes - u32::from(row.block.last_size))
@@ -26,6 +33,15 @@ pub fn blocks(source: Source<'_>, rows: &[BlockCount]) -> Encoded {
         .put("insn_count", |row| row.block.instructions)
         .put("executions", |row| row.executions);
     group.finish()
+}
+
+fn insn_sizes(code: &Code, block: &Block) -> Option<String> {
+    (block.isa == Isa::T32).then(|| {
+        (code.instructions(block.first(), block.isa))
+            .take(block.instructions as usize)
+            .map(|(_, instruction)| char::from(b'0' + instruction.size))
+            .collect()
+    })
 }
 
 pub fn edges(source: Source<'_>, rows: &[Edge]) -> Encoded {
@@ -78,6 +94,9 @@ pub fn lines(source: Source<'_>, rows: &[LineRow]) -> Encoded {
         .put("end_address", |row| row.range.addresses.end)
         .put("file", |row| row.range.file.as_ref())
         .put("line", |row| row.range.line)
+        .put("copy_address", |row| {
+            (row.range.copy).or_else(|| source.synth.code().function_start(&row.place))
+        })
         .put("executions", |row| row.executions)
         .put("instructions", |row| row.instructions);
     let inlined: Vec<_> = rows.iter().flat_map(|row| &row.range.inlined).collect();

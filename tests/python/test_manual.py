@@ -53,7 +53,7 @@ def test_the_page_of_commands(shell, tmp_path):
     assert '.SH "EXPORT"' in (tmp_path / "etm2parquet.1").read_text()
 
 
-@pytest.mark.parametrize("page", ["archives", "export", "report"])
+@pytest.mark.parametrize("page", ["annotate", "archives", "export", "report"])
 def test_the_other_pages(shell, page):
     two_runs = "for day in today yesterday; do etm2parquet convert examples/demo --symfs examples/demo/symfs -o $day; done\n"
     assert shell(two_runs + commands(f"docs/{page}.md")).count("Converted 1 recording") == 3
@@ -61,7 +61,19 @@ def test_the_other_pages(shell, page):
 
 @pytest.mark.parametrize(
     "command",
-    ["", "convert", "info", "script", "dump", "report", "export", "list", "remove", "merge"],
+    [
+        "",
+        "convert",
+        "info",
+        "script",
+        "dump",
+        "annotate",
+        "report",
+        "export",
+        "list",
+        "remove",
+        "merge",
+    ],
 )
 def test_help_has_an_example(run, command):
     assert re.search(

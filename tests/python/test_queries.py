@@ -75,6 +75,15 @@ def test_both_forms_of_a_query_give_the_same_rows(name, mixed, mixed_in_spark):
     assert [row.asDict() for row in rows] == expected
 
 
+def test_both_forms_of_the_view_of_instructions_give_the_same_rows(mixed, mixed_in_spark):
+    sums = """SELECT dso, symbol, line, count(*), sum(executions), sum(address) FROM instruction_counts
+              GROUP BY ALL ORDER BY dso, symbol NULLS FIRST, line NULLS FIRST"""
+    expected = connect(mixed).sql(sums).fetchall()
+    assert [tuple(row) for row in mixed_in_spark.sql(sums).collect()] == expected
+    [(total,)] = connect(mixed).sql("SELECT sum(insn_count * executions) FROM blocks").fetchall()
+    assert sum(row[4] for row in expected) == total
+
+
 def test_instructions_and_system_calls_are_the_emulators(demo):
     instructions = truth(DEMO / "perf.truth.csv", "instructions")
     functions = query(demo, "hot_functions")
@@ -158,3 +167,10 @@ def test_addresses_keep_all_64_bits_both_ways(demo, spark, address):
     parse = f"cast(conv('{address:x}', 16, -10) AS BIGINT)"
     found = spark.sql(f"SELECT {parse}, '0x' || lower(hex({parse}))")
     assert found.collect() == [(signed, hex(address))]
+
+
+@pytest.mark.parametrize("opcode", [0x4770, 0x54000001, 0xD65F03C0, 0xFFFFFFFF])
+def test_opcodes_keep_all_32_bits_both_ways(demo, opcode):
+    signed = int.from_bytes(opcode.to_bytes(4, "big"), "big", signed=True)
+    found = connect(demo).execute("SELECT parse_opcode(?), format_opcode(?)", [hex(opcode), signed])
+    assert found.fetchall() == [(signed, f"{opcode:08x}")]

@@ -46,6 +46,7 @@ CASES = [
     "exec-at-the-same-address",
     "faulting-instruction",
     "landing-pad-in-cold-part",
+    "lines-of-repeated-code",
     "padded-build-id-table",
     "paused-trace",
     "prelinked-library",

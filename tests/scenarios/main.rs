@@ -2,6 +2,7 @@
 //!
 //! Expected rows are worked out from the code, the architecture and the tables' definitions.
 
+mod annotate;
 mod code;
 mod containers;
 mod contradictions;

@@ -3,6 +3,7 @@
 pub mod call_tree;
 mod choice;
 mod dataset;
+pub mod line_counts;
 pub mod name;
 mod numbering;
 mod stack_shares;

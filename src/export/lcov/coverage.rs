@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use crate::dataset::read::Numbering;
-use crate::dataset::read::Row;
+use crate::dataset::read::line_counts::{self, LineCounts};
+use crate::dataset::read::{Numbering, Row};
 use crate::error::Result;
 use crate::export::Request;
 use crate::export::function::Function;
@@ -12,6 +12,7 @@ use crate::schema::Table;
 
 pub struct Coverage {
     pub files: Numbering<String>,
+    pub lines: LineCounts,
     /// By their position in the selection.
     pub binaries: BTreeMap<usize, Binary>,
     selection: Selection,
@@ -20,7 +21,6 @@ pub struct Coverage {
 /// Everything is keyed by its ELF address.
 #[derive(Default)]
 pub struct Binary {
-    pub ranges: BTreeMap<u64, Range>,
     pub functions: BTreeMap<u64, FunctionRuns>,
     pub branches: BTreeMap<u64, Branch>,
 }
@@ -30,11 +30,6 @@ pub struct SourceLine {
     /// Its number in [`Coverage::files`].
     pub file: usize,
     pub line: u64,
-}
-
-pub struct Range {
-    pub source: SourceLine,
-    pub executions: u64,
 }
 
 pub struct FunctionRuns {
@@ -64,10 +59,14 @@ impl FunctionRuns {
 
 impl Coverage {
     pub fn read(request: &Request<'_>) -> Result<Self> {
+        let selection = Selection::new(request)?;
+        let is_chosen =
+            |row: &Row| (selection.position(row.text("dso"), row.text("build_id"))).is_some();
         let mut coverage = Self {
+            lines: line_counts::read(request.dataset, is_chosen)?,
             files: Numbering::default(),
             binaries: BTreeMap::new(),
-            selection: Selection::new(request)?,
+            selection,
         };
         coverage.read_lines(request)?;
         coverage.read_symbols(request)?;
@@ -81,12 +80,10 @@ impl Coverage {
             "dso",
             "build_id",
             "function",
-            "address",
             "file",
             "line",
             "inlined",
             "conditional_branches",
-            "executions",
         ];
         request.dataset.scan(Table::Lines, COLUMNS, |row| {
             let Some(position) = self
@@ -95,7 +92,7 @@ impl Coverage {
             else {
                 return Ok(());
             };
-            let (Some(source), Some(address)) = (self.source(row), row.uint("address")) else {
+            let Some(source) = self.source(row) else {
                 return Ok(());
             };
             let outermost_call = row
@@ -104,11 +101,6 @@ impl Coverage {
                 .and_then(|call| self.source(&call));
             let binary = self.binaries.entry(position).or_default();
 
-            let range = binary.ranges.entry(address).or_insert(Range {
-                source,
-                executions: 0,
-            });
-            add(&mut range.executions, row, "executions");
             if let Some(function) = row.uint("function") {
                 binary.functions.entry(function).or_insert(FunctionRuns {
                     source: outermost_call.unwrap_or(source),

@@ -5,7 +5,7 @@ mod coverage;
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use self::coverage::{Binary, Branch, Coverage, SourceLine};
+use self::coverage::{Binary, Branch, Coverage};
 use super::Request;
 use crate::error::{Error, Result};
 
@@ -19,6 +19,10 @@ pub fn write(request: &Request<'_>, out: &mut dyn Write) -> Result<()> {
         ));
     }
     let mut files = Files::new();
+    for (path, lines) in &coverage.lines {
+        let executions = lines.iter().map(|(&line, count)| (line, count.executions));
+        files.entry(path).or_default().lines = executions.collect();
+    }
     for binary in coverage.binaries.values() {
         add_binary(&mut files, binary, coverage.files.values());
     }
@@ -37,18 +41,7 @@ struct SourceFile<'a> {
     lines: BTreeMap<u64, u64>,
 }
 
-/// Within a binary a line has run as often as its most-run instruction; binaries add up.
 fn add_binary<'a>(files: &mut Files<'a>, binary: &'a Binary, paths: &'a [String]) {
-    let mut lines = BTreeMap::<SourceLine, u64>::new();
-    for range in binary.ranges.values() {
-        let most = lines.entry(range.source).or_default();
-        *most = range.executions.max(*most);
-    }
-    for (source, executions) in lines {
-        let file = files.entry(&paths[source.file]).or_default();
-        let sum = file.lines.entry(source.line).or_default();
-        *sum = sum.saturating_add(executions);
-    }
     for runs in binary.functions.values() {
         let Some(name) = &runs.name else { continue };
         let file = files.entry(&paths[runs.source.file]).or_default();
