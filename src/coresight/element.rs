@@ -2,6 +2,7 @@
 //!
 //! A *position* counts one source's bytes from the start of its fragment, frames removed.
 
+use super::runs::{RunEnd, Runs};
 use crate::gap::Loss;
 use crate::isa::Isa;
 
@@ -17,54 +18,32 @@ pub trait Consumer {
 
     fn element(&mut self, element: Element, at: u64);
 
-    /// A faster `element`, for the commonest one.
-    fn timestamp(&mut self, ticks: u64, at: u64) {
-        self.element(Element::Timestamp(ticks), at);
+    /// Many common packets at once, which it may have a faster way to take.
+    fn runs(&mut self, runs: &Runs<'_>) {
+        (0..runs.runs.len()).for_each(|index| self.replay(runs, index));
     }
 
-    /// A faster `atoms`, for up to 64 and without their positions. If it says no, it has taken none.
-    fn plain_atoms(&mut self, _outcomes: u64, _count: u32) -> bool {
-        false
-    }
-
-    /// Whether the next three methods are worth calling.
-    fn uses_runs(&self) -> bool {
-        false
-    }
-
-    /// Lends the packet runs that it has stored, in code whose instruction set 0 is `isa`.
-    fn known_runs(&mut self, _isa: Isa) -> impl KnownRuns {}
-
-    /// It has taken some of those. The last one's address packet lay at `at`.
-    fn took_known_runs(&mut self, _at: u64) {}
-
-    /// `play` sends it some atoms and an address. It may store their effect under `run`, and then
-    /// gives `note` back whenever it takes that run again.
-    fn learn_run(&mut self, _run: Option<PacketRun>, _note: u64, play: impl FnOnce(&mut Self)) {
-        play(self);
-    }
-}
-
-/// A few atom packets and the address packet after them: mostly the way from one indirect branch
-/// to the next.
-#[derive(Clone, Copy)]
-pub struct PacketRun {
-    /// Its bytes, and the address that they are relative to. With `isa` they decide its meaning.
-    pub packets: u64,
-    pub base: u64,
-    pub isa: Isa,
-    /// For hashing: the last address, which tends to be the same wherever the run starts alike.
-    pub hint: u64,
-}
-
-pub trait KnownRuns {
-    /// Takes a whole run and gives its note, if it has stored what that run does from here.
-    fn take(&mut self, run: &PacketRun) -> Option<u64>;
-}
-
-impl KnownRuns for () {
-    fn take(&mut self, _: &PacketRun) -> Option<u64> {
-        None
+    /// Takes one run packet by packet.
+    fn replay(&mut self, runs: &Runs<'_>, index: usize) {
+        let (run, mut next) = (&runs.runs[index], runs.before(index).next_at);
+        let take_atoms = |this: &mut Self, offsets| {
+            for (packet, at) in runs.atoms_at(offsets) {
+                this.atoms(packet.outcomes, packet.count.into(), at);
+            }
+        };
+        for timestamp in &runs.timestamps[runs.timestamps_in(index..index + 1)] {
+            take_atoms(self, next..timestamp.at);
+            let at = runs.position + u64::from(timestamp.at);
+            self.element(Element::Timestamp(timestamp.ticks), at);
+            next = timestamp.next_at;
+        }
+        take_atoms(self, next..run.end_at);
+        let at = runs.end_position(run);
+        match run.end {
+            RunEnd::Open => {}
+            RunEnd::Address(isa, address) => self.address(address, isa, at),
+            RunEnd::Cycles(cycles) => self.element(Element::Cycles(cycles), at),
+        }
     }
 }
 

@@ -9,10 +9,10 @@ mod etm3;
 mod etm4;
 mod frames;
 mod ptm;
+mod runs;
 
 pub use config::{Config, Etm3Registers, Etm4Registers, Waypoints};
 pub use decoder::{Decoder, find_sync};
-pub use element::{
-    Consumer, Context, Element, EventKind, Exception, KnownRuns, PacketLine, PacketRun, Protocol,
-};
+pub use element::{Consumer, Context, Element, EventKind, Exception, PacketLine, Protocol};
 pub use frames::{Deformatter, FRAME_BYTES, Lane, UNKNOWN_ID};
+pub use runs::{Run, RunEnd, Runs};

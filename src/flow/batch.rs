@@ -1,10 +1,12 @@
 //! What a decoder makes of a stretch of one stream: legs, and rarer things that point at them.
 
 use std::borrow::Cow;
+use std::hint::select_unpredictable;
 use std::ops::Range;
 
 use super::image::{BinaryId, Code, Kind, LegId};
 use super::pe_context::PeContext;
+use super::timestamp::Timestamp;
 use crate::address::{FileOffset, RuntimeAddress};
 use crate::coresight::EventKind;
 use crate::gap::GapReason;
@@ -35,14 +37,6 @@ pub struct LegBatch {
     pub bytes: u64,
     /// Those of them that lie in gaps.
     pub undecoded_bytes: u64,
-}
-
-/// Dates the legs from the previous timestamp's `end` up to its own.
-#[derive(Clone, Copy, PartialEq)]
-pub struct Timestamp {
-    pub end: usize,
-    pub ticks: Option<u64>,
-    pub time: Option<u64>,
 }
 
 /// Consecutive legs of one thread, which cannot have run on another CPU between them.
@@ -105,7 +99,7 @@ impl LegBatch {
     /// A measure of its memory, in legs.
     pub fn weight(&self) -> usize {
         let marks = self.spans.len() + self.slice_parts.len() + self.gaps.len() + self.events.len();
-        self.legs.len() + 8 * self.timestamps.len() + 4 * self.cycles.len() + 16 * marks
+        self.legs.len() + 2 * self.timestamps.len() + 4 * self.cycles.len() + 16 * marks
     }
 
     /// Says who runs the legs that are added from now on.
@@ -144,15 +138,39 @@ impl LegBatch {
     }
 
     /// Dates the legs, gaps and events that have no timestamp yet.
-    #[inline]
     pub fn date(&mut self, ticks: Option<u64>, time: Option<u64>) {
-        let end = self.legs.len();
+        self.date_until(Timestamp::new(self.legs.len(), ticks, time));
+    }
+
+    /// The same for several timestamps, with no gap or event between them and a leg before them.
+    #[inline(always)]
+    pub fn date_all(&mut self, mut timestamps: impl ExactSizeIterator<Item = Timestamp>) {
+        timestamps
+            .next()
+            .into_iter()
+            .for_each(|first| self.date_until(first));
+        let first = self.timestamps.len() - 1;
+        (self.timestamps).resize(first + 1 + timestamps.len(), Timestamp::default());
+        let (list, mut last) = (&mut self.timestamps[first..], 0);
+        let mut latest = list[0];
+        for next in timestamps {
+            // Half of them date no leg or repeat the last, which is hard to predict.
+            let has_legs = next.end() != latest.end();
+            last += usize::from(has_legs & !next.reads_as(&latest));
+            latest = select_unpredictable(has_legs, next, latest);
+            list[last] = latest;
+        }
+        self.timestamps.truncate(first + 1 + last);
+    }
+
+    fn date_until(&mut self, next: Timestamp) {
         match self.timestamps.last_mut() {
-            Some(last) if last.end == end => {}
-            Some(last) if (last.ticks, last.time) == (ticks, time) => last.end = end,
-            _ if end > 0 => self.timestamps.push(Timestamp { end, ticks, time }),
+            Some(last) if last.end() == next.end() => {}
+            Some(last) if last.reads_as(&next) => *last = next,
+            _ if next.end() > 0 => self.timestamps.push(next),
             _ => {}
         }
+        let time = next.time();
         if time.is_some() {
             let is_undated = |mark: &&mut Mark| mark.time.is_none();
             let gaps = self.gaps.iter_mut().rev().map(|gap| &mut gap.mark);
@@ -164,38 +182,52 @@ impl LegBatch {
 
     /// Leaves every leg exactly one timestamp, and times that never decrease.
     pub fn settle_timestamps(&mut self) {
-        let (mut dated, mut latest) = (0, None);
-        self.timestamps.push(Timestamp {
-            end: self.legs.len(),
-            ticks: None,
-            time: None,
-        });
-        self.timestamps.retain_mut(|timestamp| {
-            let has_legs = timestamp.end > dated;
-            if has_legs {
-                (dated, latest) = (timestamp.end, latest.max(timestamp.time));
-                timestamp.time = latest;
-            }
-            has_legs
-        });
+        let list = &mut self.timestamps;
+        // As a rule, all that are there are settled already.
+        let is_settled = (list.iter().zip(list.iter().skip(1)))
+            .fold(list.first().is_none_or(|it| it.end() > 0), |all, (a, b)| {
+                all & b.follows(a)
+            });
+        let mut latest = Timestamp::default();
+        if is_settled {
+            latest = list.last().copied().unwrap_or_default();
+        } else {
+            list.retain_mut(|timestamp| {
+                let has_legs = timestamp.end() > latest.end();
+                if has_legs {
+                    latest = timestamp.not_before(latest.time());
+                    *timestamp = latest;
+                }
+                has_legs
+            });
+        }
+        if self.legs.len() > latest.end() {
+            list.push(Timestamp::new(self.legs.len(), None, latest.time()));
+        }
     }
 
     /// The settled timestamps of `legs`, each with the legs that it dates.
     pub fn timestamps_of(
         &self,
         legs: Range<usize>,
-    ) -> impl Iterator<Item = (&Timestamp, Range<usize>)> {
+    ) -> impl Iterator<Item = (&Timestamp, Range<usize>)> + Clone {
+        let first = self.timestamps.partition_point(|it| it.end() <= legs.start);
+        let later = &self.timestamps[first..];
+        let count = match legs.is_empty() {
+            true => 0,
+            false => later
+                .len()
+                .min(1 + later.partition_point(|it| it.end() < legs.end)),
+        };
         let mut start = legs.start;
-        let first = self.timestamps.partition_point(|it| it.end <= start);
-        self.timestamps[first..].iter().map_while(move |timestamp| {
-            let dated = start..timestamp.end.min(legs.end);
-            start = dated.end;
-            (!dated.is_empty()).then_some((timestamp, dated))
+        later[..count].iter().map(move |timestamp| {
+            let end = timestamp.end().min(legs.end);
+            (timestamp, std::mem::replace(&mut start, end)..end)
         })
     }
 
     pub fn timestamp_of(&self, leg: usize) -> &Timestamp {
-        &self.timestamps[self.timestamps.partition_point(|it| it.end <= leg)]
+        &self.timestamps[self.timestamps.partition_point(|it| it.end() <= leg)]
     }
 
     /// The first leg that later trace can still change, if the first `standing` stay: the last of
@@ -224,8 +256,8 @@ impl LegBatch {
                 .pop_if(|last| last.leg == len && !last.continues);
             self.slice_parts.push(SlicePart { leg: len, ..part });
         }
-        let later = split_off(&mut self.timestamps, len, |it| &mut it.end);
-        (self.timestamps).extend(later.first().map(|&next| Timestamp { end: len, ..next }));
+        let later = self.split_off_timestamps(len);
+        (self.timestamps).extend(later.first().map(|next| next.until(len)));
         for (_, cycles) in split_off(&mut self.cycles, len, |(leg, _)| leg) {
             self.add_cycles(len, cycles);
         }
@@ -254,7 +286,7 @@ impl LegBatch {
             stream: self.stream,
             legs: self.legs.split_off(cut),
             spans: split_off(&mut self.spans, cut, |(leg, _)| leg),
-            timestamps: split_off(&mut self.timestamps, cut, |timestamp| &mut timestamp.end),
+            timestamps: self.split_off_timestamps(cut),
             slice_parts: split_off(&mut self.slice_parts, cut, |part| &mut part.leg),
             silent: split_off(&mut self.silent, cut, |leg| leg),
             stops: split_off(&mut self.stops, cut, |(leg, _)| leg),
@@ -279,9 +311,23 @@ impl LegBatch {
             rest.slice_parts.insert(0, continuation);
         }
         if let Some(first) = rest.timestamps.first() {
-            self.timestamps.push(Timestamp { end: cut, ..*first });
+            self.timestamps.push(first.until(cut));
         }
         std::mem::replace(self, rest)
+    }
+
+    fn split_off_timestamps(&mut self, cut: usize) -> Vec<Timestamp> {
+        let later = self
+            .timestamps
+            .iter()
+            .rev()
+            .take_while(|it| it.end() >= cut);
+        let first = self.timestamps.len() - later.count();
+        (self
+            .timestamps
+            .drain(first..)
+            .map(|it| it.until(it.end() - cut)))
+        .collect()
     }
 }
 

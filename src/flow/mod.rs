@@ -12,6 +12,7 @@ mod patches;
 mod pe_context;
 mod segment;
 mod state;
+mod timestamp;
 
 pub use batch::{Event, Gap, LegBatch, Mark, SlicePart};
 pub use cache::Caches;

@@ -8,12 +8,12 @@
 //! A miniblock holds its deltas less the least. Widths are whole bytes here, so that zstd finds
 //! what repeats.
 
-use super::compress::Sequences;
 use crate::cpu::vectorised;
 use crate::varint;
 
-const BLOCK: usize = 512;
-const MINIBLOCKS: usize = 4;
+pub const BLOCK: usize = 512;
+pub const MINIBLOCKS: usize = 4;
+pub const MINIBLOCK: usize = BLOCK / MINIBLOCKS;
 
 /// `len` values from `first`, `step` apart.
 #[derive(Clone, Copy, Debug)]
@@ -35,7 +35,7 @@ fn put_signed(out: &mut Vec<u8>, number: i64) {
     varint::put(out, (number << 1 ^ number >> 63) as u64);
 }
 
-fn put_header(out: &mut Vec<u8>, len: usize, first: i64) {
+pub fn put_header(out: &mut Vec<u8>, len: usize, first: i64) {
     [BLOCK, MINIBLOCKS, len]
         .into_iter()
         .for_each(|field| varint::put(out, field as u64));
@@ -43,14 +43,14 @@ fn put_header(out: &mut Vec<u8>, len: usize, first: i64) {
 }
 
 #[inline(always)]
-fn put_block(out: &mut Vec<u8>, deltas: &[i64]) {
+pub fn put_block(out: &mut Vec<u8>, deltas: &[i64]) {
     let least = deltas
         .iter()
         .fold(i64::MAX, |least, &delta| least.min(delta));
     put_signed(out, least);
     let widths = out.len();
     out.extend([0; MINIBLOCKS]);
-    for (index, deltas) in deltas.chunks(BLOCK / MINIBLOCKS).enumerate() {
+    for (index, deltas) in deltas.chunks(MINIBLOCK).enumerate() {
         let above = deltas.iter().map(|delta| delta.wrapping_sub(least) as u64);
         let (bytes, start) = match above.clone().fold(0, |all, bits| all | bits) {
             0 => continue,
@@ -59,7 +59,7 @@ fn put_block(out: &mut Vec<u8>, deltas: &[i64]) {
             0x1_0000..=0xffff_ffff => (4, put_all(out, above.map(|n| (n as u32).to_le_bytes()))),
             _ => (8, put_all(out, above.map(u64::to_le_bytes))),
         };
-        out.resize(start + bytes * BLOCK / MINIBLOCKS, 0);
+        out.resize(start + bytes * MINIBLOCK, 0);
         out[widths + index] = 8 * bytes as u8;
     }
 }
@@ -149,73 +149,4 @@ fn put_progressions(progressions: &[Progression], len: usize, out: &mut Vec<u8>)
     if filled > 0 {
         put_block(out, &block[..filled]);
     }
-}
-
-/// Encodes `len` values, given as runs of a value and its number of rows. The deltas inside a run
-/// are zero, and become zstd matches without being looked at.
-pub fn runs_as_sequences(
-    runs: impl Iterator<Item = (i64, usize)>,
-    len: usize,
-    sequences: &mut Sequences,
-) {
-    let mut runs = runs.peekable();
-    let (mut bytes, mut last) = (Vec::new(), runs.peek().map_or(0, |(first, _)| *first));
-    put_header(&mut bytes, len, last);
-    sequences.literal(&bytes);
-    // The first row has no delta, so row `n` has delta number `n - 1`.
-    let mut row = 0_usize;
-    let mut steps = (runs.filter_map(|(value, rows)| {
-        let step = (
-            row.wrapping_sub(1),
-            value.wrapping_sub(std::mem::replace(&mut last, value)),
-        );
-        row += rows;
-        (step.1 != 0).then_some(step)
-    }))
-    .peekable();
-    let (mut block, mut zeros) = (Vec::new(), 0);
-    for start in (0..len.saturating_sub(1)).step_by(BLOCK) {
-        block.clear();
-        while let Some((index, delta)) = steps.next_if(|(index, _)| *index < start + BLOCK) {
-            block.push((index - start, delta));
-        }
-        if block.is_empty() {
-            zeros += 1 + MINIBLOCKS;
-        } else {
-            sequences.zeros(zeros);
-            zeros = block_as_sequences(&block, BLOCK.min(len - 1 - start), &mut bytes, sequences);
-        }
-    }
-    sequences.zeros(zeros);
-}
-
-/// A block of `len` deltas. `steps` has the position and value of each that is not zero.
-/// Gives the number of zero bytes that end the block, which the caller is to add.
-fn block_as_sequences(
-    steps: &[(usize, i64)],
-    len: usize,
-    bytes: &mut Vec<u8>,
-    sequences: &mut Sequences,
-) -> usize {
-    const MINIBLOCK: usize = BLOCK / MINIBLOCKS;
-    if steps.iter().any(|(_, delta)| *delta < 0) {
-        let mut deltas = [0; BLOCK];
-        steps
-            .iter()
-            .for_each(|&(index, delta)| deltas[index] = delta);
-        bytes.clear();
-        put_block(bytes, &deltas[..len]);
-        sequences.literal(bytes);
-        return 0;
-    }
-    let bits = steps.iter().fold(0, |all, (_, delta)| all | delta);
-    let width = (bits.ilog2() as usize / 8 + 1).next_power_of_two();
-    sequences.literal(&[0]);
-    sequences.literal(&[8 * width as u8; MINIBLOCKS]);
-    let mut written = 0;
-    for &(index, delta) in steps {
-        sequences.zeros(width * index - written);
-        written = width * index + sequences.literal_number(delta as u64);
-    }
-    width * len.next_multiple_of(MINIBLOCK) - written
 }

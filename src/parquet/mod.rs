@@ -24,6 +24,7 @@ mod chunk;
 mod columns;
 mod compress;
 mod delta;
+mod delta_runs;
 mod dictionary;
 mod files;
 mod indexed;
@@ -38,6 +39,7 @@ mod values;
 
 pub use columns::{Classes, Columns};
 pub use delta::Progression;
+pub use delta_runs::DeltaRuns;
 pub use files::{Destination, Files, Placeholders};
 pub use indexed::IndexedRows;
 pub use levels::Lists;

@@ -6,6 +6,7 @@ use parquet::schema::types::ColumnDescPtr;
 use super::chunk::{Chunk, schema_of};
 use super::compress::compressed;
 use super::delta::{self, Progression};
+use super::delta_runs::DeltaRuns;
 use super::dictionary::Dictionary;
 use super::indexed::IndexedRows;
 use super::levels::{self, DefinitionLevels, Lists};
@@ -89,17 +90,10 @@ impl RowGroup {
         self.chunks[index] = Some(Chunk::new(column, self.rows, None, &page, &min_max));
     }
 
-    /// A column of runs of 64-bit integers that rise from run to run, as times do. No value comes
-    /// twice, so it is delta-encoded and has no dictionary. Not listing each row gains 17%.
-    pub fn put_delta_runs(
-        &mut self,
-        name: &str,
-        values: impl Iterator<Item = Option<u64>> + Clone,
-        lengths: &[u32],
-    ) {
-        let runs = values.zip(lengths.iter().map(|&length| length as usize));
-        let definition =
-            DefinitionLevels::of_runs(runs.clone().map(|(value, rows)| (value.is_some(), rows)));
+    /// A column of 64-bit integers that rise from run to run, as times do. No value comes twice, so
+    /// it is delta-encoded and has no dictionary.
+    pub fn put_delta_runs(&mut self, name: &str, runs: DeltaRuns) {
+        let definition = runs.definition_levels();
         let (len, present) = definition.counts();
         let (index, column) = self.column(name, Given::int64(len), || present < len);
         let builder = PageBuilder {
@@ -110,13 +104,11 @@ impl RowGroup {
         let (page, min_max) = if present == 0 {
             (builder.page(Encoding::PLAIN, |_| {}), MinMax::default())
         } else {
-            let runs = runs.filter_map(|(value, rows)| Some((value?.cast_signed(), rows)));
-            let widen = |[min, max]: [i64; 2], (value, _)| [min.min(value), max.max(value)];
-            let ends = runs.clone().fold([i64::MAX, i64::MIN], widen);
-            let page = builder.page_of_sequences(Encoding::DELTA_BINARY_PACKED, |sequences| {
-                delta::runs_as_sequences(runs, present, sequences);
-            });
-            (page, MinMax::of_ints(&ends))
+            let (min_max, encoding) = (runs.min_max(), Encoding::DELTA_BINARY_PACKED);
+            (
+                builder.page_of_sequences(encoding, |it| runs.describe(it)),
+                min_max,
+            )
         };
         self.chunks[index] = Some(Chunk::new(column, self.rows, None, &page, &min_max));
     }

@@ -210,9 +210,11 @@ fn put_time(group: &mut RowGroup, rows: usize, random: &mut Random) -> ArrayRef 
         );
         values.resize(values.len() + len, time.map(u64::cast_signed));
         times.push(time);
-        lengths.push(len as u32);
+        lengths.push(len);
     }
-    group.put_delta_runs("time", times.into_iter(), &lengths);
+    let mut runs = super::DeltaRuns::default();
+    runs.extend(times.into_iter().zip(lengths));
+    group.put_delta_runs("time", runs);
     Arc::new(Int64Array::from(values))
 }
 

@@ -37,10 +37,10 @@ impl<'a> CallClocks<'a> {
     /// At the end of `leg`, in the slice part that starts with `first`.
     pub fn at(&self, leg: usize, first: usize) -> Clocks {
         let timestamp = self.decoded.timestamp_of(leg);
-        let time = (timestamp.ticks.and(timestamp.time)).filter(|_| self.has_trace_time);
+        let time = (timestamp.ticks().and(timestamp.time())).filter(|_| self.has_trace_time);
         Clocks {
             time: time.and_then(NonZeroU64::new),
-            ticks: timestamp.ticks.and_then(NonZeroU64::new),
+            ticks: timestamp.ticks().and_then(NonZeroU64::new),
             cycles: self.cycles_before(leg + 1) - self.cycles_before(first),
         }
     }

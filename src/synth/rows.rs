@@ -152,7 +152,7 @@ fn runs(decoded: &LegBatch, settings: &Settings, code: &Code) -> Vec<LegRun> {
                 decoded.spans.get(i).map(|(leg, _)| *leg)
             }))
             .min(beyond(&mut timestamp, &|i| {
-                timestamps.get(i).map(|timestamp| timestamp.end)
+                timestamps.get(i).map(|timestamp| timestamp.end())
             }))
             .min(beyond(&mut slice_part, &|i| {
                 decoded.slice_parts.get(i).map(|slice_part| slice_part.leg)
@@ -166,7 +166,7 @@ fn runs(decoded: &LegBatch, settings: &Settings, code: &Code) -> Vec<LegRun> {
             end = start + 1;
         }
         let (pe, stamp) = (&decoded.spans[span - 1].1, timestamps.get(timestamp));
-        let (time, ticks) = stamp.map_or((None, None), |stamp| (stamp.time, stamp.ticks));
+        let (time, ticks) = stamp.map_or((None, None), |stamp| (stamp.time(), stamp.ticks()));
         runs.push(LegRun {
             legs: start..end,
             span: span - 1,

@@ -378,8 +378,8 @@ impl Sampler<'_> {
                 samples: 0,
                 stream,
                 pe,
-                ticks: timestamp.ticks,
-                time: timestamp.time,
+                ticks: timestamp.ticks(),
+                time: timestamp.time(),
             });
         }
         let seq = batch.first_seq + run.row_of(leg);

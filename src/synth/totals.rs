@@ -91,11 +91,11 @@ impl RunningTotals {
         let (timestamps, not_before) = (&mut batch.decoded.timestamps, totals.time);
         (timestamps
             .iter_mut()
-            .take_while(|timestamp| timestamp.time < totals.time))
-        .for_each(|timestamp| timestamp.time = totals.time);
+            .take_while(|timestamp| timestamp.time() < totals.time))
+        .for_each(|timestamp| *timestamp = timestamp.not_before(totals.time));
         totals.time = timestamps
             .last()
-            .map_or(totals.time, |timestamp| timestamp.time);
+            .map_or(totals.time, |timestamp| timestamp.time());
 
         (index.first_node, index.phase) = (self.nodes, totals.phase);
         if let Some(period) = settings.period() {
@@ -126,7 +126,7 @@ impl RunningTotals {
                 batch.pe(&runs[0]),
                 [runs[0].legs.start, runs[runs.len() - 1].legs.end - 1],
             );
-            let [first_time, last_time] = ends.map(|leg| batch.decoded.timestamp_of(leg).time);
+            let [first_time, last_time] = ends.map(|leg| batch.decoded.timestamp_of(leg).time());
             let instructions = runs.iter().map(|run| run.instructions).sum::<u64>();
             totals.instructions += instructions;
             totals.branches += runs.iter().map(|run| run.rows()).sum::<u64>();
@@ -176,8 +176,8 @@ impl RunningTotals {
         }
         let events = events.into_iter().filter(|Event { mark, .. }| {
             let stamps = &batch.decoded.timestamps;
-            let stamp = stamps.get(stamps.partition_point(|stamp| stamp.end <= mark.leg));
-            let ticks = stamp.or(stamps.last()).and_then(|stamp| stamp.ticks);
+            let stamp = stamps.get(stamps.partition_point(|stamp| stamp.end() <= mark.leg));
+            let ticks = stamp.or(stamps.last()).and_then(|stamp| stamp.ticks());
             filter.passes(mark.cpu, mark.pid, mark.tid, mark.time, ticks)
         });
         self.events.extend(events.map(|event| Positioned {

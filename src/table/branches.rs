@@ -80,11 +80,7 @@ pub fn branches(source: Source<'_>, batches: &[&RowBatch]) -> Encoded {
     let (load_map, code) = (source.synth.load_map(), source.synth.code());
     let rows = batches.iter().map(|batch| batch.selected_rows()).sum();
     let (mut numbering, mut numbers) = (Numbering::new(code), Vec::with_capacity(rows));
-    let timestamps = batches
-        .iter()
-        .map(|batch| batch.decoded.timestamps.len())
-        .sum();
-    let mut contexts = ContextColumns::with_capacity(timestamps);
+    let mut contexts = ContextColumns::default();
     let (mut seqs, mut carried) = (Vec::new(), Vec::new());
     for batch in batches {
         for (run, legs) in &batch.selection {
@@ -97,9 +93,9 @@ pub fn branches(source: Source<'_>, batches: &[&RowBatch]) -> Encoded {
             }
             numbering.extend(pe.space, rest, &mut numbers);
             contexts.push_pe_context(stream, pe, legs.len());
-            for (timestamp, dated) in batch.decoded.timestamps_of(legs.clone()) {
-                contexts.push_time(timestamp.ticks, timestamp.time, dated.len());
-            }
+            let dated = batch.decoded.timestamps_of(legs.clone());
+            (contexts.ticks).extend(dated.clone().map(|(it, legs)| (it.ticks(), legs.len())));
+            (contexts.times).extend(dated.map(|(it, legs)| (it.time(), legs.len())));
             let first = (batch.first_seq + run.row_of(legs.start)) as i64;
             match seqs
                 .last_mut()

@@ -1,7 +1,7 @@
 //! Groups of columns that several tables have.
 
 use crate::flow::{BinaryId, Code, PeContext, Place};
-use crate::parquet::{Classes, Columns, Layout, RowGroup};
+use crate::parquet::{Classes, Columns, DeltaRuns, Layout, RowGroup};
 
 impl<'a, T> Columns<'_, 'a, T> {
     /// `dso` and `build_id`.
@@ -90,20 +90,11 @@ impl<T: PartialEq> Runs<T> {
 #[derive(Default)]
 pub struct ContextColumns<'a> {
     pe_contexts: Runs<(u32, &'a PeContext)>,
-    times: Runs<(Option<u64>, Option<u64>)>,
+    pub ticks: DeltaRuns,
+    pub times: DeltaRuns,
 }
 
 impl<'a> ContextColumns<'a> {
-    pub fn with_capacity(times: usize) -> Self {
-        Self {
-            pe_contexts: Runs::default(),
-            times: Runs {
-                items: Vec::with_capacity(times),
-                lengths: Vec::with_capacity(times),
-            },
-        }
-    }
-
     pub fn push_pe_context(&mut self, stream: u32, pe: &'a PeContext, rows: usize) {
         match self
             .pe_contexts
@@ -116,15 +107,9 @@ impl<'a> ContextColumns<'a> {
         }
     }
 
-    #[inline]
-    pub fn push_time(&mut self, ticks: Option<u64>, time: Option<u64>, rows: usize) {
-        self.times.push((ticks, time), rows);
-    }
-
-    pub fn put(&self, group: &mut RowGroup) {
-        let Runs { items, lengths } = &self.times;
-        group.put_delta_runs("ticks", items.iter().map(|(ticks, _)| *ticks), lengths);
-        group.put_delta_runs("time", items.iter().map(|(_, time)| *time), lengths);
+    pub fn put(self, group: &mut RowGroup) {
+        group.put_delta_runs("ticks", self.ticks);
+        group.put_delta_runs("time", self.times);
         (self.pe_contexts.columns(group))
             .put("stream", |(stream, _)| *stream)
             .put("cpu", |(_, pe)| pe.cpu)

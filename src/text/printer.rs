@@ -75,7 +75,7 @@ impl<'a> Printer<'a> {
         let dated = selection.flat_map(|(run, selected)| {
             let selected = selected.start.max(legs.start)..selected.end.min(legs.end);
             (batch.decoded.timestamps_of(selected))
-                .map(|(timestamp, legs)| (&batch.runs[*run], timestamp.time, legs))
+                .map(|(timestamp, legs)| (&batch.runs[*run], timestamp.time(), legs))
         });
         for (run, time, selected) in dated {
             let pe = batch.pe(run);

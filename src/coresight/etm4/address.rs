@@ -93,19 +93,14 @@ impl History {
         }
     }
 
-    /// The same as one number, for `push_packed`.
-    pub fn newest_packed(&self) -> u64 {
-        self.0[0]
-    }
-
     #[inline(always)]
-    pub fn push_packed(&mut self, address: u64) {
+    fn push(&mut self, address: u64) {
         self.0 = [address, self.0[0], self.0[1]];
     }
 
     /// The earlier address that one of this form is a change to.
     #[inline(always)]
-    pub fn base(&self, form: u8) -> u64 {
+    fn base(&self, form: u8) -> u64 {
         use std::hint::select_unpredictable as select;
         select(
             form == 1,
@@ -122,13 +117,13 @@ impl History {
             | (payload & u64::from(layout.moved_once)) << 1
             | (payload & u64::from(layout.moved_twice)) << 2
             | u64::from(layout.t32);
-        self.push_packed(address);
+        self.push(address);
         self.newest()
     }
 
     /// ETE remembers the address of an exception that has none as zero.
     pub fn push_unknown(&mut self) {
-        self.push_packed(0);
+        self.push(0);
     }
 
     pub fn narrow_newest_to_32_bits(&mut self) {

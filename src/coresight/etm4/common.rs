@@ -1,213 +1,159 @@
-//! The loop over atoms, addresses and timestamps, which make up nearly all trace.
+//! Parses atoms, addresses, timestamps and cycle counts, which make up nearly all trace, into runs.
 //!
-//! `Parser` is its plain twin. Without this loop a conversion takes a fifth longer on a large
-//! program, and over twice as long on one that loops.
+//! `Parser` is its plain twin. It branches on every packet: a program's packets repeat enough to be
+//! predicted, and loops with no such branch, scalar or vector, take 1.2 to 2.8 times as long.
 
-use super::Decoder;
-use super::address::{History, Layout, form};
-use super::packet::Atoms;
-use super::parser::header;
-use crate::coresight::{Consumer, KnownRuns, PacketRun};
+use super::address::Layout;
+use super::packet::{Atoms, Packet};
+use super::parser::{Parser, header};
+use crate::coresight::runs::{AtomPacket, Run, RunEnd, RunTimestamp, Runs};
 use crate::isa::Isa;
 
-/// Room for any of these packets after eight atom packets.
-const WINDOW_BYTES: usize = 24;
-/// The longest packet run.
-const RUN_BYTES: usize = size_of::<u64>();
-/// As many as leave room in a run for a 32-bit address.
-const MAX_RUN_ATOM_PACKETS: usize = 3;
-const NO_ADDRESS: u8 = u8::MAX;
+/// No common packet is longer.
+const MAX_PACKET_BYTES: usize = 16;
+const MAX_RUNS: usize = 256;
 
-/// By header: the least length of an address packet, or `NO_ADDRESS`.
-const ADDRESS_BYTES: [u8; 256] = {
-    let mut table = [NO_ADDRESS; 256];
-    let mut form = 0;
-    while form < 16 {
-        if let Some(layout) = Layout::new(false, form, false) {
-            table[(header::ADDRESSES + form) as usize] = 1 + layout.bytes;
-        }
-        form += 1;
+static ATOM_PACKETS: [AtomPacket; 256] = {
+    let mut table = [AtomPacket {
+        outcomes: 0,
+        count: 0,
+        taken: 0,
+    }; 256];
+    let mut header = 0;
+    while header < table.len() {
+        let Atoms { outcomes, count } = Atoms::OF_HEADER[header];
+        table[header] = AtomPacket {
+            outcomes,
+            count: count as u16,
+            taken: outcomes.count_ones() as u16,
+        };
+        header += 1;
     }
     table
 };
 
-type Window = [u8; WINDOW_BYTES];
-
-fn word(window: &Window, at: usize) -> u64 {
-    u64::from_le_bytes(window[at..][..8].try_into().expect("a word has 8 bytes"))
+/// The memory behind a [`Runs`].
+pub struct RunLists {
+    runs: [Run; MAX_RUNS],
+    timestamps: [RunTimestamp; Runs::MAX_TIMESTAMPS],
 }
 
-fn zero_padded(bytes: &[u8]) -> Window {
-    let mut window = [0; WINDOW_BYTES];
-    window[..bytes.len()].copy_from_slice(bytes);
-    window
-}
+impl RunLists {
+    pub fn new() -> Box<Self> {
+        Box::new(Self {
+            runs: [Run::default(); _],
+            timestamps: [RunTimestamp::default(); _],
+        })
+    }
 
-impl Decoder {
-    /// Takes packets from `bytes[start..]`, where nothing is speculative, and says where it stopped:
-    /// at a packet of another kind, or one that may go on past the end.
-    #[inline(never)]
-    pub(super) fn feed_common_packets(
-        &mut self,
-        bytes: &[u8],
-        start: usize,
-        at: u64,
+    /// Whether `parse` may find anything at the start of `packets`.
+    pub fn can_start(packets: &[u8]) -> bool {
+        use header::*;
+        packets.len() >= MAX_PACKET_BYTES
+            && matches!(packets[0], TIMESTAMP..=TIMESTAMP_WITH_CYCLES | FIRST_CYCLE_COUNT..=LAST_CYCLE_COUNT | ADDRESSES..=LAST_ADDRESS | FIRST_ATOMS..)
+    }
+
+    /// Stops at a packet of another kind, or one near the end. Nothing may be speculative.
+    pub fn parse<'a>(
+        &'a mut self,
+        parser: &mut Parser,
         set_0: Isa,
-        consumer: &mut impl Consumer,
-    ) -> usize {
-        // A stored run is told by its instruction set, so that must agree with the parser's state.
-        if self.parser.memory.aarch32 != (set_0 == Isa::A32) {
-            return start;
-        }
-        let (mut rest, mut ends_with_address) = (&bytes[start..], None);
-        let uses_runs = consumer.uses_runs();
+        packets: &'a [u8],
+        position: u64,
+    ) -> Runs<'a> {
+        let packets = &packets[..packets.len().min(Runs::BYTES - 1 + MAX_PACKET_BYTES)];
+        let (mut memory, mut at) = (parser.memory, 0);
+        let (mut outcomes, mut count, mut taken) = (0_u64, 0_u32, 0);
+        let (mut runs, mut timestamps, mut taken_before) = (0, 0, 0);
         loop {
-            let history = &mut self.parser.memory.addresses;
-            if uses_runs
-                && let Some((address, end)) = take_known_runs(rest, history, set_0, consumer)
-            {
-                consumer.took_known_runs(at + (bytes.len() - rest.len() + address) as u64);
-                (rest, ends_with_address) = (&rest[end..], Some(true));
-            }
-            let padded;
-            let window = match rest.first_chunk() {
-                Some(window) => window,
-                // No packet that is taken here begins with a zero.
-                None => {
-                    padded = zero_padded(rest);
-                    &padded
-                }
+            let (end, len) = loop {
+                let Some(packet) = packets[at..].first_chunk::<MAX_PACKET_BYTES>() else {
+                    break (RunEnd::Open, None);
+                };
+                let len = match packet[0] {
+                    header @ header::FIRST_ATOMS.. => {
+                        let atoms = ATOM_PACKETS[usize::from(header)];
+                        outcomes |= u64::from(atoms.outcomes) << count;
+                        (count, taken, at) =
+                            (count + u32::from(atoms.count), taken + atoms.taken, at + 1);
+                        if count >= u64::BITS - Runs::MAX_PACKET_ATOMS {
+                            break (RunEnd::Open, Some(0));
+                        }
+                        continue;
+                    }
+                    header::TIMESTAMP if packet[1] < 0x80 => {
+                        memory.ticks = memory.ticks & !0x7f | u64::from(packet[1]);
+                        2
+                    }
+                    header::TIMESTAMP => {
+                        let Ok(len) = memory.read_ticks(&packet[1..]) else {
+                            break (RunEnd::Open, None);
+                        };
+                        1 + len
+                    }
+                    header @ header::ADDRESSES..=header::LAST_ADDRESS => {
+                        let form = header - header::ADDRESSES;
+                        let Some(layout) = Layout::of(memory.aarch32, form, packet[1]) else {
+                            break (RunEnd::Open, None);
+                        };
+                        let payload = (u128::from_le_bytes(*packet) >> 8) as u64;
+                        let to = memory.addresses.read(layout, payload);
+                        let isa = if to.t32 { Isa::T32 } else { set_0 };
+                        let len = 1 + usize::from(layout.bytes);
+                        break (RunEnd::Address(isa, to.value), Some(len));
+                    }
+                    header::TIMESTAMP_WITH_CYCLES
+                    | header::FIRST_CYCLE_COUNT..=header::LAST_CYCLE_COUNT => {
+                        parser.memory.ticks = memory.ticks;
+                        match parser.packet(packet) {
+                            Ok((Packet::Timestamp { ticks, .. }, len)) => {
+                                memory.ticks = ticks;
+                                len
+                            }
+                            Ok((
+                                Packet::CycleCount {
+                                    cycles: Some(cycles),
+                                    ..
+                                },
+                                len,
+                            )) => {
+                                break (RunEnd::Cycles(cycles), Some(len));
+                            }
+                            _ => break (RunEnd::Open, None),
+                        }
+                    }
+                    _ => break (RunEnd::Open, None),
+                };
+                self.timestamps[timestamps % Runs::MAX_TIMESTAMPS] = RunTimestamp {
+                    ticks: memory.ticks,
+                    taken,
+                    at: at as u16,
+                    next_at: (at + len) as u16,
+                };
+                (timestamps, at) = (timestamps + 1, at + len);
             };
-            let here = at + (bytes.len() - rest.len()) as u64;
-            let (atom_packets, len) = measure(window);
-            let has_address = ADDRESS_BYTES[usize::from(window[atom_packets])] != NO_ADDRESS;
-            if has_address && len > rest.len() {
-                break;
-            }
-            let used = if has_address && (len <= RUN_BYTES || atom_packets <= MAX_RUN_ATOM_PACKETS)
-            {
-                let run = uses_runs.then(|| run_at(window, &self.parser.memory.addresses, set_0));
-                let run = run.flatten().map(|(run, _)| run);
-                self.take_atoms_and_address(window, atom_packets, run, here, set_0, consumer);
-                ends_with_address = Some(true);
-                len
-            } else if atom_packets > 0 {
-                // The last few are left, to begin a run with the address that may follow.
-                let may_run = has_address || atom_packets == RUN_BYTES;
-                let taken = atom_packets - if may_run { MAX_RUN_ATOM_PACKETS } else { 0 };
-                send_atoms(&window[..taken], here, consumer);
-                ends_with_address = Some(false);
-                taken
-            } else {
-                0
+            let next_at = at + len.unwrap_or(0);
+            self.runs[runs % MAX_RUNS] = Run {
+                atoms: outcomes | 1 << count,
+                end,
+                own_taken: taken - std::mem::replace(&mut taken_before, taken),
+                taken,
+                timestamps: timestamps as u16,
+                end_at: at as u16,
+                next_at: next_at as u16,
             };
-            rest = &rest[used..];
-            // By default a timestamp follows nearly every packet or two, so it is tried at once.
-            if let Some([header::TIMESTAMP, payload @ ..]) = rest.first_chunk::<10>()
-                && !self.awaits_timestamp_marker
-                && let Ok((ticks, len)) = self.parser.ticks(payload)
-            {
-                consumer.timestamp(ticks, at + (bytes.len() - rest.len()) as u64);
-                rest = &rest[1 + len..];
-            } else if used == 0 {
+            (outcomes, count, runs, at) = (0, 0, runs + 1, next_at);
+            if len.is_none() || runs == MAX_RUNS {
                 break;
             }
         }
-        if let Some(is_fresh) = ends_with_address {
-            self.just_synchronised = false;
-            let newest = self.parser.memory.addresses.newest();
-            self.speculation.bypassed(is_fresh.then_some(newest));
-        }
-        bytes.len() - rest.len()
-    }
-
-    #[inline(always)]
-    fn take_atoms_and_address(
-        &mut self,
-        window: &Window,
-        atom_packets: usize,
-        run: Option<PacketRun>,
-        at: u64,
-        set_0: Isa,
-        consumer: &mut impl Consumer,
-    ) {
-        let memory = &mut self.parser.memory;
-        let form = window[atom_packets] - header::ADDRESSES;
-        let payload = word(window, atom_packets + 1);
-        let layout = Layout::of(memory.aarch32, form, payload as u8).expect("it has a length");
-        let to = memory.addresses.read(layout, payload);
-        let isa = if to.t32 { Isa::T32 } else { set_0 };
-        consumer.learn_run(run, memory.addresses.newest_packed(), |consumer| {
-            send_atoms(&window[..atom_packets], at, consumer);
-            consumer.address(to.value, isa, at + atom_packets as u64);
-        });
-    }
-}
-
-/// How many atom packets a window starts with, up to eight, and their length together with the
-/// address packet after them. With no such packet, the length is more than any run's.
-#[inline(always)]
-fn measure(window: &Window) -> (usize, usize) {
-    /// Bit 7 of a short address's first byte says that it has a second.
-    const SHORT_AND_CONTINUED: u64 = 0x8000 | (header::ADDRESSES + form::SHORT) as u64;
-    let first = word(window, 0);
-    // An atom packet is one byte, whose two highest bits are set.
-    let others = !(first & first << 1) & 0x8080_8080_8080_8080;
-    let atom_packets = others.trailing_zeros() as usize / 8;
-    let next = word(window, atom_packets);
-    let is_longer = (next & 0x80ff).wrapping_sub(SHORT_AND_CONTINUED) < 2;
-    let address_bytes = usize::from(ADDRESS_BYTES[next as u8 as usize]) + usize::from(is_longer);
-    (atom_packets, atom_packets + address_bytes)
-}
-
-/// The packet run that a window starts with, and its length.
-#[inline(always)]
-fn run_at(window: &Window, history: &History, isa: Isa) -> Option<(PacketRun, usize)> {
-    let (atom_packets, len) = measure(window);
-    (len <= RUN_BYTES).then(|| {
-        let run = PacketRun {
-            packets: word(window, 0) << (8 * (RUN_BYTES - len)),
-            base: history.base(window[atom_packets] - header::ADDRESSES),
-            hint: history.newest_packed(),
-            isa,
-        };
-        (run, len)
-    })
-}
-
-/// Takes runs for as long as the consumer knows them. Gives the offsets at which the last one's
-/// address packet begins and ends.
-#[inline(never)]
-fn take_known_runs(
-    bytes: &[u8],
-    history: &mut History,
-    isa: Isa,
-    consumer: &mut impl Consumer,
-) -> Option<(usize, usize)> {
-    let (mut addresses, mut rest, mut last) = (*history, bytes, None);
-    let mut known = consumer.known_runs(isa);
-    while let Some(window) = rest.first_chunk()
-        && let Some((run, len)) = run_at(window, &addresses, isa)
-        && let Some(to) = known.take(&run)
-    {
-        addresses.push_packed(to);
-        (rest, last) = (&rest[len..], Some(window));
-    }
-    *history = addresses;
-    let ((atom_packets, len), end) = (measure(last?), bytes.len() - rest.len());
-    Some((end - len + atom_packets, end))
-}
-
-#[inline(always)]
-fn send_atoms(packets: &[u8], at: u64, consumer: &mut impl Consumer) {
-    let atoms = (packets.iter()).map(|&header| Atoms::OF_HEADER[usize::from(header)]);
-    let (outcomes, count) = atoms.clone().fold((0, 0), |(outcomes, count), atoms| {
-        let later = u64::from(atoms.outcomes).wrapping_shl(count);
-        (outcomes | later, count + atoms.count)
-    });
-    if count > u64::BITS || !consumer.plain_atoms(outcomes, count) {
-        for (at, atoms) in (at..).zip(atoms) {
-            consumer.atoms(atoms.outcomes, atoms.count, at);
+        parser.memory = memory;
+        Runs {
+            runs: &self.runs[..runs],
+            timestamps: &self.timestamps[..timestamps],
+            packets,
+            atom_packets: &ATOM_PACKETS,
+            position,
         }
     }
 }

@@ -10,8 +10,12 @@ mod parser;
 mod speculation;
 
 use super::config::bit;
-use super::{Consumer, Element, Etm4Registers, EventKind, Exception, PacketLine, Protocol};
+use super::{
+    Consumer, Element, Etm4Registers, EventKind, Exception, PacketLine, Protocol, Run, RunEnd,
+};
 use crate::gap::{GapReason, Loss};
+use crate::isa::Isa;
+use common::RunLists;
 use packet::{Address, Packet};
 pub use parser::A_SYNC;
 use parser::{Fault, Parser, header};
@@ -72,15 +76,22 @@ impl Hole {
 
 impl Protocol for Decoder {
     fn feed(&mut self, bytes: &[u8], at: u64, consumer: &mut impl Consumer) -> usize {
-        let mut used = 0;
+        let (mut used, mut lists) = (0, None);
         loop {
             if self.state == State::SeekingAsync {
                 used += self.seek_async(&bytes[used..], at + used as u64, consumer);
                 if self.state == State::SeekingAsync {
                     return used;
                 }
-            } else if let (State::Decoding, Some(set_0)) = (self.state, self.speculation.bypass()) {
-                used = self.feed_common_packets(bytes, used, at, set_0, consumer);
+            } else if let Some(set_0) = self.may_send_runs()
+                && RunLists::can_start(&bytes[used..])
+            {
+                let lists = lists.get_or_insert_with(RunLists::new);
+                let len = self.send_runs(lists, set_0, &bytes[used..], at + used as u64, consumer);
+                used += len;
+                if len > 0 {
+                    continue;
+                }
             }
             let here = at + used as u64;
             let (applied, len) = match self.parser.packet(&bytes[used..]) {
@@ -179,6 +190,34 @@ impl Decoder {
             awaits_timestamp_marker: ete && bit(registers.trcidr0, TRCIDR0_TIMESTAMP_MARKERS),
             just_synchronised: false,
         }
+    }
+
+    /// Instruction set 0, if the common packets mean just what they say.
+    fn may_send_runs(&self) -> Option<Isa> {
+        let is_plain = self.state == State::Decoding && !self.awaits_timestamp_marker;
+        self.speculation.bypass().filter(|_| is_plain)
+    }
+
+    /// Says how many bytes they took.
+    fn send_runs(
+        &mut self,
+        lists: &mut RunLists,
+        set_0: Isa,
+        bytes: &[u8],
+        at: u64,
+        consumer: &mut impl Consumer,
+    ) -> usize {
+        let runs = lists.parse(&mut self.parser, set_0, bytes, at);
+        consumer.runs(&runs);
+        let has_address = |run: &Run| matches!(run.end, RunEnd::Address(..));
+        let mut latest_first = runs.runs.iter().rev();
+        if let Some(last) = latest_first.find(|run| has_address(run) || run.atom_count() > 0) {
+            self.just_synchronised = false;
+            let newest = self.parser.memory.addresses.newest();
+            self.speculation
+                .bypassed(has_address(last).then_some(newest));
+        }
+        runs.bytes()
     }
 
     fn seek_async(&mut self, bytes: &[u8], at: u64, consumer: &mut impl Consumer) -> usize {

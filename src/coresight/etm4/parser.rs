@@ -19,6 +19,8 @@ pub mod header {
     pub const INSTRUMENTATION: u8 = 0x09;
     pub const TRANSACTION_START: u8 = 0x0a;
     pub const TRANSACTION_COMMIT: u8 = 0x0b;
+    pub const FIRST_CYCLE_COUNT: u8 = 0x0c;
+    pub const LAST_CYCLE_COUNT: u8 = 0x1f;
     pub const COMMIT: u8 = 0x2d;
     pub const CANCEL: u8 = 0x2e;
     pub const CANCEL_AND_MISPREDICT: u8 = 0x2f;
@@ -28,6 +30,7 @@ pub mod header {
     pub const TIMESTAMP_MARKER: u8 = 0x88;
     /// The low half of these headers is an address form.
     pub const ADDRESSES: u8 = 0x90;
+    pub const LAST_ADDRESS: u8 = 0x9f;
     pub const FIRST_ATOMS: u8 = 0xc0;
 }
 
@@ -87,9 +90,28 @@ pub struct Parser {
 #[derive(Clone, Copy, Default, PartialEq)]
 pub struct Memory {
     pub addresses: History,
-    ticks: u64,
+    pub ticks: u64,
     cycle_threshold: u32,
     pub aarch32: bool,
+}
+
+impl Memory {
+    /// Takes a timestamp's value, and says how many bytes of `payload` it had.
+    #[inline(always)]
+    pub fn read_ticks(&mut self, payload: &[u8]) -> Result<usize, Fault> {
+        let (mut ticks, mut bytes) = (self.ticks, Cursor(payload));
+        for shift in (0..9).map(|index| 7 * index) {
+            let byte = u64::from(bytes.byte()?);
+            // The ninth byte can have no successor, so all its bits count.
+            let mask = if shift == 56 { 0xff } else { 0x7f };
+            ticks = ticks & !(mask << shift) | (byte & mask) << shift;
+            if byte < 0x80 {
+                break;
+            }
+        }
+        self.ticks = ticks;
+        Ok(payload.len() - bytes.0.len())
+    }
 }
 
 impl Parser {
@@ -137,7 +159,9 @@ impl Parser {
             }
             header::TRANSACTION_START if self.ete => Packet::TransactionStart,
             header::TRANSACTION_COMMIT if self.ete => Packet::TransactionCommit,
-            0x0c..=0x1f => self.cycle_count(header, bytes)?,
+            header::FIRST_CYCLE_COUNT..=header::LAST_CYCLE_COUNT => {
+                self.cycle_count(header, bytes)?
+            }
             header::COMMIT => Packet::Commit(bytes.continued()?),
             header::CANCEL | header::CANCEL_AND_MISPREDICT => Packet::Correction {
                 atoms: Atoms::default(),
@@ -153,7 +177,7 @@ impl Parser {
             header::CONTEXT => Packet::Context(Some(self.context(bytes)?)),
             0x82 | 0x83 | 0x85 | 0x86 => self.address_with_context(low | 8, bytes)?,
             header::TIMESTAMP_MARKER => Packet::TimestampMarker,
-            0x90..=0x9f => Packet::Address(self.address(low, bytes)?),
+            header::ADDRESSES..=header::LAST_ADDRESS => Packet::Address(self.address(low, bytes)?),
             0xa0..=0xaf if self.has_q_elements => self.q_element(low, bytes)?,
             0xb0..=0xb2 if self.ete => Packet::SourceAddress(self.address(low, bytes)?),
             0xb4..=0xb9 if self.ete => {
@@ -231,29 +255,12 @@ impl Parser {
         Ok(Packet::TraceInfo { uncommitted })
     }
 
-    /// A timestamp's value, and how many bytes of `payload` it took.
-    #[inline(always)]
-    pub fn ticks(&mut self, payload: &[u8]) -> Result<(u64, usize), Fault> {
-        let (mut ticks, mut bytes) = (self.memory.ticks, Cursor(payload));
-        for shift in (0..9).map(|index| 7 * index) {
-            let byte = u64::from(bytes.byte()?);
-            // The ninth byte can have no successor, so all its bits count.
-            let mask = if shift == 56 { 0xff } else { 0x7f };
-            ticks = ticks & !(mask << shift) | (byte & mask) << shift;
-            if byte < 0x80 {
-                break;
-            }
-        }
-        self.memory.ticks = ticks;
-        Ok((ticks, payload.len() - bytes.0.len()))
-    }
-
     fn timestamp(&mut self, header: u8, bytes: &mut Cursor<'_>) -> Result<Packet, Fault> {
-        let (ticks, len) = self.ticks(bytes.0)?;
+        let len = self.memory.read_ticks(bytes.0)?;
         bytes.0 = &bytes.0[len..];
         let cycles = (header == header::TIMESTAMP_WITH_CYCLES).then(|| bytes.continued());
         Ok(Packet::Timestamp {
-            ticks,
+            ticks: self.memory.ticks,
             cycles: cycles.transpose()?,
         })
     }

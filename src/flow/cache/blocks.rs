@@ -37,11 +37,22 @@ impl Link {
     }
 }
 
+/// What the return stack needs of a node.
+#[derive(Clone, Copy)]
+pub struct Site {
+    /// Of the next instruction, in its module.
+    pub offset: u64,
+    /// From there to the end of the next waypoint, if that is known to be a call; else 0.
+    pub call_bytes: u32,
+    pub isa: Isa,
+}
+
 pub struct BlockCache {
     /// By `Link::index`.
     links: Vec<Link>,
     /// By node.
     walks: Vec<Walk>,
+    sites: Vec<Site>,
     /// The nodes at which no instruction has run yet.
     starts: Lookup,
     /// For each `FAR` link: its target's offset from the start of the branch's module.
@@ -56,6 +67,7 @@ impl BlockCache {
         Self {
             links: vec![Link::UNBUILT; Link::index(FIRST_NODE, false)],
             walks: Vec::new(),
+            sites: Vec::new(),
             starts: Lookup::default(),
             far_targets: FxHashMap::default(),
             dead_ends: FxHashMap::default(),
@@ -79,6 +91,20 @@ impl BlockCache {
         }
     }
 
+    /// `None` for a state of the code follower.
+    #[inline]
+    pub fn site(&self, node: u32) -> Option<Site> {
+        self.sites
+            .get(node.wrapping_sub(FIRST_NODE) as usize)
+            .copied()
+    }
+
+    /// The node's next waypoint is a call, which returns to the offset `next`.
+    pub fn set_call(&mut self, node: u32, next: u64) {
+        let site = &mut self.sites[(node - FIRST_NODE) as usize];
+        site.call_bytes = (next - site.offset) as u32;
+    }
+
     pub fn walk(&self, node: u32) -> Walk {
         self.walks[(node - FIRST_NODE) as usize]
     }
@@ -99,6 +125,11 @@ impl BlockCache {
     /// A new node.
     pub fn add(&mut self, walk: Walk) -> u32 {
         self.walks.push(walk);
+        self.sites.push(Site {
+            offset: walk.next,
+            call_bytes: 0,
+            isa: walk.isa,
+        });
         self.links.extend([Link::UNBUILT; 2]);
         self.walks.len() as u32 + FIRST_NODE - 1
     }

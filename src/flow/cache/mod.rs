@@ -2,17 +2,22 @@
 //! legs whether they are cold, warm or absent.
 
 mod blocks;
-mod packet_runs;
+mod runs;
 mod targets;
 
 pub use blocks::{BlockCache, FIRST_NODE, Link};
-pub use packet_runs::{PacketRuns, Start};
+pub use runs::{MAX_RUN_LEGS, RunCache, RunKey};
 pub use targets::{Arrival, Departure, Epoch, EpochKey, TargetCache};
+
+use super::image::LegId;
+use crate::coresight::Runs;
 
 pub struct Caches {
     pub blocks: BlockCache,
     pub targets: TargetCache,
-    pub packet_runs: PacketRuns,
+    pub runs: RunCache,
+    /// Room for the legs of some runs, and for stores past their end.
+    pub new_legs: Vec<LegId>,
 }
 
 impl Default for Caches {
@@ -34,7 +39,8 @@ impl Caches {
             blocks: BlockCache::new(stores),
             targets: TargetCache::new(stores),
             // It stores only what the other two answered.
-            packet_runs: PacketRuns::new(),
+            runs: RunCache::new(),
+            new_legs: vec![LegId::default(); 1 + Runs::MAX_TAKEN + MAX_RUN_LEGS],
         }
     }
 }

@@ -3,7 +3,7 @@
 //! A leg is added as soon as its last instruction is known to have run, and is replaced when later
 //! trace gives its target or says that trace ends there.
 //!
-//! This file has the fast paths, which the caches answer. The others take one kind of element each.
+//! `runs` is the fast path, which the caches answer. The other files take one kind of element each.
 
 mod addresses;
 mod contradictions;
@@ -13,9 +13,11 @@ mod open_sites;
 mod origins;
 mod ranges;
 mod return_stack;
+mod runs;
 mod slice_parts;
 mod suspend;
 mod timing;
+mod walker;
 mod waypoints;
 
 pub use self::origins::Origins;
@@ -28,11 +30,11 @@ use self::{
     slice_parts::SliceClock,
 };
 use super::batch::{Event, LegBatch, SlicePart};
-use super::cache::{Caches, Departure, Epoch, EpochKey, FIRST_NODE, Link, Start};
+use super::cache::{Caches, Departure, Epoch, EpochKey, FIRST_NODE};
 use super::image::{Code, Leg, Rules, Walk};
 use super::state::ExecutionState;
 use crate::address::RuntimeAddress;
-use crate::coresight::{Consumer, Element, KnownRuns, PacketRun};
+use crate::coresight::{Consumer, Element, Runs};
 use crate::isa::Isa;
 
 // The cursor is a node of the block cache, or one of these.
@@ -79,10 +81,6 @@ pub struct CodeFollower<'a> {
     ranges: Option<RangeLog>,
     /// The state's epoch, and the key that it was looked up by.
     epoch: (Epoch, EpochKey),
-    /// Every atom takes the slow path, which keeps the return stack and the ranges.
-    is_slow: bool,
-    /// Since the packet run began, an atom or an address has taken the slow path.
-    took_slow_path: bool,
 }
 
 impl<'a> CodeFollower<'a> {
@@ -116,8 +114,6 @@ impl<'a> CodeFollower<'a> {
             clock: SliceClock::new(fragment),
             ranges: state.context.logs_ranges.then(RangeLog::default),
             epoch: (caches.targets.epoch(state.epoch_key), state.epoch_key),
-            is_slow: state.context.logs_ranges || state.config.return_stack(),
-            took_slow_path: false,
             caches,
             state,
         }
@@ -162,7 +158,6 @@ impl<'a> CodeFollower<'a> {
         }
     }
 
-    #[inline(always)]
     fn go_to(&mut self, address: RuntimeAddress, isa: Isa, at: u64) {
         if self.cursor == AWAITING
             && let Some(last) = self.batch.legs.last_mut()
@@ -174,91 +169,25 @@ impl<'a> CodeFollower<'a> {
         {
             (*last, self.cursor) = (arrival.leg, arrival.node);
         } else {
-            self.took_slow_path = true;
             self.take_address(address, isa, at);
         }
     }
 }
 
 impl Consumer for CodeFollower<'_> {
-    #[inline]
     fn atoms(&mut self, outcomes: u32, count: u32, at: u64) {
-        if !self.plain_atoms(outcomes.into(), count) {
-            self.took_slow_path = true;
-            self.take_atoms(outcomes, count, at);
-        }
+        self.take_atoms(outcomes, count, at);
     }
 
-    #[inline(always)]
-    fn plain_atoms(&mut self, mut outcomes: u64, count: u32) -> bool {
-        const MAX_ATOMS: usize = u64::BITS as usize;
-        if self.is_slow {
-            return false;
-        }
-        let (legs, links) = (&mut self.batch.legs, self.caches.blocks.links());
-        legs.reserve(MAX_ATOMS);
-        let room = &mut legs.spare_capacity_mut()[..MAX_ATOMS];
-        let (mut cursor, mut written) = (self.cursor, 0);
-        for _ in 0..count {
-            let taken = outcomes & 1 == 1;
-            let link = links[Link::index(cursor, taken)];
-            if link.next >= Link::NO_BRANCH {
-                return false;
-            }
-            // Outcomes are hard to predict, so the store is made either way.
-            room[written % MAX_ATOMS].write(link.leg);
-            written += usize::from(taken);
-            (cursor, outcomes) = (link.next, outcomes >> 1);
-        }
-        // SAFETY: that many elements of the spare capacity were written just above.
-        unsafe { legs.set_len(legs.len() + written.min(MAX_ATOMS)) };
-        self.cursor = cursor;
-        true
-    }
-
-    #[inline(always)]
     fn address(&mut self, address: u64, isa: Isa, at: u64) {
         self.go_to(RuntimeAddress(address), isa, at);
         self.agree(at);
     }
 
-    /// A timestamp ends a run. Where they are as dense as perf's default makes them, looking for
-    /// runs costs a tenth of the conversion.
-    fn uses_runs(&self) -> bool {
-        const MIN_LEGS_PER_TIMESTAMP: usize = 6;
-        let batch = &self.batch;
-        !self.is_slow && MIN_LEGS_PER_TIMESTAMP * batch.timestamps.len() <= batch.legs.len()
+    fn runs(&mut self, runs: &Runs<'_>) {
+        self.take_runs(runs);
     }
 
-    #[inline(always)]
-    fn known_runs(&mut self, isa: Isa) -> impl KnownRuns {
-        let epoch = self.epoch.0.with(isa);
-        (self.caches.packet_runs).replayer(epoch, &mut self.cursor, &mut self.batch.legs)
-    }
-
-    fn took_known_runs(&mut self, at: u64) {
-        self.agree(at);
-    }
-
-    /// A run is stored only if the other caches answered all of it, for then its legs are its only effect.
-    #[inline(always)]
-    fn learn_run(&mut self, run: Option<PacketRun>, note: u64, play: impl FnOnce(&mut Self)) {
-        let (node, first) = (self.cursor, self.batch.legs.len());
-        self.took_slow_path = node < FIRST_NODE;
-        play(self);
-        if let Some(run) = run.filter(|_| !self.took_slow_path) {
-            let epoch = self.epoch.0.with(run.isa);
-            let (start, legs) = (Start { node, epoch }, &self.batch.legs[first..]);
-            (self.caches.packet_runs).store(&run, start, legs, self.cursor, note);
-        }
-    }
-
-    #[inline(always)]
-    fn timestamp(&mut self, ticks: u64, at: u64) {
-        self.take_timestamp(ticks, at);
-    }
-
-    #[inline(never)]
     fn element(&mut self, element: Element, at: u64) {
         self.position = at;
         match element {

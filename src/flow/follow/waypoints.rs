@@ -1,23 +1,18 @@
-//! Atoms that the block cache could not take, and the elements that stand in for atoms.
+//! Atoms one at a time, and the elements that stand in for atoms.
 
 use super::ranges::{RangeEnd, RangeLog};
 use super::{AWAITING, AWAITING_SLOWLY, CodeFollower, OFF, PENDING};
 use crate::address::RuntimeAddress;
-use crate::coresight::Consumer;
 use crate::flow::cache::{FIRST_NODE, Link};
 use crate::flow::image::{Kind, Leg, LegId, Met, ModuleOffset, Walk, flags};
 use crate::gap::GapReason;
 use crate::isa::Isa;
 
 impl CodeFollower<'_> {
-    #[inline(never)]
     pub(super) fn take_atoms(&mut self, outcomes: u32, count: u32, at: u64) {
         self.position = at;
         for index in 0..count {
-            let taken = outcomes >> index & 1;
-            if !self.plain_atoms(taken.into(), 1) {
-                self.take_atom(taken == 1, at);
-            }
+            self.take_atom(outcomes >> index & 1 == 1, at);
             if self.cursor == OFF {
                 return;
             }
@@ -64,6 +59,9 @@ impl CodeFollower<'_> {
             };
             return Link { next, leg };
         };
+        if kind.is_call() {
+            self.caches.blocks.set_call(self.cursor, walk.next);
+        }
         let (mut leg, module) = (self.branch(walk, kind), walk.module);
         let next = match met.instruction.target {
             Some((offset, isa)) if self.code.module(module).has_instruction(offset, isa) => {

@@ -1,6 +1,6 @@
 //! Cuts one source's elements into windows, without a look at the code.
 
-use crate::coresight::{Consumer, Context, Element};
+use crate::coresight::{Consumer, Context, Element, RunEnd, Runs};
 use crate::isa::Isa;
 
 /// The trace from one address in the kernel to the next address of any kind.
@@ -135,15 +135,9 @@ impl<C: WindowConsumer> WindowCutter<C> {
 impl<C: WindowConsumer> Consumer for WindowCutter<C> {
     #[inline]
     fn atoms(&mut self, outcomes: u32, count: u32, _: u64) {
-        self.plain_atoms(outcomes.into(), count);
-    }
-
-    #[inline]
-    fn plain_atoms(&mut self, outcomes: u64, count: u32) -> bool {
         if self.began_at.is_some() {
-            self.window.atoms.push(outcomes, count);
+            self.window.atoms.push(outcomes.into(), count);
         }
-        true
     }
 
     #[inline]
@@ -152,8 +146,16 @@ impl<C: WindowConsumer> Consumer for WindowCutter<C> {
         self.begin(address, isa, at);
     }
 
-    #[inline]
-    fn timestamp(&mut self, _: u64, _: u64) {}
+    fn runs(&mut self, runs: &Runs<'_>) {
+        for run in runs.runs {
+            if self.began_at.is_some() {
+                self.window.atoms.push(run.atoms, run.atom_count());
+            }
+            if let RunEnd::Address(isa, address) = run.end {
+                self.address(address, isa, runs.end_position(run));
+            }
+        }
+    }
 
     fn element(&mut self, element: Element, at: u64) {
         match element {
@@ -179,7 +181,7 @@ impl<C: WindowConsumer> Consumer for WindowCutter<C> {
             Element::SourceAddress(address, isa) => {
                 self.end(End::SourceAddress(address), at);
                 self.begin(address, isa, at);
-                self.plain_atoms(1, 1);
+                self.atoms(1, 1, at);
             }
             Element::Untraced { next, .. } => {
                 self.end(End::Open, at);

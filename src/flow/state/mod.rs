@@ -60,7 +60,7 @@ pub struct ExecutionState<'a> {
     /// Until then, a timestamp changes nothing but `known.now`.
     steady_until: Moment,
     /// Turns ticks into the `time` column, where that comes from the trace.
-    clock: Option<Clock>,
+    pub clock: Option<Clock>,
     /// Timestamps can be compared with the side-band records' moments.
     has_trace_time: bool,
     process: Option<&'a Space>,
@@ -307,12 +307,21 @@ impl<'a> ExecutionState<'a> {
     #[inline]
     pub fn pass(&mut self, time: Option<u64>) -> Option<Moment> {
         let time = time.filter(|_| self.has_trace_time)?;
-        let moment = time.min(self.fragment.window.end).max(self.known.now);
+        let moment = self.moment(time);
         if moment < self.steady_until {
             self.known.now = moment;
             return None;
         }
         Some(moment)
+    }
+
+    /// Whether `pass` would do no more than move the clock.
+    pub fn is_steady_until(&self, time: u64) -> bool {
+        !self.has_trace_time || self.moment(time) < self.steady_until
+    }
+
+    fn moment(&self, time: u64) -> Moment {
+        time.min(self.fragment.window.end).max(self.known.now)
     }
 
     /// Whether the thread's ID belongs to another process by then.

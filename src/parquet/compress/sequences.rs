@@ -78,16 +78,6 @@ impl Sequences {
         }
     }
 
-    /// Adds a number's bytes up to the last that is not zero, lowest first, and says how many.
-    #[inline]
-    pub fn literal_number(&mut self, number: u64) -> usize {
-        let (start, len) = (self.literals.len(), 8 - number.leading_zeros() as usize / 8);
-        self.literals.extend_from_slice(&number.to_le_bytes());
-        self.literals.truncate(start + len);
-        self.count_literals(len);
-        len
-    }
-
     /// Adds that many literals without their bytes, so that the bytes of many sequences can be
     /// copied at once. `copy_literals` must follow before any other literal is added.
     #[inline]

@@ -1,0 +1,76 @@
+//! The run cache, which makes a few atoms and the address after them one look-up.
+
+use super::targets::Epoch;
+use crate::flow::image::LegId;
+
+const SLOT_BITS: u32 = 13;
+const SLOTS: usize = 1 << SLOT_BITS;
+/// As many as leave a slot in one cache line.
+pub const MAX_RUN_LEGS: usize = 8;
+
+/// A run, and the node that it starts from.
+#[derive(Clone, Copy, Default)]
+pub struct RunKey {
+    pub atoms: u64,
+    pub address: u64,
+    pub epoch: Epoch,
+    pub node: u32,
+}
+
+#[derive(Clone, Copy, Default)]
+#[repr(C, align(64))]
+struct Slot {
+    legs: [LegId; MAX_RUN_LEGS],
+    atoms: u64,
+    address: u64,
+    epoch: Epoch,
+    node: u32,
+    next: u32,
+}
+
+pub struct RunCache {
+    slots: Box<[Slot; SLOTS]>,
+}
+
+impl RunKey {
+    /// `earlier` is the address before the run. It stands in for the node, so that the processor can
+    /// fetch a slot before the previous run is done.
+    #[inline(always)]
+    pub fn slot(&self, earlier: u64) -> usize {
+        let key = self.atoms ^ self.address << 12 ^ earlier << 30;
+        (key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - SLOT_BITS)) as usize
+    }
+}
+
+impl RunCache {
+    pub(super) fn new() -> Self {
+        // An array of this size would be built on the stack.
+        let slots = vec![Slot::default(); SLOTS].try_into().ok();
+        Self {
+            slots: slots.expect("the length is right"),
+        }
+    }
+
+    /// One leg for each taken atom, with others after them, and the node that the run leads to.
+    #[inline(always)]
+    pub fn get(&self, slot: usize, key: &RunKey) -> Option<(&[LegId; MAX_RUN_LEGS], u32)> {
+        let slot = &self.slots[slot % SLOTS];
+        let differences = slot.atoms ^ key.atoms
+            | slot.address ^ key.address
+            | slot.epoch.0 ^ key.epoch.0
+            | u64::from(slot.node ^ key.node);
+        (differences == 0).then_some((&slot.legs, slot.next))
+    }
+
+    #[inline(always)]
+    pub fn store(&mut self, slot: usize, key: &RunKey, legs: &[LegId; MAX_RUN_LEGS], next: u32) {
+        self.slots[slot % SLOTS] = Slot {
+            legs: *legs,
+            atoms: key.atoms,
+            address: key.address,
+            epoch: key.epoch,
+            node: key.node,
+            next,
+        };
+    }
+}

@@ -1,0 +1,162 @@
+//! The inner loop: makes a run's legs from the caches alone, or else changes nothing.
+
+use super::AWAITING;
+use super::return_stack::ReturnStack;
+use crate::address::RuntimeAddress;
+use crate::coresight::{Run, RunEnd};
+use crate::flow::cache::{
+    BlockCache, Caches, Departure, Epoch, Link, MAX_RUN_LEGS, RunCache, RunKey, TargetCache,
+};
+use crate::flow::image::LegId;
+use crate::isa::Isa;
+
+/// Where the flow stands, in a form that can stay in registers.
+#[derive(Clone, Copy)]
+pub struct Head {
+    pub cursor: u32,
+    /// The index of the last leg.
+    pub last: usize,
+    /// Where the cursor's module begins. This and the next are kept only with the return stack.
+    pub module_start: RuntimeAddress,
+    pub last_is_call: bool,
+}
+
+pub struct Walker<'a> {
+    blocks: &'a BlockCache,
+    links: &'a [Link],
+    targets: &'a TargetCache,
+    runs: &'a mut RunCache,
+    epoch: Epoch,
+    legs: &'a mut [LegId],
+    last_address: u64,
+}
+
+impl<'a> Walker<'a> {
+    /// Its legs start with `last_leg`, which an address can still give a target.
+    #[inline(always)]
+    pub fn new(caches: &'a mut Caches, epoch: Epoch, last_leg: LegId) -> Self {
+        caches.new_legs[0] = last_leg;
+        Self {
+            blocks: &caches.blocks,
+            links: caches.blocks.links(),
+            targets: &caches.targets,
+            runs: &mut caches.runs,
+            epoch,
+            legs: &mut caches.new_legs,
+            last_address: 0,
+        }
+    }
+
+    #[inline(always)]
+    pub fn legs(&self, head: Head) -> &[LegId] {
+        &self.legs[..=head.last]
+    }
+
+    #[inline(always)]
+    pub fn take(&mut self, mut head: Head, run: &Run) -> Option<Head> {
+        let (address, isa) = match run.end {
+            RunEnd::Address(isa, address) => (address, isa),
+            // No instruction lies at an odd address.
+            _ => (1, Isa::A64),
+        };
+        let key = RunKey {
+            atoms: run.atoms,
+            address,
+            epoch: self.epoch.with(isa),
+            node: head.cursor,
+        };
+        let slot = key.slot(std::mem::replace(&mut self.last_address, address));
+        let first = head.last + 1;
+        if let Some((legs, cursor)) = self.runs.get(slot, &key) {
+            self.legs[first..][..MAX_RUN_LEGS].copy_from_slice(legs);
+            (head.cursor, head.last) = (cursor, head.last + usize::from(run.own_taken));
+            return Some(head);
+        }
+        let mut atoms = run.atoms;
+        while atoms > 1 {
+            self.take_atom(&mut head, atoms & 1 == 1)?;
+            atoms >>= 1;
+        }
+        if let RunEnd::Address(..) = run.end {
+            self.arrive(&mut head, RuntimeAddress(address), isa)?;
+        }
+        if (first..first + MAX_RUN_LEGS).contains(&head.last)
+            && let Some(legs) = self.legs[first..].first_chunk()
+        {
+            self.runs.store(slot, &key, legs, head.cursor);
+        }
+        Some(head)
+    }
+
+    #[inline(always)]
+    pub fn take_with_returns(
+        &mut self,
+        head: Head,
+        run: &Run,
+        returns: &mut ReturnStack,
+    ) -> Option<Head> {
+        let before = (self.legs[head.last], returns.clone());
+        let next = self.try_with_returns(head, run, returns);
+        if next.is_none() {
+            (self.legs[head.last], *returns) = before;
+        }
+        next
+    }
+
+    #[inline(always)]
+    fn try_with_returns(
+        &mut self,
+        mut head: Head,
+        run: &Run,
+        returns: &mut ReturnStack,
+    ) -> Option<Head> {
+        let mut atoms = run.atoms;
+        while atoms > 1 {
+            if head.cursor == AWAITING {
+                let (address, isa) = returns.pop(head.last_is_call)?;
+                self.arrive_in_module(&mut head, address, isa)?;
+            }
+            let (site, taken) = (self.blocks.site(head.cursor)?, atoms & 1 == 1);
+            let next = head
+                .module_start
+                .plus(site.offset)
+                .plus(site.call_bytes.into());
+            head.last_is_call = taken & (site.call_bytes > 0);
+            returns.push_if(head.last_is_call, next, site.isa);
+            self.take_atom(&mut head, taken)?;
+            atoms >>= 1;
+        }
+        if let RunEnd::Address(isa, address) = run.end {
+            self.arrive_in_module(&mut head, RuntimeAddress(address), isa)?;
+        }
+        Some(head)
+    }
+
+    #[inline(always)]
+    fn take_atom(&mut self, head: &mut Head, taken: bool) -> Option<()> {
+        let link = self.links[Link::index(head.cursor, taken)];
+        // Outcomes are hard to predict, so the store is made either way.
+        self.legs[head.last + 1] = link.leg;
+        (head.cursor, head.last) = (link.next, head.last + usize::from(taken));
+        (link.next < Link::NO_BRANCH).then_some(())
+    }
+
+    #[inline(always)]
+    fn arrive(&mut self, head: &mut Head, address: RuntimeAddress, isa: Isa) -> Option<()> {
+        let leg = Some(&mut self.legs[head.last]).filter(|_| head.cursor == AWAITING)?;
+        let arrival = self.targets.arrival(&Departure {
+            address,
+            epoch: self.epoch.with(isa),
+            leg: *leg,
+        })?;
+        (*leg, head.cursor) = (arrival.leg, arrival.node);
+        Some(())
+    }
+
+    #[inline(always)]
+    fn arrive_in_module(&mut self, head: &mut Head, to: RuntimeAddress, isa: Isa) -> Option<()> {
+        self.arrive(head, to, isa)?;
+        head.module_start.0 = to.0.wrapping_sub(self.blocks.site(head.cursor)?.offset);
+        Some(())
+    }
+}

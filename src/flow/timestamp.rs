@@ -1,0 +1,63 @@
+//! A batch's timestamps. With perf's defaults there is one for every two legs, so they are packed.
+
+/// Dates the legs from the previous timestamp's `end` up to its own.
+#[derive(Clone, Copy, Default, PartialEq)]
+#[repr(C, packed(4))]
+pub struct Timestamp {
+    end: u32,
+    /// 0 for none, as from a trace unit whose counter is not running.
+    ticks: u64,
+    /// One more than the time, or 0 for none. So they compare as `Option`s do.
+    time: u64,
+}
+
+impl Timestamp {
+    #[inline(always)]
+    pub fn new(end: usize, ticks: Option<u64>, time: Option<u64>) -> Self {
+        Self {
+            end: end as u32,
+            ticks: ticks.unwrap_or(0),
+            time: time.map_or(0, |time| time.saturating_add(1)),
+        }
+    }
+
+    #[inline(always)]
+    pub fn end(&self) -> usize {
+        self.end as usize
+    }
+
+    #[inline(always)]
+    pub fn ticks(&self) -> Option<u64> {
+        Some(self.ticks).filter(|&ticks| ticks != 0)
+    }
+
+    #[inline(always)]
+    pub fn time(&self) -> Option<u64> {
+        { self.time }.checked_sub(1)
+    }
+
+    #[inline(always)]
+    pub fn until(self, end: usize) -> Self {
+        Self {
+            end: end as u32,
+            ..self
+        }
+    }
+
+    /// The same, but no earlier than `time`.
+    pub fn not_before(self, time: Option<u64>) -> Self {
+        Self::new(self.end(), self.ticks(), self.time().max(time))
+    }
+
+    /// They have the same ticks and time.
+    #[inline(always)]
+    pub fn reads_as(&self, other: &Self) -> bool {
+        (self.ticks ^ other.ticks | self.time ^ other.time) == 0
+    }
+
+    /// It has legs after those of `previous`, and no earlier time.
+    #[inline(always)]
+    pub fn follows(&self, previous: &Self) -> bool {
+        (self.end > previous.end) & ({ self.time } >= { previous.time })
+    }
+}
