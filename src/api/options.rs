@@ -114,6 +114,12 @@ impl Options {
         self
     }
 
+    /// Fills the time and cycle columns of `stacks`.
+    pub fn durations(mut self, on: bool) -> Self {
+        self.settings.durations = on;
+        self
+    }
+
     /// Carries on, as perf does, where the trace contradicts the binary.
     pub fn trust_code(mut self, on: bool) -> Self {
         self.settings.trust_code = on;

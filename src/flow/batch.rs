@@ -6,6 +6,7 @@ use std::ops::Range;
 
 use super::image::{BinaryId, Code, Kind, LegId};
 use super::pe_context::PeContext;
+use super::readings::Readings;
 use super::timestamp::Timestamp;
 use crate::address::{FileOffset, RuntimeAddress};
 use crate::coresight::EventKind;
@@ -29,6 +30,8 @@ pub struct LegBatch {
     /// The legs that end the trace, and whether perf samples each twice.
     pub stops: Vec<(usize, bool)>,
     pub cycles: Vec<(usize, u32)>,
+    /// Only with `DecodeContext::logs_readings`.
+    pub readings: Readings,
     pub gaps: Vec<Gap>,
     pub events: Vec<Event>,
     /// Binaries that no build ID vouches for, once for each time that the trace contradicted one.
@@ -99,7 +102,8 @@ impl LegBatch {
     /// A measure of its memory, in legs.
     pub fn weight(&self) -> usize {
         let marks = self.spans.len() + self.slice_parts.len() + self.gaps.len() + self.events.len();
-        self.legs.len() + 2 * self.timestamps.len() + 4 * self.cycles.len() + 16 * marks
+        let counts = self.cycles.len() + self.readings.as_slice().len();
+        self.legs.len() + 2 * self.timestamps.len() + 4 * counts + 16 * marks
     }
 
     /// Says who runs the legs that are added from now on.
@@ -261,6 +265,7 @@ impl LegBatch {
         for (_, cycles) in split_off(&mut self.cycles, len, |(leg, _)| leg) {
             self.add_cycles(len, cycles);
         }
+        self.readings.withdraw_from(first);
         let mut events = split_off(&mut self.events, first, |it| &mut it.mark.leg);
         events.retain(|event| event.kind != EventKind::Fault);
         (events.iter_mut()).for_each(|event| event.mark.leg = len.min(first + event.mark.leg));
@@ -291,6 +296,7 @@ impl LegBatch {
             silent: split_off(&mut self.silent, cut, |leg| leg),
             stops: split_off(&mut self.stops, cut, |(leg, _)| leg),
             cycles: split_off(&mut self.cycles, cut, |(leg, _)| leg),
+            readings: self.readings.split_off(cut),
             gaps: split_off(&mut self.gaps, first_kept_mark, |gap| &mut gap.mark.leg),
             events: split_off(&mut self.events, first_kept_mark, |it| &mut it.mark.leg),
             ..Self::default()

@@ -91,6 +91,8 @@ pub struct DecodeContext<'a> {
     pub trust_code: bool,
     /// Fill `Decoded::ranges`, which is slow.
     pub logs_ranges: bool,
+    /// Fill `LegBatch::readings`.
+    pub logs_readings: bool,
 }
 
 impl<'a> DecodeContext<'a> {
@@ -101,6 +103,7 @@ impl<'a> DecodeContext<'a> {
             load_map,
             trust_code,
             logs_ranges: false,
+            logs_readings: false,
         }
     }
 

@@ -10,6 +10,7 @@ mod follow;
 mod image;
 mod patches;
 mod pe_context;
+mod readings;
 mod segment;
 mod state;
 mod timestamp;
@@ -23,4 +24,5 @@ pub use image::{
 };
 pub use patches::{Learning, Patches};
 pub use pe_context::{Comm, PeContext};
+pub use readings::{ReadingKind, Readings};
 pub use segment::{Reader, Segment, Segments, Sizes, unit_of};

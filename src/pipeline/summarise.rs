@@ -27,7 +27,7 @@ pub(super) fn summarise(
     job: &mut Job<'_>,
 ) -> Flow<Vec<(BinaryId, u64)>> {
     let synth = tables.source.synth;
-    let mut slice_parts = std::mem::take(&mut totals.slice_parts);
+    let mut slice_parts = totals.take_slice_parts();
     let slices = order_slice_parts(&mut slice_parts, synth.recording());
     let slice_parts = Arc::new(slice_parts);
     for task in stack_tasks(&slice_parts) {

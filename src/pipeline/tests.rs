@@ -6,6 +6,7 @@ use std::path::Path;
 
 use etm2parquet_testkit::random_machine::random_machine;
 use parquet::file::reader::{FileReader, SerializedFileReader};
+use parquet::record::RowAccessor;
 use tempfile::TempDir;
 
 use super::Engine;
@@ -49,6 +50,7 @@ impl Machine {
                 ..SearchPaths::default()
             },
             calls: true,
+            durations: true,
             ..Settings::default()
         };
         let mut engine = Engine::new(settings, NonZeroUsize::new(jobs));
@@ -79,15 +81,23 @@ fn rows(files: &Files) -> Vec<String> {
     let mut rows = Vec::new();
     for ((table, _), file) in files {
         let reader = SerializedFileReader::new(bytes::Bytes::from(file.clone())).unwrap();
-        rows.extend(
-            reader
-                .get_row_iter(None)
-                .unwrap()
-                .map(|row| format!("{table} {}", row.unwrap())),
-        );
+        for row in reader.get_row_iter(None).unwrap() {
+            let row = format!("{table} {}", row.unwrap());
+            // The rounding of durations depends on the cuts.
+            rows.extend(row.split(", nanoseconds").next().map(str::to_owned));
+        }
     }
     rows.sort();
     rows
+}
+
+/// The `ticks` of each row of `stacks`.
+fn ticks(files: &Files) -> Vec<i64> {
+    let column = Table::Stacks.schema().index_of("ticks").unwrap();
+    let file = bytes::Bytes::from(files[&("stacks", 0)].clone());
+    let reader = SerializedFileReader::new(file).unwrap();
+    let rows = reader.get_row_iter(None).unwrap();
+    Vec::from_iter(rows.filter_map(|row| row.unwrap().get_long(column).ok()))
 }
 
 #[test]
@@ -107,14 +117,15 @@ fn cold_warm_and_absent_caches_give_the_same_files() {
 fn any_segment_size_gives_the_same_rows() {
     for seed in seeds() {
         let machine = Machine::new(seed);
-        let expected = rows(&machine.convert(&machine.engine(1, Sizes::default())));
+        let whole = machine.convert(&machine.engine(1, Sizes::default()));
         let sizes = Sizes {
             segment: Sizes::TINY.segment + seed % 7 * 90,
             lead_in: Sizes::TINY.lead_in + seed % 5 * 30,
             batch: Sizes::TINY.batch << (seed % 4),
             ..Sizes::TINY
         };
-        let found = rows(&machine.convert(&machine.engine(3, sizes)));
+        let cut = machine.convert(&machine.engine(3, sizes));
+        let (found, expected) = (rows(&cut), rows(&whole));
         let only_in = |a: &[String], b: &[String]| -> Vec<String> {
             let missing = a.iter().filter(|row| b.binary_search(row).is_err());
             missing.take(3).cloned().collect()
@@ -125,6 +136,12 @@ fn any_segment_size_gives_the_same_rows() {
             "seed {seed}"
         );
         assert_eq!(found.len(), expected.len(), "seed {seed}");
+
+        let (found, expected) = (ticks(&cut), ticks(&whole));
+        let sum = |ticks: &[i64]| ticks.iter().sum::<i64>();
+        assert_eq!(sum(&found), sum(&expected), "seed {seed}");
+        let differences = found.iter().zip(&expected).map(|(a, b)| a.abs_diff(*b));
+        assert!(differences.max() <= Some(4), "seed {seed}");
     }
 }
 

@@ -17,6 +17,7 @@ pub struct Settings {
     pub search: SearchPaths,
     pub summary_only: bool,
     pub calls: bool,
+    pub durations: bool,
     pub trust_code: bool,
 }
 
@@ -35,6 +36,7 @@ impl Settings {
         let switches = [
             (self.summary_only, " --summary-only"),
             (self.calls, " --calls"),
+            (self.durations, " --durations"),
             (self.trust_code, " --trust-code"),
         ];
         let switches = switches.iter().filter(|(on, _)| *on).map(|(_, name)| *name);

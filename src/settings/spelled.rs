@@ -117,6 +117,7 @@ mod tests {
         for (less, more) in [
             ("bi100i --summary-only", "bi100i"),
             ("bi100i", "bi100i --calls"),
+            ("bi100i --calls", "bi100i --calls --durations"),
             ("bi100i", "bi10i"),
             ("bi100i", "bi100il4"),
             ("c", "cr"),

@@ -15,12 +15,14 @@ pub struct SynthContext<'a> {
     pub options: String,
     pub(super) functions: Functions,
     pub(super) spool: Spool,
-    /// Set once `--calls` or `--durations` has met a cycle count.
+    /// Set once `--calls` or `--durations` has met a cycle count, or `--durations` a timestamp.
+    pub(super) has_ticks: OnceLock<()>,
     pub(super) has_cycles: OnceLock<()>,
 }
 
 impl<'a> SynthContext<'a> {
-    pub fn new(decode: DecodeContext<'a>, settings: &Settings) -> Self {
+    pub fn new(mut decode: DecodeContext<'a>, settings: &Settings) -> Self {
+        decode.logs_readings = settings.durations;
         let options = settings.spelled();
         let filter = settings
             .filter
@@ -35,6 +37,7 @@ impl<'a> SynthContext<'a> {
             options,
             functions: Functions::default(),
             spool: Spool::default(),
+            has_ticks: OnceLock::new(),
             has_cycles: OnceLock::new(),
         }
     }
@@ -42,6 +45,11 @@ impl<'a> SynthContext<'a> {
     /// With `--calls` or `--durations`, once all batches are counted: whether any had a cycle count.
     pub fn has_cycles(&self) -> bool {
         self.has_cycles.get().is_some()
+    }
+
+    /// The same for timestamps, with `--durations`.
+    pub fn has_ticks(&self) -> bool {
+        self.has_ticks.get().is_some()
     }
 
     pub fn load_map(&self) -> &LoadMap<'a> {

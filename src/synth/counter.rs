@@ -3,6 +3,7 @@
 use super::call_clocks::CallClocks;
 use super::context::SynthContext;
 use super::counts::RepeatCounter;
+use super::durations::{BatchEdges, share_batch};
 use super::rows::{LegRun, RowBatch};
 use super::samples::SampleIndex;
 use super::slices::PartSummary;
@@ -20,16 +21,19 @@ pub struct CountedBatch {
     pub first_hole: Hole,
     pub index: SampleIndex,
     pub nodes: u64,
+    /// With `--durations`.
+    pub open_spans: Option<Box<BatchEdges>>,
 }
 
 impl Counter {
     /// Without `summarise`, only what rows and samples need is worked out.
     pub fn count(
         &mut self,
-        decoded: LegBatch,
+        mut decoded: LegBatch,
         synth: &SynthContext<'_>,
         summarise: bool,
     ) -> Result<CountedBatch> {
+        let readings = std::mem::take(&mut decoded.readings);
         let mut batch = RowBatch::new(decoded, &synth.settings, synth.code());
         let (decoded, mut runs) = (&batch.decoded, &mut batch.runs[..]);
         self.0.start_batch(decoded.legs.len(), synth);
@@ -54,12 +58,18 @@ impl Counter {
                 }
             }
         }
+        let shares_time = summarise && synth.settings.durations;
+        let index = (self.0).finish_batch(shares_time || synth.settings.period().is_some());
+        let (first_hole, nodes) = (hole_before(decoded, 0), self.0.stack.node_count());
+        let open_spans = shares_time
+            .then(|| share_batch(&batch, &readings, (&index, nodes), &mut slice_parts, synth));
         Ok(CountedBatch {
-            first_hole: hole_before(decoded, 0),
+            open_spans: open_spans.transpose()?.map(Box::new),
+            first_hole,
             batch,
             slice_parts,
-            index: self.0.finish_batch(synth.settings.period().is_some()),
-            nodes: self.0.stack.node_count(),
+            index,
+            nodes,
         })
     }
 

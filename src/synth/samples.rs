@@ -99,7 +99,7 @@ impl SampleIndex {
     }
 
     /// The node of a leg's instruction, and the offset at which the leg goes on in another.
-    fn node(&self, leg: usize, offset: u32) -> (u64, Option<u32>) {
+    pub(super) fn node(&self, leg: usize, offset: u32) -> (u64, Option<u32>) {
         let original = self.origins[leg];
         let is_before = |part: &RunOn| (part.original, part.offset) <= (original, offset);
         let (before, after) = self
@@ -112,7 +112,7 @@ impl SampleIndex {
         (self.first_node + u64::from(node), end)
     }
 
-    fn instructions_in(&self, leg: usize) -> u32 {
+    pub(super) fn instructions_in(&self, leg: usize) -> u32 {
         self.originals[self.origins[leg] as usize].1
     }
 

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
-use super::stacks::Hole;
+use super::stacks::{Hole, PartDurations};
 use crate::flow::SlicePart;
 use crate::recording::{Moment, Recording, Window};
 
@@ -34,6 +34,8 @@ pub struct PartSummary {
     pub counts: Range<u64>,
     /// The number of its first relative context, among all the recording's.
     pub first_node: u64,
+    /// With `--durations`.
+    pub durations: Option<Box<PartDurations>>,
     pub(super) clues: Clues,
 }
 

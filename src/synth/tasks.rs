@@ -97,9 +97,9 @@ fn inheritances(slice_parts: &[PartSummary], synth: &SynthContext<'_>) -> Result
     Ok(inheritances)
 }
 
-fn thread<'a>(slice_parts: &[PartSummary], synth: &'a SynthContext<'a>) -> Thread<'a> {
+fn thread<'a>(slice_parts: &'a [PartSummary], synth: &'a SynthContext<'a>) -> Thread<'a> {
     let mut hole_after_last = None;
-    let part = |part: &PartSummary| Part {
+    let part = |part: &'a PartSummary| Part {
         hole: match hole_after_last.replace(part.hole_after) {
             Some(_) if part.starts_stack => Hole::Lost,
             earlier => earlier.unwrap_or_default().max(part.hole_before),
@@ -111,6 +111,7 @@ fn thread<'a>(slice_parts: &[PartSummary], synth: &'a SynthContext<'a>) -> Threa
         start_instruction: part.start_instruction,
         summary: part.stack_summary.clone(),
         first_sampled_node: part.sampled.then_some(part.first_node),
+        durations: part.durations.as_deref(),
     };
     let PartSummary { pid, tid, .. } = slice_parts[0];
     Thread {

@@ -6,6 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::context::SynthContext;
 use super::counter::{BatchEdge, CountedBatch};
+use super::durations::StreamSpans;
 use super::rows::RowBatch;
 use super::samples::{SampleIndex, Samples};
 use super::slices::PartSummary;
@@ -60,6 +61,7 @@ pub struct RunningTotals {
     nodes: u64,
     skipped_branches: u64,
     edges: FxHashMap<Option<u32>, BatchEdge>,
+    spans: FxHashMap<Option<u32>, StreamSpans>,
 }
 
 impl RunningTotals {
@@ -74,6 +76,7 @@ impl RunningTotals {
             first_hole,
             mut index,
             nodes,
+            open_spans,
         } = counted;
         let (settings, stream) = (&synth.settings, batch.decoded.stream);
         let first_part = self.slice_parts.len();
@@ -116,6 +119,10 @@ impl RunningTotals {
         self.nodes += nodes;
         let edge = self.edges.entry(stream).or_default();
         edge.join(&mut self.slice_parts, first_part, first_hole);
+        if let Some(open_spans) = open_spans {
+            let spans = self.spans.entry(stream).or_default();
+            spans.join(&open_spans, &mut self.slice_parts, first_part);
+        }
 
         for runs in batch
             .runs
@@ -204,6 +211,12 @@ impl RunningTotals {
                 - 1;
             self.slice_parts[slice_part].sampled = true;
         }
+    }
+
+    /// Once every batch has been entered.
+    pub fn take_slice_parts(&mut self) -> Vec<PartSummary> {
+        (self.spans.values_mut()).for_each(|spans| spans.finish(&mut self.slice_parts));
+        std::mem::take(&mut self.slice_parts)
     }
 
     /// For a caller that writes no tables.

@@ -4,11 +4,11 @@ use std::num::NonZeroU64;
 
 use super::source::Source;
 use crate::binary::LineRange;
-use crate::flow::{BinaryId, Block, Code, Place};
+use crate::flow::{BinaryId, Block, Code, Place, TimeSource};
 use crate::isa::Isa;
 use crate::parquet::{Columns, Encoded, Layout, Lists};
 use crate::schema::Table;
-use crate::synth::{BlockCount, Call, CallingContext, Edge};
+use crate::synth::{BlockCount, Call, CallingContext, Edge, StackRow};
 
 pub fn blocks(source: Source<'_>, rows: &[BlockCount]) -> Encoded {
     let past = |row: &BlockCount, bytes: u32| {
@@ -135,20 +135,35 @@ fn put_context<'a, T>(
         .put_by_class("function", &functions, |function| function.start);
 }
 
-pub fn stacks(source: Source<'_>, rows: &[CallingContext]) -> Encoded {
+pub fn stacks(source: Source<'_>, rows: &[StackRow]) -> Encoded {
+    let synth = source.synth;
     let mut group = source.row_group(Table::Stacks, rows.len());
     let columns = &mut group.columns(rows, Layout::Each);
-    put_context(columns, source.synth.code(), |row| row);
+    put_context(columns, synth.code(), |row| &row.context);
     columns
-        .put("parent_id", |row| row.parent_id)
-        .put("root_known", |row| row.root_known)
-        .put("calls", |row| row.calls)
-        .put("instructions", |row| row.instructions)
-        .put("total_instructions", |row| row.total_instructions)
-        .put("folded", |row| Some(row.folded));
-    for name in ["nanoseconds", "ticks", "cycles"] {
-        group.put_constant(name, None::<u64>);
-        group.put_constant(&format!("total_{name}"), None::<u64>);
+        .put("parent_id", |row| row.context.parent_id)
+        .put("root_known", |row| row.context.root_known)
+        .put("calls", |row| row.context.calls)
+        .put("instructions", |row| row.context.instructions)
+        .put("total_instructions", |row| row.context.total_instructions)
+        .put("folded", |row| Some(row.context.folded));
+    let has_time = synth.has_ticks() && synth.decode.time_source == TimeSource::Trace;
+    let clocks = [
+        ("nanoseconds", "total_nanoseconds", has_time),
+        ("ticks", "total_ticks", synth.has_ticks()),
+        ("cycles", "total_cycles", synth.has_cycles()),
+    ];
+    for (clock, (own, total, is_traced)) in clocks.into_iter().enumerate() {
+        if synth.settings.durations && is_traced {
+            (group.columns(rows, Layout::Each))
+                .put(own, |row| row.durations.as_ref().map(|it| it.own[clock]))
+                .put(total, |row| {
+                    row.durations.as_ref().map(|it| it.total[clock])
+                });
+        } else {
+            group.put_constant(own, None::<u64>);
+            group.put_constant(total, None::<u64>);
+        }
     }
     group.finish()
 }

@@ -8,6 +8,7 @@ mod containers;
 mod contradictions;
 mod cpus;
 mod damage;
+mod durations;
 mod errors;
 mod exceptions;
 mod exceptions_v7;

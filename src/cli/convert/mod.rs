@@ -41,6 +41,9 @@ pub struct Arguments {
     /// Fill `calls` with one row for each call
     #[arg(long)]
     calls: bool,
+    /// Fill the time and cycle columns of `stacks`, from the trace's timestamps and cycle counts
+    #[arg(long)]
+    durations: bool,
     /// Label the recordings, even those that are skipped; KEY= removes a label. May be repeated
     #[arg(long, value_name = "KEY=VALUE")]
     label: Vec<Label>,
@@ -79,6 +82,7 @@ impl Arguments {
         let settings = Settings {
             summary_only: self.summary_only,
             calls: self.calls,
+            durations: self.durations,
             ..self.decode.settings()
         };
         let engine = Engine::new(settings, jobs);

@@ -57,6 +57,7 @@ impl CodeFollower<'_> {
             address,
             isa,
             position,
+            ticks: None,
         };
     }
 
@@ -141,6 +142,9 @@ impl CodeFollower<'_> {
         } else {
             self.end_gap(self.pending.position);
             self.clock.open_part(&mut self.batch, &self.state);
+            if self.logs_readings() {
+                self.log_begin();
+            }
             self.add_early_cycles(self.batch.legs.len() + 1);
             self.push(Leg {
                 flags: flags::BRANCH | flags::TRACE_BEGIN,

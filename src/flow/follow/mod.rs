@@ -12,6 +12,7 @@ mod gaps;
 mod open_sites;
 mod origins;
 mod ranges;
+mod readings;
 mod return_stack;
 mod runs;
 mod slice_parts;
@@ -55,6 +56,8 @@ struct Pending {
     isa: Isa,
     /// Of the packet that stated it.
     position: u64,
+    /// With `logs_readings`, the timestamp that has come since, if trace is to begin here.
+    ticks: Option<u64>,
 }
 
 pub struct CodeFollower<'a> {
@@ -104,6 +107,7 @@ impl<'a> CodeFollower<'a> {
                 address: RuntimeAddress(0),
                 isa: Isa::A64,
                 position: 0,
+                ticks: None,
             },
             connected: false,
             return_address: None,

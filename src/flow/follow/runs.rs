@@ -18,7 +18,8 @@ impl CodeFollower<'_> {
         let mut next = 0;
         while next < runs.runs.len() {
             let can_start = self.cursor >= FIRST_NODE || self.cursor == AWAITING;
-            if can_start && self.ranges.is_none() && self.is_steady(&times) {
+            let logs = self.ranges.is_some() || self.logs_readings();
+            if can_start && !logs && self.is_steady(&times) {
                 let (first_leg, rest) = (self.batch.legs.len(), next..runs.runs.len());
                 let end = match self.state.config.return_stack() {
                     true => self.take_known_runs::<true>(runs, rest),

@@ -25,6 +25,9 @@ pub(super) enum RunTimes {
 impl CodeFollower<'_> {
     pub(super) fn synchronise(&mut self) {
         self.returns.clear();
+        if self.logs_readings() {
+            self.log_sync();
+        }
         let in_untraced_handler = self.cursor == AWAITING_SLOWLY
             && self.last_leg().is_some_and(|leg| leg.kind.is_exception());
         if in_untraced_handler || self.cursor == OFF && self.open_gap.is_none() {
@@ -36,6 +39,9 @@ impl CodeFollower<'_> {
         // Zero is what a unit sends when its counter is not running.
         if ticks == 0 || self.state.context.ignore_timestamps {
             return;
+        }
+        if self.logs_readings() {
+            self.log_timestamp(ticks);
         }
         self.clock.tick(ticks, &mut self.batch);
         let time = self.state.time(Some(ticks));
@@ -126,6 +132,9 @@ impl CodeFollower<'_> {
     }
 
     pub(super) fn take_cycles(&mut self, cycles: u32) {
+        if self.logs_readings() {
+            self.log_cycles(cycles);
+        }
         if self.cursor == PENDING && !self.connected {
             self.early_cycles = self.early_cycles.saturating_add(cycles);
             return;

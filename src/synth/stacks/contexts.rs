@@ -3,12 +3,14 @@
 //! A context that is too deep, or too rare in a thread that has too many, is *folded*: its row
 //! keeps its function but hangs under its nearest caller that is not, with no frames in between.
 
+use super::durations::{ContextDurations, Durations, PartDurations};
 use super::frame::{Entry, Frame};
 use super::function::{Function, FunctionId};
 use super::stack::{Observer, Row};
 use super::summary::Passage;
 use super::thread::Thread;
 use super::weights::{Heavy, path_hash};
+use crate::error::Result;
 use crate::lookup::Lookup;
 
 /// The frames of a stack that have contexts of their own; deeper ones are folded.
@@ -16,6 +18,12 @@ const MAX_DEPTH: usize = 1024;
 const NO_PARENT: u32 = u32::MAX;
 
 /// A row of `stacks`.
+pub struct StackRow {
+    pub context: CallingContext,
+    /// With `--durations`.
+    pub durations: Option<Box<Durations>>,
+}
+
 #[derive(Clone, Copy)]
 pub struct CallingContext {
     pub pid: Option<i32>,
@@ -57,6 +65,7 @@ pub struct Contexts<'a> {
     stack: Vec<u32>,
     /// The context of each node since `take_node_ids`.
     nodes: Vec<u32>,
+    durations: ContextDurations,
 }
 
 impl<'a> Contexts<'a> {
@@ -68,11 +77,21 @@ impl<'a> Contexts<'a> {
             by_id: Lookup::default(),
             stack: Vec::new(),
             nodes: Vec::new(),
+            durations: ContextDurations::default(),
         }
     }
 
     pub fn len(&self) -> usize {
         self.contexts.len()
+    }
+
+    /// Those of the slice part that was just followed. It must come before `take_node_ids`.
+    pub fn add_durations(&mut self, part: &PartDurations) -> Result<()> {
+        let nodes = self.thread.spool.read(part.nodes.clone())?;
+        let contexts = self.nodes.iter().map(|&context| index_of(context));
+        self.durations.grow_to(self.contexts.len());
+        self.durations.add(part, nodes, contexts);
+        Ok(())
     }
 
     /// The `stack_id` of each node of the passages since the last time.
@@ -91,7 +110,8 @@ impl<'a> Contexts<'a> {
     }
 
     /// Each comes after its parent. Those in which the filters leave nothing are left out.
-    pub fn rows(&self) -> impl Iterator<Item = CallingContext> {
+    pub fn rows(&self) -> impl Iterator<Item = StackRow> {
+        let durations = (self.durations).rounded(|index| index_of(self.contexts[index].parent));
         let mut totals = vec![(0, false); self.contexts.len()];
         for (index, context) in self.contexts.iter().enumerate().rev() {
             let total = totals[index].0 + context.instructions;
@@ -103,7 +123,10 @@ impl<'a> Contexts<'a> {
         }
         (totals.into_iter().enumerate())
             .filter(|(_, (_, is_used))| *is_used)
-            .map(|(index, (total, _))| self.row(index, total))
+            .map(move |(index, (total, _))| StackRow {
+                context: self.row(index, total),
+                durations: durations.get(index).copied().map(Box::new),
+            })
     }
 
     fn row(&self, index: usize, total_instructions: u64) -> CallingContext {
@@ -173,6 +196,10 @@ impl<'a> Contexts<'a> {
             new.id = path_hash(new.id, functions.hash_of_address(code, function));
         }
     }
+}
+
+fn index_of(context: u32) -> Option<usize> {
+    (context != NO_PARENT).then_some(context as usize)
 }
 
 impl Observer for Contexts<'_> {

@@ -52,7 +52,7 @@ impl<'a, O: Observer> Follower<'a, O> {
     }
 
     /// Takes the thread's next slice part, if it has another.
-    pub fn next_part(&mut self) -> Result<Option<&'a Part>> {
+    pub fn next_part(&mut self) -> Result<Option<&'a Part<'a>>> {
         let index = self.state.cursor.next_part;
         let Some(part) = self.thread.parts.get(index) else {
             return Ok(None);
@@ -78,7 +78,7 @@ impl<'a, O: Observer> Follower<'a, O> {
         self.state.stack.observer
     }
 
-    fn take(&mut self, passage: &Passage<'_>, part: &Part) {
+    fn take(&mut self, passage: &Passage<'_>, part: &Part<'_>) {
         let (code, functions) = (self.thread.code, self.thread.functions);
         let (ending, stack) = (passage.ending, &mut self.state.stack);
         stack.observer.count(passage);

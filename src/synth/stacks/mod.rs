@@ -14,6 +14,7 @@
 
 mod calls;
 mod contexts;
+mod durations;
 mod follow;
 mod forks;
 mod frame;
@@ -33,7 +34,8 @@ mod thread;
 mod weights;
 
 pub use calls::Call;
-pub use contexts::CallingContext;
+pub use contexts::{CallingContext, StackRow};
+pub use durations::{CLOCKS, Edge, MAX_DURATION, NodeShare, PartDurations, Shares};
 pub use forks::Inheritances;
 pub use frame::CodeAddress;
 pub use function::{FunctionId, Functions};

@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 
 use super::calls::{Call, Calls};
-use super::contexts::{CallingContext, Contexts};
+use super::contexts::{Contexts, StackRow};
 use super::follow::Follower;
 use super::ids::StackIds;
 use super::recover::Inheritance;
@@ -18,7 +18,7 @@ const MAX_CONTEXTS: usize = 2_000_000;
 /// Finished rows of one table.
 pub enum StackRows {
     Calls(Vec<Call>),
-    Contexts(Vec<CallingContext>),
+    Contexts(Vec<StackRow>),
 }
 
 pub struct Stitcher<'a> {
@@ -30,7 +30,7 @@ pub struct Stitcher<'a> {
     is_stopped: bool,
     steps: Steps,
     calls: Vec<Call>,
-    contexts: Vec<CallingContext>,
+    contexts: Vec<StackRow>,
 }
 
 impl<'a> Stitcher<'a> {
@@ -120,7 +120,7 @@ impl<'a> Stitcher<'a> {
         let mut follower = Follower::new(thread, inheritance.clone(), &mut self.steps, contexts);
         let ids = self.ids.filter(|_| self.call_id_stride.is_none());
         while let Some(part) = follower.next_part()? {
-            set_ids(ids, part, follower.observer())?;
+            finish_part(ids, part, follower.observer())?;
             if follower.observer().len() > limit {
                 return Ok(false);
             }
@@ -155,7 +155,7 @@ impl<'a> Stitcher<'a> {
             && let Some(part) = follower.next_part()?
         {
             let calls = follower.observer();
-            set_ids(self.ids, part, &mut calls.contexts)?;
+            finish_part(self.ids, part, &mut calls.contexts)?;
             if calls.finished.len() >= self.piece_rows {
                 self.send(StackRows::Calls(std::mem::take(&mut calls.finished)));
             }
@@ -181,8 +181,12 @@ impl<'a> Stitcher<'a> {
     }
 }
 
-/// Gives the samples in the slice part that was just followed their `stack_id`.
-fn set_ids(ids: Option<&StackIds>, part: &Part, contexts: &mut Contexts<'_>) -> Result<()> {
+/// Counts the durations of the slice part that was just followed, and gives its samples their
+/// `stack_id`.
+fn finish_part(ids: Option<&StackIds>, part: &Part<'_>, contexts: &mut Contexts<'_>) -> Result<()> {
+    if let Some(durations) = part.durations {
+        contexts.add_durations(durations)?;
+    }
     let node_ids = contexts.take_node_ids();
     match ids.zip(part.first_sampled_node) {
         Some((ids, first)) => ids.set(first, &Vec::from_iter(node_ids.map(u64::to_le_bytes))),

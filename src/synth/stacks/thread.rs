@@ -3,6 +3,7 @@
 use std::num::NonZeroU64;
 use std::ops::Range;
 
+use super::durations::PartDurations;
 use super::function::Functions;
 use crate::flow::Code;
 use crate::gap::GapReason;
@@ -29,7 +30,7 @@ impl Hole {
     }
 }
 
-pub struct Part {
+pub struct Part<'a> {
     /// Between the thread's last part and this one.
     pub hole: Hole,
     pub stream: u32,
@@ -43,6 +44,7 @@ pub struct Part {
     pub summary: Range<u64>,
     /// The number of its first node among the recording's, if a sample may name one of its nodes.
     pub first_sampled_node: Option<u64>,
+    pub durations: Option<&'a PartDurations>,
 }
 
 pub struct Thread<'a> {
@@ -56,5 +58,5 @@ pub struct Thread<'a> {
     /// The recorder was given an address filter.
     pub is_filtered: bool,
     /// In the order they ran.
-    pub parts: Vec<Part>,
+    pub parts: Vec<Part<'a>>,
 }
