@@ -53,6 +53,8 @@ mod parallel;
 mod parquet;
 mod perfdata;
 mod pipeline;
+#[cfg(feature = "cli")]
+mod profile;
 mod recording;
 #[cfg(feature = "cli")]
 mod report;
@@ -61,7 +63,6 @@ mod schema;
 mod scratch;
 mod settings;
 #[cfg(feature = "cli")]
-#[allow(dead_code)] // Until the commands that take a name use all of it.
 mod spelling;
 mod synth;
 mod table;

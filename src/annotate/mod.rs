@@ -13,7 +13,7 @@ mod text;
 pub use choose::Chosen;
 use code::Finder;
 use counts::Counts;
-pub use listing::{FunctionId, Listing};
+pub use listing::{FunctionId, Instruction, Listing, Outcomes};
 pub use source_dir::SourceDir;
 pub use text::Text;
 

@@ -9,8 +9,9 @@ use super::output::{counted, is_special, replace_file, say};
 use super::status::Status;
 use crate::dataset::Totals;
 use crate::dataset::read::Dataset;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::export::{Format, Request};
+use crate::profile::Weight;
 use crate::settings::Spelled;
 
 const EXAMPLES: &str = "\
@@ -34,16 +35,30 @@ pub struct Arguments {
     /// Only this binary: its recorded path, its file name, its build ID, or a path to a copy of it
     #[arg(long, value_name = "BINARY")]
     binary: Option<String>,
+    /// What to weigh the stacks of `pprof` and `folded` by
+    #[arg(long, value_name = "WEIGHT", value_enum, default_value_t)]
+    by: Weight,
+    /// Leave inlined functions and lines out of `pprof` and `folded`
+    #[arg(long)]
+    no_inline: bool,
     #[command(flatten)]
     choice: ChoiceOptions,
 }
 
 impl Arguments {
     pub(super) fn run(mut self) -> Result<Status> {
+        let has_stacks = matches!(self.format, Format::Pprof | Format::Folded);
+        if !has_stacks && (self.by != Weight::Instructions || self.no_inline) {
+            return Err(Error::usage(
+                "--by and --no-inline are for --format pprof and folded",
+            ));
+        }
         let choice = std::mem::take(&mut self.choice).into();
         let request = Request {
             dataset: &Dataset::open(&self.dataset, &choice, self.format.tables())?,
             binary: self.binary.as_deref(),
+            weight: self.by,
+            with_inlined: !self.no_inline,
             output: &self.output,
         };
         warn_of_holes(request.dataset);

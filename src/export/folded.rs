@@ -4,14 +4,32 @@ use std::io::Write;
 
 use super::{Request, stacks};
 use crate::error::Result;
+use crate::profile::{CallTree, Detail, Frame, ROOT};
+
+/// `flamegraph.pl` gives a frame with this suffix the colour of inlined code.
+const INLINED: &str = "_[i]";
+const ESTIMATED: &str = "~";
 
 pub fn write(request: &Request<'_>, out: &mut dyn Write) -> Result<()> {
-    let tree = stacks::read(request, |function| frame_text(&function.name()))?;
-    for (frames, counts) in tree.stacks().filter(|(_, counts)| counts.instructions > 0) {
-        let mut path = Vec::from_iter(frames.map(|frame| tree.frames[frame].as_str()));
-        path.reverse();
-        writeln!(out, "{} {}", path.join(";"), counts.instructions)
-            .map_err(|cause| request.write_error(cause))?;
+    let stacks = stacks::read(request, Detail::InlinedCalls)?;
+    let text = |frame: &Frame| match frame.inlined {
+        None => frame_text(&stacks.names.function_name(frame.function)),
+        Some(symbol) => {
+            let mark = if frame.is_estimate { ESTIMATED } else { "" };
+            format!("{mark}{}{INLINED}", frame_text(stacks.names.text(symbol)))
+        }
+    };
+    // Stacks that read the same are one line, whatever their builds and roots.
+    let mut tree = CallTree::default();
+    tree.add_at(&stacks.inlining.expand(&stacks.tree), [ROOT; 2], text);
+    for (index, node) in tree.nodes.iter().enumerate() {
+        if node.counts.weight > 0 {
+            let path = tree.path(index).filter_map(|node| tree.frame(node));
+            let mut path = Vec::from_iter(path.map(String::as_str));
+            path.reverse();
+            writeln!(out, "{} {}", path.join(";"), node.counts.weight)
+                .map_err(|cause| request.write_error(cause))?;
+        }
     }
     Ok(())
 }

@@ -34,7 +34,7 @@ pub enum Format {
     Bolt,
     /// Instruction samples with last branches, for `perf report`; needs `convert --itrace=iNil`
     PerfData,
-    /// Instructions and calls by call stack, for `go tool pprof`
+    /// Instructions and calls by call stack and line, for `go tool pprof`
     Pprof,
     /// Instructions by call stack, for flame-graph tools
     Folded,
@@ -51,7 +51,7 @@ impl Format {
         match self {
             Self::Autofdo | Self::LlvmProfgen | Self::Bolt => &[Binaries, Symbols, Blocks, Edges],
             Self::PerfData => &[Binaries, Symbols, Mappings, Instructions],
-            Self::Pprof | Self::Folded => &[Binaries, Stacks],
+            Self::Pprof | Self::Folded => &[Binaries, Stacks, Lines, Edges],
             Self::Lcov => &[Binaries, Symbols, Blocks, Edges, Lines],
             Self::Perfetto => &[Binaries, Threads, Calls, Stacks],
         }

@@ -5,12 +5,17 @@ use std::path::Path;
 
 use crate::dataset::read::Dataset;
 use crate::error::Error;
+use crate::profile::Weight;
 
 /// What to export.
 pub struct Request<'a> {
     pub dataset: &'a Dataset,
     /// The value of `--binary`, which `Selection` resolves.
     pub binary: Option<&'a str>,
+    /// What `pprof` and `folded` weigh stacks by.
+    pub weight: Weight,
+    /// Whether those have inlined calls and lines.
+    pub with_inlined: bool,
     /// The name that errors give the output.
     pub output: &'a Path,
 }

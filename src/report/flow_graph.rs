@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use super::section::add;
+use crate::profile::add;
 
 /// Basic blocks in the order of their addresses.
 pub struct FlowGraph(pub Vec<Node>);
@@ -21,6 +21,8 @@ pub struct Node {
 #[derive(Debug, PartialEq, Eq)]
 pub struct Loop {
     pub header: u64,
+    /// The index of the node that led back to the header most often.
+    pub latch: usize,
     /// Times that the header ran.
     pub iterations: u64,
     /// Times that the header was reached from outside.
@@ -53,9 +55,10 @@ impl FlowGraph {
                 pending.push(latch);
                 add(&mut repeats, count);
             }
-            if pending.is_empty() {
+            let repeating = predecessors[header].iter().filter(|edge| below(edge.0));
+            let Some(&(latch, _)) = repeating.max_by_key(|edge| edge.1) else {
                 continue;
-            }
+            };
             while let Some(node) = pending.pop() {
                 let node = outermost(&mut folded_into, node);
                 if node != header && below(node) {
@@ -68,6 +71,7 @@ impl FlowGraph {
             let node = &self.0[header];
             loops.push(Loop {
                 header: node.addresses.start,
+                latch,
                 iterations: node.executions,
                 entries: node.executions.saturating_sub(repeats),
                 instructions: instructions[header],

@@ -6,18 +6,10 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::branches::{Branches, Kind};
-use super::flow_graph::{FlowGraph, Node};
-use super::lines::Lines;
-use super::names::{Function, Names, Place, Renamed};
-use super::section::{Cell, Format, Section, add};
-use super::sums::{Sum, Tally};
-use crate::dataset::read::Dataset;
-use crate::error::Result;
-use crate::schema::Table;
-
-/// For each function, the addresses at which a block starts or ends.
-pub struct Blocks(BTreeMap<Function, BTreeMap<u64, Boundary>>);
+use super::flow_graph::{FlowGraph, Loop, Node};
+use super::scope::Scope;
+use super::section::{Cell, Format, Section};
+use crate::profile::{Block, Branches, Function, Kind, Place, add};
 
 /// How the sums over the overlapping blocks change at an address.
 #[derive(Default)]
@@ -27,105 +19,68 @@ struct Boundary {
     instructions_per_byte: f64,
 }
 
-/// The executions of each block, by its function, first address, end and instructions.
-#[derive(Default)]
-pub struct BlockCounts(Tally<(Function, [u64; 3]), u64>);
-
-impl Sum for BlockCounts {
-    fn read(dataset: &Dataset, names: &mut Names) -> Result<Self> {
-        let columns = [
-            "dso",
-            "build_id",
-            "symbol",
-            "function",
-            "address",
-            "end_address",
-            "insn_count",
-            "executions",
-        ];
-        let mut counts = Tally::default();
-        dataset.scan(Table::Blocks, &columns, |row| {
-            let count = |column: usize| row.uint(column).unwrap_or(0);
-            let block = (names.function(row, 0), [count(4), count(5), count(6)]);
-            add(counts.of(block), count(7));
-            Ok(())
-        })?;
-        Ok(Self(counts))
+pub fn hottest(scope: &Scope) -> Section {
+    let mut loops = Vec::new();
+    for (function, blocks) in scope.code.blocks.by_function() {
+        let mut graph = basic_blocks(blocks);
+        connect(&mut graph, function, &scope.code.branches);
+        let with_test = |found| (Place::new(function, test_of(&found, &graph)), found);
+        loops.extend(graph.loops().into_iter().map(with_test));
     }
-
-    fn add(&mut self, other: Self, renamed: &Renamed) {
-        for ((function, extent), executions) in other.0.iter() {
-            add(self.0.of((renamed.function(function), extent)), executions);
-        }
-    }
+    loops.retain(|&(test, _)| scope.has_place(test));
+    loops.sort_by_key(|(_, found)| Reverse(found.instructions));
+    let rows = loops.iter().take(scope.rows).map(|(test, found)| {
+        vec![
+            found.instructions.into(),
+            found.iterations.into(),
+            found.entries.into(),
+            Cell::ratio(found.iterations, found.entries),
+            scope.source(*test),
+            scope.inlined_at(*test),
+            scope.place(Place::new(test.function, found.header)),
+        ]
+    });
+    Section::new(
+        "loops",
+        "Hot loops",
+        "Instructions leave out callees. Trips are iterations for each entry.",
+        &[
+            ("instructions", Format::Count),
+            ("iterations", Format::Count),
+            ("entries", Format::Count),
+            ("trips", Format::Mean),
+            ("source", Format::Text),
+            ("inlined", Format::Text),
+            ("header", Format::Text),
+        ],
+        rows.collect(),
+    )
+    .out_of(loops.len())
 }
 
-impl Blocks {
-    pub fn new(counts: BlockCounts) -> Self {
-        let mut blocks = Vec::from_iter(counts.0.iter());
-        blocks.retain(|((_, [start, end, _]), _)| start < end);
-        // Rounding depends on the order.
-        blocks.sort_unstable();
-        let mut functions = BTreeMap::<_, BTreeMap<_, Boundary>>::new();
-        for ((function, [start, end, instructions]), executions) in blocks {
-            let density = instructions as f64 / (end - start) as f64;
-            let boundaries = functions.entry(function).or_default();
-            for (address, sign) in [(start, 1), (end, -1)] {
-                let change = sign * i128::from(executions);
-                let boundary = boundaries.entry(address).or_default();
-                boundary.executions += change;
-                boundary.instructions_per_byte += change as f64 * density;
-            }
-        }
-        Self(functions)
-    }
-
-    pub fn hottest_loops(
-        &self,
-        branches: &Branches,
-        names: &Names,
-        lines: &Lines,
-        top: usize,
-    ) -> Section {
-        let mut loops = Vec::new();
-        for (&function, boundaries) in &self.0 {
-            let mut graph = basic_blocks(boundaries);
-            connect(&mut graph, function, branches);
-            loops.extend(graph.loops().into_iter().map(|found| (function, found)));
-        }
-        loops.sort_by_key(|(_, found)| Reverse(found.instructions));
-        let rows = loops.iter().take(top).map(|&(function, ref found)| {
-            let address = Some(found.header);
-            let header = Place { function, address };
-            vec![
-                found.instructions.into(),
-                found.iterations.into(),
-                found.entries.into(),
-                Cell::ratio(found.iterations, found.entries),
-                lines.source(names, header).into(),
-                Cell::Text(names.place_name(header)),
-            ]
-        });
-        Section {
-            id: "loops",
-            title: "Hot loops",
-            note: "Instructions leave out callees. Trips are iterations for each entry.".into(),
-            columns: &[
-                ("instructions", Format::Count),
-                ("iterations", Format::Count),
-                ("entries", Format::Count),
-                ("trips", Format::Mean),
-                ("source", Format::Text),
-                ("header", Format::Text),
-            ],
-            rows: rows.collect(),
-            left_out: loops.len().saturating_sub(top),
-        }
+/// An address that has the line of the loop's own statement, and not of something in its body:
+/// the conditional branch that repeats it or, in a loop that is tested at the top, its header.
+fn test_of(found: &Loop, graph: &FlowGraph) -> u64 {
+    let latch = &graph.0[found.latch];
+    let always_repeats = matches!(latch.successors[..], [(_, count)] if count == latch.executions);
+    match always_repeats || latch.addresses.end == found.header {
+        true => found.header,
+        false => latch.addresses.end - 1,
     }
 }
 
 /// Cuts the overlapping blocks at every boundary.
-fn basic_blocks(boundaries: &BTreeMap<u64, Boundary>) -> FlowGraph {
+fn basic_blocks(blocks: &[(Block, u64)]) -> FlowGraph {
+    let mut boundaries = BTreeMap::<_, Boundary>::new();
+    for &(block, executions) in blocks {
+        let density = block.instructions as f64 / (block.end - block.start) as f64;
+        for (address, sign) in [(block.start, 1), (block.end, -1)] {
+            let change = sign * i128::from(executions);
+            let boundary = boundaries.entry(address).or_default();
+            boundary.executions += change;
+            boundary.instructions_per_byte += change as f64 * density;
+        }
+    }
     let mut nodes = Vec::new();
     let mut running = Boundary::default();
     for ((&start, change), &end) in boundaries.iter().zip(boundaries.keys().skip(1)) {
@@ -144,10 +99,7 @@ fn basic_blocks(boundaries: &BTreeMap<u64, Boundary>) -> FlowGraph {
 }
 
 fn connect(graph: &mut FlowGraph, function: Function, branches: &Branches) {
-    let place = |address| Place {
-        function,
-        address: Some(address),
-    };
+    let place = |address| Place::new(function, address);
     for index in 0..graph.0.len() {
         let node = &graph.0[index];
         let (mut successors, mut left) = (Vec::new(), 0);

@@ -1,164 +1,228 @@
-//! A profile of a dataset, as text or as a page.
+//! A profile of a dataset, as text, as JSON or as a page.
 //!
 //! It never reads `branches`, `instructions` or `calls`, so its cost follows the size of the
 //! program and not the length of the trace.
 
 mod branches;
+mod callers;
+mod changes;
 mod flow_graph;
 mod functions;
 mod gaps;
+mod heading;
+mod json;
 mod lines;
 mod loops;
-mod names;
 mod page;
-mod profile;
+mod part;
+mod scope;
 mod section;
-mod sums;
 mod text;
 
-use branches::Branches;
+use changes::Comparison;
 use gaps::Losses;
-use lines::Lines;
-use loops::Blocks;
-use names::Names;
-pub use page::Page;
-use profile::Profile;
-use section::{Section, grouped, sum};
-use sums::{Progress, sum_up};
+pub use page::{Page, PageOptions};
+pub use part::CodeChoice;
+use part::Part;
+use scope::Scope;
+use section::Section;
 
-use crate::dataset::Totals;
-use crate::dataset::read::call_tree::CallTree;
-use crate::dataset::read::{Dataset, RecordingRow};
+use crate::dataset::read::Dataset;
 use crate::error::Result;
+use crate::profile::{
+    Builds, Code, Keep, Names, Progress, Stacks, StacksRequest, ThreadChoice, Threads, Unit,
+    Weight, sum_up,
+};
 use crate::schema::Table;
-use crate::settings::Spelled;
 
 /// The rows that a table of the page holds, unless more are asked for.
 const PAGE_ROWS: usize = 2000;
+/// The tables that a [`Profile`] is read from.
+const PROFILE_TABLES: [Table; 4] = [Table::Stacks, Table::Edges, Table::Blocks, Table::Lines];
 
-/// Its `Display` is the report for a terminal.
+pub struct Options {
+    /// The rows of each table in text and JSON.
+    pub top: usize,
+    pub weight: Weight,
+    pub threads: ThreadChoice,
+    pub code: CodeChoice,
+    /// Whether the baseline's counts are scaled to the dataset's number of recordings.
+    pub scale_baseline: bool,
+    pub with_page: bool,
+}
+
 pub struct Report {
     title: String,
-    summary: String,
+    /// Sentences, without their full stops.
+    summary: Vec<String>,
+    /// That a recording is poorly decoded, and where.
+    warning: Option<String>,
     sections: Vec<Section>,
-    /// The rows of each section that a terminal shows.
     top: usize,
+    unit: Unit,
     names: Names,
     profile: Profile,
+    part: Part,
+}
+
+/// What is read of the dataset, and of a baseline.
+struct Profile {
+    threads: Option<Threads>,
+    stacks: Stacks,
+    code: Code,
+}
+
+impl Options {
+    /// The tables that a report reads.
+    pub fn tables(&self) -> Vec<Table> {
+        let mut tables = self.baseline_tables();
+        tables.push(Table::Gaps);
+        tables.extend(page::tables().filter(|_| self.with_page));
+        let mut distinct = Vec::from(Table::ALL);
+        distinct.retain(|table| tables.contains(table));
+        distinct
+    }
+
+    pub fn baseline_tables(&self) -> Vec<Table> {
+        let threads = (!self.threads.is_everything()).then_some(Table::Threads);
+        PROFILE_TABLES.into_iter().chain(threads).collect()
+    }
+}
+
+impl Profile {
+    fn read(
+        dataset: &Dataset,
+        names: &mut Names,
+        progress: Progress<'_>,
+        choice: &ThreadChoice,
+        (unit, keep): (Unit, Keep),
+    ) -> Result<Self> {
+        let threads = choice.threads(dataset)?;
+        let request = StacksRequest {
+            unit,
+            builds: Builds::Together,
+            threads: threads.as_ref(),
+            keep,
+        };
+        let stacks = Stacks::read(dataset, names, progress, &request)?;
+        let code = Code::read(dataset, names, progress, threads.as_ref(), &stacks)?;
+        Ok(Self {
+            threads,
+            stacks,
+            code,
+        })
+    }
 }
 
 impl Report {
-    /// The tables that it reads of a baseline.
-    pub const BASELINE_TABLES: &[Table] = &[Table::Stacks];
-
-    /// The tables that it reads, with or without a page.
-    pub fn tables(with_page: bool) -> Vec<Table> {
-        use Table::*;
-        let page: &[_] = if with_page {
-            &[Streams, Slices, Threads]
-        } else {
-            &[]
-        };
-        [&[Stacks, Edges, Blocks, Lines, Gaps], page].concat()
-    }
-
     /// How many recordings `read` will tell its `progress` of.
     pub fn work(dataset: &Dataset, baseline: Option<&Dataset>) -> u64 {
-        let has_gaps = dataset.recordings().iter().any(|row| row.totals.gaps > 0);
+        let recordings = dataset.recordings().len();
         let before = baseline.map_or(0, |baseline| baseline.recordings().len());
-        (dataset.recordings().len() * (4 + usize::from(has_gaps)) + before) as u64
+        ((recordings + before) * PROFILE_TABLES.len() + recordings) as u64
     }
 
     pub fn read(
         dataset: &Dataset,
         baseline: Option<&Dataset>,
-        top: usize,
+        options: &Options,
         progress: Progress<'_>,
     ) -> Result<Self> {
+        let datasets = [dataset].into_iter().chain(baseline);
+        let unit = options.weight.unit(datasets.flat_map(Dataset::recordings));
+        let keep = if options.with_page {
+            Keep::Heaviest
+        } else {
+            Keep::Nothing
+        };
         let mut names = Names::default();
-        let tree: CallTree<_> = sum_up(dataset, &mut names, progress)?;
-        let (shares, profile) = (tree.shares, Profile::new(tree));
-        let branches = Branches::new(sum_up(dataset, &mut names, progress)?);
-        let blocks = Blocks::new(sum_up(dataset, &mut names, progress)?);
-        let lines: Lines = sum_up(dataset, &mut names, progress)?;
+        let mut read = |dataset, keep| {
+            Profile::read(
+                dataset,
+                &mut names,
+                progress,
+                &options.threads,
+                (unit, keep),
+            )
+        };
+        let profile = read(dataset, keep)?;
+        let before = baseline.map(|it| read(it, Keep::Nothing)).transpose()?;
+        let losses = sum_up(dataset, &mut names, progress, Losses::read)?;
 
-        let rows = top.max(PAGE_ROWS);
-        let mut sections = Vec::new();
-        if let Some(baseline) = baseline {
-            let before = Profile::new(sum_up(baseline, &mut names, progress)?);
-            let mut changes = functions::changes(&before, &profile, &names, rows);
-            if baseline
-                .recordings()
-                .iter()
-                .any(|row| row.totals.gaps > 0 || is_filtered(row))
-            {
-                changes.note += &format!(" The baseline has {}.", summary(baseline.recordings()));
-            }
-            sections.push(changes);
-        }
-        sections.extend([
-            functions::hottest(&profile, &names, rows),
-            blocks.hottest_loops(&branches, &names, &lines, rows),
-            branches.least_biased(&names, &lines, rows),
-            branches.indirect_calls(&names, &lines, rows),
-        ]);
+        let both = [&profile].into_iter().chain(&before);
+        let both = Vec::from_iter(both.map(|profile| (&profile.stacks, &profile.code)));
+        let part = options.code.part(&both, &names, dataset.location())?;
+        let rows = options
+            .top
+            .max(if options.with_page { PAGE_ROWS } else { 0 });
+        let scope = Scope {
+            names: &names,
+            unit,
+            stacks: &profile.stacks,
+            code: &profile.code,
+            part: &part,
+            rows,
+        };
+
         let recordings = dataset.recordings();
-        if recordings.iter().any(|row| row.totals.gaps > 0) {
-            let losses: Losses = sum_up(dataset, &mut names, progress)?;
-            sections.push(losses.by_cause(&names, rows));
+        let mut summary = vec![heading::totals(recordings)];
+        let choices = [options.threads.options(), options.code.options()].concat();
+        summary.extend(heading::part(&scope, &choices, profile.threads.as_ref()));
+        summary.extend(profile.stacks.shares.sentence());
+        let mut sections = Vec::new();
+        if let Some((baseline, Profile { stacks, code, .. })) = baseline.zip(before.as_ref()) {
+            let counts = (recordings.len() as u64, baseline.recordings().len() as u64);
+            summary.push(heading::baseline(baseline, counts, options.scale_baseline));
+            let comparison = Comparison {
+                sides: [
+                    Scope {
+                        stacks,
+                        code,
+                        ..scope
+                    },
+                    scope,
+                ],
+                scale: if options.scale_baseline {
+                    counts
+                } else {
+                    (1, 1)
+                },
+            };
+            sections.extend(comparison.sections());
+        }
+        sections.extend(tables_of(&scope));
+        sections.push(losses.by_cause(&names, rows).optional());
+        let warning = heading::poor_decoding(recordings);
+        if warning.is_some() {
+            sections.push(losses.by_location(&names, rows));
         }
         Ok(Self {
-            title: match recordings {
-                [only] => only.path.clone(),
-                _ => counted(recordings.len() as u64, "recording"),
-            },
-            summary: summary(recordings)
-                + &(shares.sentence()).map_or(String::new(), |text| format!("\n{text}")),
+            title: heading::title(recordings),
+            summary,
+            warning: warning.map(|warning| format!("{warning} {}", losses.sentence(&names))),
             sections,
-            top,
+            top: options.top,
+            unit,
             names,
             profile,
+            part,
         })
     }
 }
 
-fn is_filtered(row: &RecordingRow) -> bool {
-    !Spelled(&row.options).filters().is_empty()
-}
-
-fn summary(recordings: &[RecordingRow]) -> String {
-    let totals = Totals::sum(recordings.iter().map(|row| row.totals));
-    let bytes = counted(
-        totals.decoded_bytes.saturating_add(totals.undecoded_bytes),
-        "byte",
-    );
-    let share = (totals.share_decoded()).map_or("no trace".to_owned(), |share| {
-        format!("{share} of {bytes} of trace decoded")
-    });
-    let filtered = match (
-        recordings,
-        recordings.iter().filter(|row| is_filtered(row)).count(),
-    ) {
-        (_, 0) => String::new(),
-        ([only], _) => format!(", filtered with {}", Spelled(&only.options).filters()),
-        (_, count) => format!(", {} filtered", counted(count as u64, "recording")),
-    };
-    let unverified = match sum(recordings
-        .iter()
-        .filter_map(|row| row.unverified_instructions))
-    {
-        0 => String::new(),
-        count => format!(", {} in unverified binaries", counted(count, "instruction")),
-    };
-    format!(
-        "{}, {} branches, {share}, {}{filtered}{unverified}",
-        counted(totals.instructions, "instruction"),
-        grouped(totals.branches),
-        counted(totals.gaps, "gap"),
-    )
-}
-
-fn counted(count: u64, noun: &str) -> String {
-    let plural = if count == 1 { "" } else { "s" };
-    format!("{} {noun}{plural}", grouped(count))
+fn tables_of(scope: &Scope) -> Vec<Section> {
+    let mut sections = vec![functions::hottest(scope)];
+    if scope.part.function_names().is_some() {
+        // A function that is only ever inlined has no row.
+        sections = sections.into_iter().map(Section::optional).collect();
+        sections.extend([callers::callers(scope), callers::callees(scope)]);
+    }
+    sections.extend([
+        lines::hottest_inlined(scope),
+        lines::hottest_lines(scope),
+        loops::hottest(scope),
+        branches::least_biased(scope),
+        branches::indirect_calls(scope),
+    ]);
+    sections
 }

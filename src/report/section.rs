@@ -1,10 +1,11 @@
-//! A table of the report, which the terminal and the page both show.
+//! A table of the report, which the terminal, `--json` and the page all show.
 
 use serde::Serialize;
 
-#[derive(Serialize)]
+use crate::profile::{Function, Place, SourceLine};
+
 pub struct Section {
-    /// Names it in the page.
+    /// Names it in the page and in JSON.
     pub id: &'static str,
     pub title: &'static str,
     pub note: String,
@@ -13,6 +14,49 @@ pub struct Section {
     pub rows: Vec<Vec<Cell>>,
     /// Rows that did not make the cut.
     pub left_out: usize,
+    /// With no rows, it is left out of the text and the page.
+    is_optional: bool,
+}
+
+impl Section {
+    pub fn new(
+        id: &'static str,
+        title: &'static str,
+        note: impl Into<String>,
+        columns: &'static [(&'static str, Format)],
+        rows: Vec<Vec<Cell>>,
+    ) -> Self {
+        Self {
+            id,
+            title,
+            note: note.into(),
+            columns,
+            rows,
+            left_out: 0,
+            is_optional: false,
+        }
+    }
+
+    /// Its rows are the first of this many.
+    pub fn out_of(mut self, all: usize) -> Self {
+        self.left_out = all - self.rows.len();
+        self
+    }
+
+    pub fn optional(mut self) -> Self {
+        self.is_optional = true;
+        self
+    }
+
+    pub fn is_shown(&self) -> bool {
+        !(self.is_optional && self.rows.is_empty())
+    }
+
+    /// The first `top` rows, and the number of all others.
+    pub fn first(&self, top: usize) -> (&[Vec<Cell>], usize) {
+        let (first, rest) = self.rows.split_at(self.rows.len().min(top));
+        (first, rest.len() + self.left_out)
+    }
 }
 
 /// How a column is shown.
@@ -30,16 +74,40 @@ pub enum Format {
     Mean,
 }
 
-#[derive(Serialize)]
-#[serde(untagged)]
+#[derive(Clone)]
 pub enum Cell {
     Empty,
     Text(String),
     Integer(i128),
     Real(f64),
+    /// The growth of something that the baseline lacks.
+    New,
+    Name(Name),
+}
+
+/// Names some code.
+#[derive(Clone)]
+pub struct Name {
+    /// May be shortened.
+    pub text: String,
+    /// Such as `+0x1c`.
+    pub suffix: String,
+    pub link: Option<Link>,
+}
+
+/// Where a name leads in the page.
+#[derive(Clone, Copy)]
+pub enum Link {
+    Function(Function),
+    Place(Place, Option<SourceLine>),
 }
 
 impl Cell {
+    pub fn name(text: impl Into<String>, link: Option<Link>) -> Self {
+        let (text, suffix) = (text.into(), String::new());
+        Self::Name(Name { text, suffix, link })
+    }
+
     pub fn ratio(part: impl Into<i128>, whole: u64) -> Self {
         match whole {
             0 => Self::Empty,
@@ -66,20 +134,13 @@ impl From<Option<String>> for Cell {
     }
 }
 
-/// Adds to a count. Only a damaged file's counts can saturate.
-pub fn add(count: &mut u64, more: u64) {
-    *count = count.saturating_add(more);
-}
-
-pub fn sum(counts: impl IntoIterator<Item = u64>) -> u64 {
-    counts.into_iter().fold(0, u64::saturating_add)
-}
-
 impl Cell {
     pub(super) fn shown(&self, format: Format) -> String {
         match (self, format) {
             (Self::Empty, _) => "-".to_owned(),
+            (Self::New, _) => "new".to_owned(),
             (Self::Text(text), _) => harmless(text),
+            (Self::Name(name), _) => harmless(&name.text) + &name.suffix,
             (&Self::Integer(change @ 1..), Format::Change) => format!("+{}", grouped(change)),
             (&Self::Integer(count), _) => grouped(count),
             (Self::Real(share), Format::Share) => format!("{:.1}%", share * 100.0),
@@ -97,6 +158,11 @@ pub fn grouped(number: impl Into<i128>) -> String {
         text.insert(position, ',');
     }
     if number < 0 { format!("-{text}") } else { text }
+}
+
+pub fn counted(count: u64, noun: &str) -> String {
+    let plural = if count == 1 { "" } else { "s" };
+    format!("{} {noun}{plural}", grouped(count))
 }
 
 /// Escapes what would move a terminal's cursor or reverse the direction of its text.

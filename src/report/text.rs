@@ -1,52 +1,88 @@
 //! The report as plain text.
 
-use std::fmt::{self, Display, Formatter};
-
 use super::Report;
 use super::section::{Cell, Format, Section, grouped, harmless};
+use crate::spelling::shortened;
 
-/// A longer cell, such as a C++ name, overflows its column and does not widen it.
+/// A longer cell overflows its column and does not widen it.
 const WIDEST_COLUMN: usize = 48;
+/// The width of a name in the last column, which pushes nothing aside.
+const WIDEST_NAME: usize = 80;
 
-impl Display for Report {
-    fn fmt(&self, out: &mut Formatter) -> fmt::Result {
-        writeln!(out, "{}", harmless(&self.title))?;
-        writeln!(out, "{}", self.summary)?;
-        let mut sections = self.sections.iter();
-        sections.try_for_each(|section| write_section(out, section, self.top))
+struct Printer {
+    text: String,
+    top: usize,
+    full_names: bool,
+    has_shortened: bool,
+}
+
+impl Report {
+    pub fn text(&self, full_names: bool) -> String {
+        let heading = [&self.title].into_iter().chain(&self.summary);
+        let mut printer = Printer {
+            text: heading
+                .chain(&self.warning)
+                .map(|line| harmless(line) + "\n")
+                .collect(),
+            top: self.top,
+            full_names,
+            has_shortened: false,
+        };
+        for section in self.sections.iter().filter(|section| section.is_shown()) {
+            printer.section(section);
+        }
+        if printer.has_shortened {
+            printer.text += "\nNames with … are shortened. --full-names prints them whole.\n";
+        }
+        printer.text
     }
 }
 
-fn write_section(out: &mut Formatter, section: &Section, top: usize) -> fmt::Result {
-    writeln!(out, "\n{}\n{}", section.title, section.note)?;
-    if section.rows.is_empty() {
-        return writeln!(out, "  none");
+impl Printer {
+    fn section(&mut self, section: &Section) {
+        self.text += &format!("\n{}\n{}\n", section.title, section.note);
+        let (columns, (rows, more)) = (section.columns, section.first(self.top));
+        if rows.is_empty() {
+            return self.text += "  none\n";
+        }
+        let mut table = vec![Vec::from_iter(columns.iter().map(|c| c.0.to_owned()))];
+        for row in rows {
+            let cell =
+                |index: usize| self.cell(&row[index], columns[index].1, index + 1 == row.len());
+            table.push((0..row.len()).map(cell).collect());
+        }
+        let width = |column: usize| {
+            let widths = table.iter().map(|row| row[column].chars().count());
+            widths.max().unwrap_or(0).min(WIDEST_COLUMN)
+        };
+        let layout = Vec::from_iter((0..columns.len()).filter_map(|column| {
+            let format = columns[column].1;
+            let blank =
+                format == Format::Text && rows.iter().all(|r| matches!(r[column], Cell::Empty));
+            (!blank).then(|| (column, format, width(column)))
+        }));
+        for row in &table {
+            let cells = layout.iter().map(|&(column, format, width)| match format {
+                Format::Text => format!("  {:<width$}", row[column]),
+                _ => format!("  {:>width$}", row[column]),
+            });
+            self.text += String::from_iter(cells).trim_end();
+            self.text += "\n";
+        }
+        if more > 0 {
+            self.text += &format!("  and {} more (--top)\n", grouped(more as u64));
+        }
     }
-    let columns = section.columns;
-    let mut table = vec![Vec::from_iter(columns.iter().map(|c| c.0.to_owned()))];
-    let rows = &section.rows[..section.rows.len().min(top)];
-    table.extend(rows.iter().map(|row| {
-        let cells = row.iter().zip(columns);
-        Vec::from_iter(cells.map(|(cell, &(_, format))| cell.shown(format)))
-    }));
-    let width = |column: usize| {
-        let widths = table.iter().map(|row| row[column].chars().count());
-        widths.max().unwrap_or(0).min(WIDEST_COLUMN)
-    };
-    let layout = Vec::from_iter((0..columns.len()).filter_map(|column| {
-        let format = columns[column].1;
-        let blank = format == Format::Text && rows.iter().all(|r| matches!(r[column], Cell::Empty));
-        (!blank).then(|| (column, format, width(column)))
-    }));
-    for row in &table {
-        let cells = layout.iter().map(|&(column, format, width)| match format {
-            Format::Text => format!("  {:<width$}", row[column]),
-            _ => format!("  {:>width$}", row[column]),
-        });
-        writeln!(out, "{}", String::from_iter(cells).trim_end())?;
-    }
-    match section.rows.len() - rows.len() + section.left_out {
-        0 => Ok(()),
-        more => writeln!(out, "  and {} more (--top)", grouped(more as u64)),
+
+    fn cell(&mut self, cell: &Cell, format: Format, is_last: bool) -> String {
+        match cell {
+            Cell::Name(name) if !self.full_names => {
+                let width = if is_last { WIDEST_NAME } else { WIDEST_COLUMN };
+                let short = shortened(&name.text, width - name.suffix.len());
+                self.has_shortened |= short != name.text;
+                harmless(&short) + &name.suffix
+            }
+            _ => cell.shown(format),
+        }
     }
 }

@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -110,3 +111,24 @@ def check(shared):
         return done.stdout
 
     return check
+
+
+@pytest.fixture(scope="session")
+def inlined(convert, tmp_path_factory):
+    """`report/inlined.cc` at -O2, and the datasets of two runs of it."""
+    folder, tests = tmp_path_factory.mktemp("inlined"), Path(__file__).resolve().parent
+    source, program = tests / "report/inlined.cc", folder / "program"
+    compiler = ["aarch64-linux-gnu-g++", "-O2", "-g", "-static", "-Wl,--build-id"]
+    subprocess.run([*compiler, source, "-o", program], check=True)
+
+    def dataset(name, command):
+        recorder = [tests.parents[1] / "scripts/record", command, "-o", folder / name]
+        subprocess.run(recorder, check=True, capture_output=True)
+        return convert(folder / name, "--symfs", folder / "symfs")
+
+    def line(comment):
+        lines = enumerate(source.read_text().splitlines(), 1)
+        return next(number for number, text in lines if text.endswith(f"// {comment}"))
+
+    before, after = dataset("before.data", program), dataset("after.data", f"{program} more")
+    return SimpleNamespace(source=source, program=program, before=before, after=after, line=line)

@@ -3,6 +3,8 @@
 import csv
 
 import duckdb
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 BRANCH_KINDS = "('jump', 'conditional', 'indirect_jump', 'call', 'indirect_call', 'return')"
 TRACE_END = 0x200
@@ -21,6 +23,14 @@ def query(dataset, sql):
 def value(dataset, sql):
     [(found,)] = query(dataset, sql)
     return found
+
+
+def rewrite(dataset, table, select):
+    """Replaces the rows of a one-recording table with those that `select` makes from `old`."""
+    (path,) = (dataset / table).glob("*.parquet")
+    old = pq.read_table(path)
+    new = pa.table(duckdb.connect().register("old", old).sql(select))
+    pq.write_table(new.cast(old.schema), path, compression="zstd")
 
 
 def read_csv(path):

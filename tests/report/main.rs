@@ -1,5 +1,6 @@
 //! `report` in the terminal. Expected counts are worked out from the traced code.
 
 mod datasets;
+mod parts;
 mod profile;
 mod support;

@@ -107,6 +107,50 @@ fn a_baseline_matches_functions_by_name_wherever_they_moved() {
 }
 
 #[test]
+fn a_baseline_is_named_and_can_be_scaled_by_its_recordings() {
+    let before = Dataset::new().with(spin("spin", 0x1000, 4));
+    let before = before.with(spin("spin", 0x2000, 6));
+    let after = Dataset::new().with(spin("spin", 0x1000, 8));
+    let report = after.report(&["--baseline", before.path()]);
+    let heading = format!(
+        "Baseline: {} (2 recordings): 24 instructions",
+        before.path()
+    );
+    assert_contains(&report, &heading);
+    assert_contains(&report, "--scale-baseline");
+    assert_eq!(rows(&report, "Changes"), ["-6 -25.0% 24 18 0 spin"]);
+
+    let report = after.report(&["--baseline", before.path(), "--scale-baseline"]);
+    assert_contains(&report, "scaled by 1/2");
+    assert_eq!(rows(&report, "Changes"), ["+6 +50.0% 12 18 0 spin"]);
+}
+
+#[test]
+fn a_function_that_the_baseline_lacks_is_new() {
+    let before = Dataset::new().with(spin("old", 0x1000, 1));
+    let report =
+        (Dataset::new().with(spin("fresh", 0x1000, 4))).report(&["--baseline", before.path()]);
+    assert_eq!(rows(&report, "Changes")[0], "+10 new 0 10 0 fresh");
+}
+
+#[test]
+fn a_long_name_is_shortened_unless_it_is_asked_for_whole() {
+    let name = format!("void app::run<{}int>(int)", "std::vector<int>, ".repeat(9));
+    let dataset = Dataset::new().with(spin(&name, 0x1000, 4));
+    let report = dataset.report(&[]);
+    assert_eq!(
+        rows(&report, "Hot loops"),
+        ["8 4 1 4.0 app::run<…>(int)+0x4"]
+    );
+    assert_contains(&report, "--full-names");
+    assert_contains(&dataset.report(&["--full-names"]), &name);
+    assert_eq!(
+        dataset.json(&["--function=app::run<…>(int)"])["tables"]["functions"][0]["function"],
+        name
+    );
+}
+
+#[test]
 fn a_baseline_matches_unnamed_functions_by_address_only_within_a_build() {
     let calls = |callee: &[Instruction], times| {
         let program = Scenario::new().function("main", 0x1000, [bl(0x2000), RET]);
@@ -135,6 +179,9 @@ fn a_missing_binary_is_named_with_its_remedy() {
     assert_contains(&report, "0 instructions");
     let gaps = rows(&report, "Trace not decoded");
     assert_contains(&gaps[0], "missing_binary /usr/local/bin/demo");
+    assert_contains(&report, "of the trace was decoded");
+    assert_contains(&report, "in user code (");
+    assert_contains(&rows(&report, "Where decoding")[0], "user 0x");
 }
 
 #[test]

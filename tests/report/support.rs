@@ -73,6 +73,10 @@ impl Dataset {
         String::from_utf8(done.get_output().stdout.clone()).unwrap()
     }
 
+    pub fn json(&self, options: &[&str]) -> serde_json::Value {
+        serde_json::from_str(&self.report(&[options, &["--json"]].concat())).unwrap()
+    }
+
     /// The message of a report that ends with `status`.
     pub fn refusal(&self, options: &[&str], status: i32) -> String {
         let done = self.try_report(options).code(status).stdout("");

@@ -1,6 +1,5 @@
 //! Reads the tables of a dataset's complete recordings.
 
-pub mod call_tree;
 mod choice;
 mod dataset;
 pub mod line_counts;

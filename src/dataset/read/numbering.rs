@@ -38,6 +38,10 @@ impl<T: Clone + Eq + Hash> Numbering<T> {
     pub fn values(&self) -> &[T] {
         &self.values
     }
+
+    pub fn into_values(self) -> Vec<T> {
+        self.values
+    }
 }
 
 impl<T> Default for Numbering<T> {

@@ -28,7 +28,7 @@ impl StackShares {
     }
 
     /// Takes a row of `stacks`.
-    pub(super) fn count(&mut self, instructions: u64, root_known: bool, folded: bool) {
+    pub fn count(&mut self, instructions: u64, root_known: bool, folded: bool) {
         let all = u128::from(instructions);
         self.all += all;
         self.unknown_root += if root_known { 0 } else { all };

@@ -5,25 +5,41 @@ use std::collections::{BTreeMap, HashMap};
 
 use serde::Serialize;
 
-use crate::dataset::read::{Dataset, Row};
+use crate::dataset::read::{Dataset, Numbering, Row};
 use crate::error::Result;
-use crate::report::section::add;
+use crate::profile::{Thread, Threads, add, sum};
 use crate::schema::Table;
 
 const MAX_LANES: usize = 100;
 /// The resolution of a lane, which bounds its size however many slices it has.
 const CELLS: usize = 600;
+/// Gaps are placed this many at a time, each lot with a scan of the slices, to keep memory level.
+const GAPS_AT_ONCE: usize = 1 << 19;
+
+const SLICE_COLUMNS: &[&str] = &[
+    "pid",
+    "tid",
+    "stream",
+    "first_seq",
+    "last_seq",
+    "order_known",
+    "start_instruction",
+    "instructions",
+];
 
 #[derive(Serialize)]
 pub struct Timeline {
     lanes: Vec<Lane>,
     threads_left_out: usize,
     /// Gaps next to no slice of any lane.
-    gaps_left_out: usize,
+    gaps_left_out: u64,
 }
 
 #[derive(Default, Serialize)]
 struct Lane {
+    /// The index of its recording.
+    #[serde(skip)]
+    index: usize,
     recording: String,
     pid: Option<i64>,
     tid: Option<i64>,
@@ -36,74 +52,58 @@ struct Lane {
     order_known: bool,
     /// For each equal part of its instructions, the stream that ran the first of them.
     cells: Vec<Option<Stream>>,
-    /// The number of gaps of each cell and reason.
-    #[serde(serialize_with = "as_pairs")]
-    gaps: BTreeMap<(usize, String), u64>,
+    /// Each cell and reason that has gaps, and their number.
+    gaps: Vec<((usize, String), u64)>,
 }
 
 /// Its number, and its CPU if it has one.
 type Stream = (i64, Option<i64>);
 
-/// A recording, by its index, and a `pid` and `tid` in it.
-type Thread = (usize, Option<i64>, Option<i64>);
+/// The lanes of one recording.
+type Lanes<'a> = HashMap<Thread, &'a mut Lane>;
 
 struct Gap {
+    /// Its `stream` and `seq`.
+    at: (i64, u64),
     tid: Option<i64>,
-    reason: String,
+    /// `None` once it has its place.
+    reason: Option<u32>,
 }
 
-/// Gaps by their recording, `stream`, `seq` and number.
-type Gaps = BTreeMap<(usize, i64, u64, usize), Gap>;
+/// The number of gaps in each lane, cell and reason.
+type Marks = BTreeMap<(Thread, usize, u32), u64>;
 
 impl Timeline {
-    pub fn read(dataset: &Dataset) -> Result<Self> {
-        let mut lanes = read_threads(dataset)?;
-        let threads_left_out = lanes.len().saturating_sub(MAX_LANES);
-        lanes.truncate(MAX_LANES);
-        for (_, lane) in &mut lanes {
-            lane.cells = vec![None; CELLS];
+    pub fn read(dataset: &Dataset, threads: Option<&Threads>) -> Result<Self> {
+        let recordings = dataset.chunks(1);
+        let (mut lanes, mut all) = (Vec::new(), 0);
+        for (index, recording) in recordings.iter().enumerate() {
+            let more = read_threads(recording, index, threads)?;
+            all += more.len();
+            lanes.extend(more);
+            lanes.sort_by_key(|lane| Reverse(lane.instructions));
+            lanes.truncate(MAX_LANES);
         }
-        let lane_of: HashMap<Thread, usize> = lanes.iter().map(|l| l.0).zip(0..).collect();
-
-        let mut cpus = HashMap::new();
-        dataset.scan(Table::Streams, &["stream", "cpu"], |row| {
-            cpus.insert((recording(dataset, row), row.int("stream")), row.int("cpu"));
-            Ok(())
-        })?;
-        let (mut gaps, nowhere) = read_gaps(dataset)?;
-        let columns = [
-            "pid",
-            "tid",
-            "stream",
-            "first_seq",
-            "last_seq",
-            "order_known",
-            "start_instruction",
-            "instructions",
-        ];
-        dataset.scan(Table::Slices, &columns, |row| {
-            let thread = (recording(dataset, row), row.int("pid"), row.int("tid"));
-            if let Some(&lane) = lane_of.get(&thread) {
-                lanes[lane].1.widen(row);
+        for (index, recording) in recordings.iter().enumerate() {
+            let own = lanes.iter_mut().filter(|lane| lane.index == index);
+            let mut own = Lanes::from_iter(own.map(|lane| ((lane.pid, lane.tid), lane)));
+            if !own.is_empty() {
+                draw_slices(recording, &mut own)?;
+                draw_gaps(recording, &mut own)?;
             }
-            Ok(())
-        })?;
-        dataset.scan(Table::Slices, &columns, |row| {
-            let recording = recording(dataset, row);
-            if let Some(&lane) = lane_of.get(&(recording, row.int("pid"), row.int("tid")))
-                && let Some(stream) = row.int("stream")
-            {
-                let cpu = cpus.get(&(recording, Some(stream))).copied().flatten();
-                let (_, lane) = &mut lanes[lane];
-                lane.add_slice(row, recording, (stream, cpu), &mut gaps);
-            }
-            Ok(())
-        })?;
+        }
+        let gaps = sum(dataset.recordings().iter().map(|row| row.totals.gaps));
+        let drawn = sum(lanes.iter().flat_map(|lane| &lane.gaps).map(|gaps| gaps.1));
         Ok(Self {
-            lanes: lanes.into_iter().map(|(_, lane)| lane).collect(),
-            threads_left_out,
-            gaps_left_out: nowhere + gaps.len(),
+            threads_left_out: all - lanes.len(),
+            lanes,
+            gaps_left_out: gaps.saturating_sub(drawn),
         })
+    }
+
+    /// Each lane's recording, by its index, and thread.
+    pub fn threads(&self) -> impl Iterator<Item = (usize, Thread)> {
+        (self.lanes.iter()).map(|lane| (lane.index, (lane.pid, lane.tid)))
     }
 }
 
@@ -115,83 +115,126 @@ impl Lane {
         self.span = Some((first.min(start), last.max(end)));
     }
 
-    /// Takes from `gaps` those that lie in the slice or at either end.
-    fn add_slice(&mut self, slice: &Row, recording: usize, stream: Stream, gaps: &mut Gaps) {
+    /// The place, in cells, of this fraction of one of its slices.
+    fn position(&self, slice: &Row, fraction: f64) -> f64 {
         let count = |column| slice.uint(column).unwrap_or(0);
         let (origin, end) = self.span.unwrap_or_default();
-        let start = count("start_instruction").saturating_sub(origin);
-        let length = count("instructions");
+        let start = count("start_instruction").saturating_sub(origin) as f64;
         let scale = CELLS as f64 / (end - origin).max(1) as f64;
-        let position = |fraction: f64| (start as f64 + length as f64 * fraction) * scale;
-        let cell = |fraction| (position(fraction).ceil() as usize).min(CELLS);
-        self.cells[cell(0.0)..cell(1.0)].fill(Some(stream));
-        self.order_known &= slice.flag("order_known") == Some(true);
-
-        let first = count("first_seq");
-        let rows = count("last_seq").saturating_sub(first).saturating_add(1);
-        let key = |seq, number| (recording, stream.0, seq, number);
-        let near = gaps.range(key(first, 0)..=key(first.saturating_add(rows), usize::MAX));
-        let own = near.filter(|(_, gap)| gap.tid.is_none() || gap.tid == self.tid);
-        for key @ (_, _, seq, _) in Vec::from_iter(own.map(|(&key, _)| key)) {
-            // Only `branches` knows each row's instructions, so they are taken to be even.
-            let cell = (position((seq - first) as f64 / rows as f64) as usize).min(CELLS - 1);
-            if let Some(gap) = gaps.remove(&key) {
-                *self.gaps.entry((cell, gap.reason)).or_default() += 1;
-            }
-        }
+        (start + count("instructions") as f64 * fraction) * scale
     }
 }
 
-/// The threads that ran, the busiest first.
-fn read_threads(dataset: &Dataset) -> Result<Vec<(Thread, Lane)>> {
-    let mut lanes = BTreeMap::new();
-    let columns = ["pid", "tid", "comm", "instructions"];
-    dataset.scan(Table::Threads, &columns, |row| {
-        let thread @ (_, pid, tid) = (recording(dataset, row), row.int("pid"), row.int("tid"));
-        let lane = lanes.entry(thread).or_insert_with(|| Lane {
-            recording: row.recording().path.clone(),
-            pid,
-            tid,
-            order_known: true,
-            ..Lane::default()
-        });
-        lane.names.extend(row.text("comm").map(str::to_owned));
-        let instructions = row.uint("instructions").unwrap_or(0);
-        add(&mut lane.instructions, instructions);
-        Ok(())
-    })?;
-    let mut lanes = Vec::from_iter(lanes);
-    lanes.sort_by_key(|(_, lane)| Reverse(lane.instructions));
-    Ok(lanes)
+fn thread_of(row: &Row) -> Thread {
+    (row.int("pid"), row.int("tid"))
 }
 
-/// The gaps that have a place in a stream, and the number of the others.
-fn read_gaps(dataset: &Dataset) -> Result<(Gaps, usize)> {
-    let (mut gaps, mut nowhere) = (Gaps::new(), 0);
-    dataset.scan(Table::Gaps, &["stream", "seq", "tid", "reason"], |row| {
-        if let (Some(stream), Some(seq)) = (row.int("stream"), row.uint("seq")) {
-            let gap = Gap {
-                tid: row.int("tid"),
-                reason: row.text("reason").unwrap_or_default().to_owned(),
-            };
-            gaps.insert((recording(dataset, row), stream, seq, gaps.len()), gap);
-        } else {
-            nowhere += 1;
+/// A lane, still empty, for each chosen thread of one recording.
+fn read_threads(recording: &Dataset, index: usize, threads: Option<&Threads>) -> Result<Vec<Lane>> {
+    let chosen = threads.map(|it| it.in_recording(&recording.recordings()[0].recording));
+    let mut lanes = BTreeMap::new();
+    let columns = ["pid", "tid", "comm", "instructions"];
+    recording.scan(Table::Threads, &columns, |row| {
+        let thread @ (pid, tid) = thread_of(row);
+        if chosen.is_none_or(|chosen| chosen.has_thread(thread)) {
+            let lane = lanes.entry(thread).or_insert_with(|| Lane {
+                index,
+                recording: row.recording().path.clone(),
+                pid,
+                tid,
+                order_known: true,
+                ..Lane::default()
+            });
+            lane.names.extend(row.text("comm").map(str::to_owned));
+            add(
+                &mut lane.instructions,
+                row.uint("instructions").unwrap_or(0),
+            );
         }
         Ok(())
     })?;
-    Ok((gaps, nowhere))
+    Ok(lanes.into_values().collect())
 }
 
-/// The index of the row's recording.
-fn recording(dataset: &Dataset, row: &Row) -> usize {
-    let recordings = dataset.recordings();
-    recordings.partition_point(|other| other.recording < row.recording().recording)
+fn draw_slices(recording: &Dataset, lanes: &mut Lanes) -> Result<()> {
+    let mut cpus = HashMap::new();
+    recording.scan(Table::Streams, &["stream", "cpu"], |row| {
+        cpus.insert(row.int("stream"), row.int("cpu"));
+        Ok(())
+    })?;
+    (lanes.values_mut()).for_each(|lane| lane.cells = vec![None; CELLS]);
+    recording.scan(Table::Slices, SLICE_COLUMNS, |slice| {
+        if let Some(lane) = lanes.get_mut(&thread_of(slice)) {
+            lane.widen(slice);
+        }
+        Ok(())
+    })?;
+    recording.scan(Table::Slices, SLICE_COLUMNS, |slice| {
+        if let Some((lane, stream)) = lanes.get_mut(&thread_of(slice)).zip(slice.int("stream")) {
+            let cpu = cpus.get(&Some(stream)).copied().flatten();
+            let [first, end] =
+                [0.0, 1.0].map(|it| (lane.position(slice, it).ceil() as usize).min(CELLS));
+            lane.cells[first..end].fill(Some((stream, cpu)));
+            lane.order_known &= slice.flag("order_known") == Some(true);
+        }
+        Ok(())
+    })
 }
 
-fn as_pairs<S: serde::Serializer>(
-    map: &BTreeMap<(usize, String), u64>,
-    serializer: S,
-) -> Result<S::Ok, S::Error> {
-    serializer.collect_seq(map)
+fn draw_gaps(recording: &Dataset, lanes: &mut Lanes) -> Result<()> {
+    let (mut gaps, mut marks, mut reasons) = (Vec::new(), Marks::new(), Numbering::default());
+    recording.scan(Table::Gaps, &["stream", "seq", "tid", "reason"], |row| {
+        if let Some(at) = row.int(0).zip(row.uint(1)) {
+            let reason = row.numbered(3, |reason| reasons.number(reason.to_owned()) as u32);
+            let tid = row.int(2);
+            gaps.push(Gap { at, tid, reason });
+        }
+        match gaps.len() {
+            GAPS_AT_ONCE => place_gaps(recording, lanes, &mut gaps, &mut marks),
+            _ => Ok(()),
+        }
+    })?;
+    if !gaps.is_empty() {
+        place_gaps(recording, lanes, &mut gaps, &mut marks)?;
+    }
+    for ((thread, cell, reason), count) in marks {
+        if let Some(lane) = lanes.get_mut(&thread) {
+            (lane.gaps).push(((cell, reasons[reason as usize].clone()), count));
+        }
+    }
+    Ok(())
+}
+
+/// Gives each gap to the first slice that it lies in or at either end of, and empties `gaps`.
+fn place_gaps(
+    recording: &Dataset,
+    lanes: &Lanes,
+    gaps: &mut Vec<Gap>,
+    marks: &mut Marks,
+) -> Result<()> {
+    gaps.sort_unstable_by_key(|gap| gap.at);
+    recording.scan(Table::Slices, SLICE_COLUMNS, |slice| {
+        let thread = thread_of(slice);
+        let Some((lane, stream)) = lanes.get(&thread).zip(slice.int("stream")) else {
+            return Ok(());
+        };
+        let first = slice.uint("first_seq").unwrap_or(0);
+        let end = (slice.uint("last_seq").unwrap_or(0).max(first)).saturating_add(1);
+        let before = gaps.partition_point(|gap| gap.at < (stream, first));
+        let near = gaps[before..]
+            .iter_mut()
+            .take_while(|gap| gap.at <= (stream, end));
+        for gap in near.filter(|gap| gap.tid.is_none() || gap.tid == lane.tid) {
+            if let Some(reason) = gap.reason.take() {
+                // Only `branches` knows each row's instructions, so they are taken to be even.
+                let position =
+                    lane.position(slice, (gap.at.1 - first) as f64 / (end - first) as f64);
+                let cell = (position as usize).min(CELLS - 1);
+                *marks.entry((thread, cell, reason)).or_default() += 1;
+            }
+        }
+        Ok(())
+    })?;
+    gaps.clear();
+    Ok(())
 }

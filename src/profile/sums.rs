@@ -2,13 +2,15 @@
 
 use std::hash::Hash;
 
-use super::names::{Function, Names, Renamed};
-use crate::dataset::read::call_tree::{CallTree, Roots};
+use super::names::{Names, Renamed};
 use crate::dataset::read::{Dataset, Numbering};
 use crate::error::Result;
 use crate::parallel;
 
-/// A thread sums a chunk of recordings by itself, and the chunks are then added in order.
+/// A thread sums a chunk of recordings by itself, and the chunks are then added in order. They are
+/// cut by the dataset alone, so that no sum depends on the number of cores.
+const CHUNKS: usize = 64;
+/// How many sums wait to be added.
 const CHUNKS_FOR_EACH_CORE: usize = 4;
 /// Keeps the progress bar moving.
 const MAX_CHUNK_RECORDINGS: usize = 256;
@@ -16,11 +18,8 @@ const MAX_CHUNK_RECORDINGS: usize = 256;
 /// Is told how many more recordings have been read, for each table.
 pub type Progress<'a> = &'a (dyn Fn(u64) + Sync);
 
-/// Adding the sums of consecutive chunks must give just what reading them as one would, so that a
-/// report does not depend on the number of cores.
+/// What is made of a chunk of recordings.
 pub trait Sum: Default + Send {
-    fn read(dataset: &Dataset, names: &mut Names) -> Result<Self>;
-
     /// `renamed` turns the names of `other` into this one's.
     fn add(&mut self, other: Self, renamed: &Renamed);
 }
@@ -40,7 +39,7 @@ impl<K, V> Default for Tally<K, V> {
     }
 }
 
-impl<K: Copy + Eq + Hash, V: Copy + Default> Tally<K, V> {
+impl<K: Copy + Eq + Hash, V: Default> Tally<K, V> {
     #[inline]
     pub fn of(&mut self, key: K) -> &mut V {
         let number = self.keys.number(key);
@@ -50,30 +49,27 @@ impl<K: Copy + Eq + Hash, V: Copy + Default> Tally<K, V> {
         &mut self.values[number]
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (K, V)> {
-        self.keys
-            .values()
-            .iter()
-            .copied()
-            .zip(self.values.iter().copied())
+    pub fn into_pairs(self) -> impl Iterator<Item = (K, V)> {
+        self.keys.into_values().into_iter().zip(self.values)
     }
 }
 
-pub fn sum_up<S: Sum>(dataset: &Dataset, names: &mut Names, progress: Progress<'_>) -> Result<S> {
+/// `read` sums one chunk.
+pub fn sum_up<S: Sum>(
+    dataset: &Dataset,
+    names: &mut Names,
+    progress: Progress<'_>,
+    read: impl Fn(&Dataset, &mut Names) -> Result<S> + Sync,
+) -> Result<S> {
     let read = |chunk: &Dataset| {
         let mut names = Names::default();
-        let sum = S::read(chunk, &mut names);
+        let sum = read(chunk, &mut names);
         progress(chunk.recordings().len() as u64);
         sum.map(|sum| (sum, names))
     };
     let (cores, mut all) = (parallel::cores(), S::default());
-    let at_once = cores * CHUNKS_FOR_EACH_CORE;
-    let size = dataset
-        .recordings()
-        .len()
-        .div_ceil(at_once)
-        .min(MAX_CHUNK_RECORDINGS);
-    for chunks in dataset.chunks(size).chunks(at_once) {
+    let size = (dataset.recordings().len().div_ceil(CHUNKS)).min(MAX_CHUNK_RECORDINGS);
+    for chunks in dataset.chunks(size).chunks(cores * CHUNKS_FOR_EACH_CORE) {
         for chunk in parallel::map(chunks, cores, read) {
             let (sum, own_names) = chunk?;
             all.add(sum, &names.adopt(&own_names));
@@ -82,14 +78,12 @@ pub fn sum_up<S: Sum>(dataset: &Dataset, names: &mut Names, progress: Progress<'
     Ok(all)
 }
 
-impl Sum for CallTree<Function> {
-    fn read(dataset: &Dataset, names: &mut Names) -> Result<Self> {
-        Self::read(dataset, Roots::Apart, |row| {
-            (names.function(row, 0).in_any_build(), true)
-        })
-    }
+/// Adds to a count. Only a damaged file's counts can saturate.
+#[inline]
+pub fn add(count: &mut u64, more: u64) {
+    *count = count.saturating_add(more);
+}
 
-    fn add(&mut self, other: Self, renamed: &Renamed) {
-        self.add(other, |function| renamed.function(*function));
-    }
+pub fn sum(counts: impl IntoIterator<Item = u64>) -> u64 {
+    counts.into_iter().fold(0, u64::saturating_add)
 }

@@ -41,11 +41,35 @@ impl Function {
     }
 }
 
+/// Whether the builds of a named function are told apart.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Builds {
+    Apart,
+    Together,
+}
+
+impl Builds {
+    #[inline]
+    pub fn of(self, function: Function) -> Function {
+        match self {
+            Self::Apart => function,
+            Self::Together => function.in_any_build(),
+        }
+    }
+}
+
 /// An instruction.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Place {
     pub function: Function,
     pub address: Option<u64>,
+}
+
+impl Place {
+    pub fn new(function: Function, address: u64) -> Self {
+        let address = Some(address);
+        Self { function, address }
+    }
 }
 
 #[derive(Default)]
@@ -105,7 +129,7 @@ impl Names {
     }
 
     #[inline]
-    fn cell(&mut self, row: &Row, column: usize) -> Option<Text> {
+    pub fn cell(&mut self, row: &Row, column: usize) -> Option<Text> {
         NonZeroU32::new(row.numbered(column, |text| self.intern(text).0.get())?).map(Text)
     }
 
@@ -151,16 +175,19 @@ impl Names {
         name::function_name(symbol, dso, function.start)
     }
 
-    /// `main+0x1c` or, in a function with no name, the address in its binary.
-    pub fn place_name(&self, Place { function, address }: Place) -> String {
+    /// `main` and `+0x1c` or, in a function with no name, the address in its binary.
+    pub fn place_name(&self, Place { function, address }: Place) -> (String, String) {
         let offset = || address?.checked_sub(function.start?);
         match (function.symbol, offset()) {
-            (Some(symbol), Some(0) | None) => self.text(symbol).to_owned(),
-            (Some(symbol), Some(offset)) => format!("{}+{offset:#x}", self.text(symbol)),
-            (None, _) => self.function_name(Function {
-                start: address,
-                ..function
-            }),
+            (Some(symbol), Some(0) | None) => (self.text(symbol).to_owned(), String::new()),
+            (Some(symbol), Some(offset)) => (self.text(symbol).to_owned(), format!("+{offset:#x}")),
+            (None, _) => {
+                let start = address;
+                (
+                    self.function_name(Function { start, ..function }),
+                    String::new(),
+                )
+            }
         }
     }
 }
