@@ -16,12 +16,30 @@ use crate::input::{self, Staged};
 use crate::pipeline::Engine;
 use crate::text::{Fields, RANGES_HEADER, dump_packets, dump_ranges, printable};
 
+/// The recording, named as perf's users name it or with no option.
+#[derive(clap::Args)]
+struct Input {
+    /// A recording, or - for standard input [default: perf.data]
+    #[arg(value_name = "INPUT")]
+    path: Option<PathBuf>,
+    /// The same as INPUT
+    #[arg(short, long, value_name = "FILE", conflicts_with = "path")]
+    input: Option<PathBuf>,
+}
+
+impl Input {
+    fn path(&self) -> &Path {
+        let given = self.path.as_ref().or(self.input.as_ref());
+        given.map_or(Path::new("perf.data"), PathBuf::as_path)
+    }
+}
+
 /// Show a recording's trace units, options and sizes, and the binaries that it needs
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  etm2parquet info perf.data --symfs rootfs")]
 pub struct InfoArguments {
-    /// A recording, or - for standard input
-    input: PathBuf,
+    #[command(flatten)]
+    input: Input,
     /// Print one JSON object
     #[arg(long)]
     json: bool,
@@ -31,16 +49,21 @@ pub struct InfoArguments {
 
 /// Print a recording's samples as text, in the manner of perf script
 #[derive(clap::Args)]
-#[command(
-    after_help = "Example:\n  etm2parquet script perf.data --itrace=b -F tid,cpu,flags,ip,addr,sym | less"
-)]
+#[command(after_help = "Examples:
+  etm2parquet script perf.data --itrace=b -F tid,cpu,flags,ip,addr,sym | less
+  etm2parquet script --itrace=cr -F tid,time,callindent
+  etm2parquet script --itrace=i1000ig -F +srcline")]
 pub struct ScriptArguments {
-    /// A recording, or - for standard input
-    input: PathBuf,
-    /// Any of comm, pid, tid, cpu, time, period, event, flags, ip, sym, symoff, dso, addr,
-    /// brstack, insnlen and insn, or changes to the default such as +flags,-time
+    #[command(flatten)]
+    input: Input,
+    /// Any of comm, pid, tid, cpu, time, period, event, flags, callindent, ip, sym, symoff, dso,
+    /// addr, srcline, brstack, insnlen, insn and disasm, or changes to the default such as
+    /// +flags,-time
     #[arg(short = 'F', long, value_name = "LIST", allow_hyphen_values = true)]
     fields: Option<Fields>,
+    /// Print times in nanoseconds, as is done without it too
+    #[arg(long)]
+    ns: bool,
     #[command(flatten)]
     decode: DecodeOptions,
 }
@@ -49,8 +72,8 @@ pub struct ScriptArguments {
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  etm2parquet dump perf.data --ranges --symfs rootfs")]
 pub struct DumpArguments {
-    /// A recording, or - for standard input
-    input: PathBuf,
+    #[command(flatten)]
+    input: Input,
     /// Print the executed ranges of instructions instead
     #[arg(long)]
     ranges: bool,
@@ -88,7 +111,7 @@ fn warn_of_gaps(input: &Path, gaps: u64) {
 impl InfoArguments {
     pub(super) fn run(self) -> Result<Status> {
         let engine = Engine::new(self.code.settings(), None);
-        let recording = &stage(&engine, &self.input)?.recording;
+        let recording = &stage(&engine, self.input.path())?.recording;
         let info = Info::new(recording, engine.fingerprint(recording)?, &engine.binaries);
         warn_of_searches(&engine);
         let out = &mut io::stdout().lock();
@@ -195,9 +218,15 @@ impl ScriptArguments {
     pub(super) fn run(self) -> Result<Status> {
         let (jobs, strict) = (self.decode.jobs, self.decode.strict);
         let engine = Engine::new(self.decode.settings(), jobs);
-        let recording = &stage(&engine, &self.input)?.recording;
+        let recording = &stage(&engine, self.input.path())?.recording;
+        let (fields, itrace) = (self.fields.unwrap_or_default(), &engine.settings.itrace);
+        if itrace.call_stack_frames.is_some() && fields.call_stack_frames(itrace).is_none() {
+            let needs =
+                "call stacks need instruction samples, as in --itrace=i1000ig, and the field ip";
+            say("note", needs);
+        }
         let (mut out, mut outcome) = (io::stdout().lock(), Ok(()));
-        let gaps = engine.script(recording, self.fields.unwrap_or_default(), |text| {
+        let gaps = engine.script(recording, fields, |text| {
             outcome = out.write_all(text);
             if outcome.is_ok() {
                 ControlFlow::Continue(())
@@ -206,7 +235,7 @@ impl ScriptArguments {
             }
         })?;
         warn_of_searches(&engine);
-        warn_of_gaps(&self.input, if outcome.is_ok() { gaps } else { 0 });
+        warn_of_gaps(self.input.path(), if outcome.is_ok() { gaps } else { 0 });
         let timestamps = engine.settings.itrace.timestamps;
         if outcome.is_ok() && TimeSource::of(recording, timestamps) == TimeSource::AuxRecord {
             say("note", &format!("a line's time is {FRAGMENT_TIME}"));
@@ -223,7 +252,7 @@ impl ScriptArguments {
 impl DumpArguments {
     pub(super) fn run(self) -> Result<Status> {
         let engine = Engine::new(self.code.settings(), None);
-        let recording = &stage(&engine, &self.input)?.recording;
+        let recording = &stage(&engine, self.input.path())?.recording;
         let (out, mut gaps) = (&mut BufWriter::new(io::stdout().lock()), 0);
         let mut outcome = if self.ranges {
             writeln!(out, "{RANGES_HEADER}")
@@ -241,7 +270,7 @@ impl DumpArguments {
         }
         let outcome = outcome.and_then(|()| out.flush());
         warn_of_searches(&engine);
-        warn_of_gaps(&self.input, if outcome.is_ok() { gaps } else { 0 });
+        warn_of_gaps(self.input.path(), if outcome.is_ok() { gaps } else { 0 });
         printed(outcome).map(|()| Status::Done)
     }
 }

@@ -42,7 +42,7 @@ pub struct CodeOptions {
 #[command(next_help_heading = "Which rows")]
 pub struct RowOptions {
     /// As in perf: b branches, c/r only calls/returns, i1000i instruction samples, l64 last
-    /// branches, s100 skip, Z ignore timestamps, T trust them [default: bi10000i]
+    /// branches, g call stacks, s100 skip, Z ignore timestamps, T trust them [default: bi10000i]
     #[arg(long, value_name = "SPEC")]
     itrace: Option<Itrace>,
     /// Only these CPUs, such as 0,2-4

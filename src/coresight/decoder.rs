@@ -19,6 +19,22 @@ impl Decoder {
             Config::Ete(registers) => Self::Etm4(etm4::Decoder::new(registers, true)),
         }
     }
+
+    /// Like `feed`, but describes the packets, unreadable stretches included.
+    /// `words` gives an ETMv4 or ETE packet's text, from the packet and its header byte.
+    pub fn describe(
+        &mut self,
+        bytes: &[u8],
+        at: u64,
+        words: fn(etm4::packet::Packet, u8) -> String,
+        line: &mut dyn FnMut(PacketLine),
+    ) -> usize {
+        match self {
+            Self::Etm3(decoder) => decoder.describe(bytes, at, line),
+            Self::Ptm(decoder) => decoder.describe(bytes, at, line),
+            Self::Etm4(decoder) => decoder.describe(bytes, at, words, line),
+        }
+    }
 }
 
 /// The offset of the first A-sync packet in `bytes`, where a new decoder can start.
@@ -51,9 +67,5 @@ impl Protocol for Decoder {
 
     fn unreported_since(&self) -> Option<u64> {
         forward!(self.unreported_since())
-    }
-
-    fn describe(&mut self, bytes: &[u8], at: u64, line: &mut dyn FnMut(PacketLine)) -> usize {
-        forward!(self.describe(bytes, at, line))
     }
 }

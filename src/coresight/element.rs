@@ -58,9 +58,6 @@ pub trait Protocol {
 
     /// The position of the oldest bytes that `feed` has used and not yet told the consumer of.
     fn unreported_since(&self) -> Option<u64>;
-
-    /// Like `feed`, but describes the packets, unreadable stretches included.
-    fn describe(&mut self, bytes: &[u8], at: u64, line: &mut dyn FnMut(PacketLine)) -> usize;
 }
 
 /// A packet in words, for `dump`.

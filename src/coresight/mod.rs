@@ -14,5 +14,6 @@ mod runs;
 pub use config::{Config, Etm3Registers, Etm4Registers, Waypoints};
 pub use decoder::{Decoder, find_sync};
 pub use element::{Consumer, Context, Element, EventKind, Exception, PacketLine, Protocol};
+pub use etm4::packet as etm4_packets;
 pub use frames::{Deformatter, FRAME_BYTES, Lane, UNKNOWN_ID};
 pub use runs::{Run, RunEnd, Runs};

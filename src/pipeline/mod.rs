@@ -21,11 +21,14 @@ mod engine;
 mod fingerprint;
 mod jobs;
 mod learn;
+#[cfg(feature = "cli")]
+mod merge;
 mod pool;
 mod prepare;
 mod ranges;
 mod read;
 mod row_groups;
+#[cfg(feature = "cli")]
 mod script;
 mod sequence;
 mod start;

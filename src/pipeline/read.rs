@@ -8,7 +8,7 @@ use super::jobs::{InUse, Job, Limit, Timed};
 use super::stop::Flow;
 use super::threads::Workers;
 use crate::error::Result;
-use crate::flow::Segments;
+use crate::flow::Segment;
 use crate::synth::CountedBatch;
 
 /// A segment's place in the sequencer's order.
@@ -40,7 +40,7 @@ pub(super) fn tickets<'a>(room: usize) -> (ToSequencer<'a>, FromReader<'a>) {
 }
 
 pub(super) fn read<'a>(
-    segments: Segments<'a>,
+    mut next_segment: impl FnMut(&mut Job<'_>) -> Option<Segment<'a>>,
     in_flight: &'a Limit,
     decoders: &Workers<'a, '_, Task<'a>>,
     sequencer: &ToSequencer<'a>,
@@ -48,7 +48,7 @@ pub(super) fn read<'a>(
 ) -> Flow {
     // For each stream whose last segment was cut within a source.
     let mut links = FxHashMap::default();
-    for segment in segments {
+    while let Some(segment) = next_segment(job) {
         let (reply, batches) = bounded(1);
         let ticket = Ticket {
             batches,

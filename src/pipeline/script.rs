@@ -1,26 +1,26 @@
 //! Joins the stages that turn one recording into the text of `script`.
 
 use std::collections::VecDeque;
-use std::ops::{ControlFlow, Range};
+use std::ops::ControlFlow;
 
-use crossbeam_channel::Receiver;
+use crossbeam_channel::{Receiver, unbounded};
 
 use super::distrust::{distrust, has_unverified_binaries};
 use super::encode::{Encoders, Outlet};
 use super::engine::Engine;
 use super::jobs::{Job, Timed};
+use super::merge::{Merge, Piece};
 use super::pool::Pool;
 use super::prepare::Prepared;
-use super::sequence::Sequenced;
-use super::start::start;
+use super::start::{Started, start, start_with};
 use super::stop::{Flow, Stop};
 use super::synthesize::{Synthesizer, samples};
 use super::threads::Threads;
 use super::timings::Stage;
 use crate::error::Result;
 use crate::recording::Recording;
-use crate::synth::SynthContext;
-use crate::text::{Fields, Printer};
+use crate::synth::{StackHistory, order_slice_parts, stack_history};
+use crate::text::{Fields, Lines, Printer, ScriptContext, Skip};
 
 /// A task prints about this many lines.
 const TASK_LINES: u64 = 1 << 15;
@@ -28,8 +28,7 @@ const INSTRUCTIONS_PER_BRANCH: u64 = 4;
 
 /// What the printing tasks share.
 struct Printing<'a> {
-    synth: &'a SynthContext<'a>,
-    fields: Fields,
+    context: &'a ScriptContext<'a>,
     printers: Pool<Printer<'a>>,
     buffers: Pool<Vec<u8>>,
 }
@@ -49,40 +48,50 @@ impl Engine {
         if has_unverified_binaries(&prepared) {
             distrust(&mut prepared, &|| true)?;
         }
-        let (synth, chain) = (&prepared.context(), prepared.chain);
+        let needs_stacks = fields.need_stacks(&self.settings.itrace);
+        let stacks = needs_stacks.then(|| follow_stacks(&prepared)).transpose()?;
+        let mut synth = prepared.context();
+        // The first lines are left out, and those need not be the first rows in the file.
+        let skip = Skip::each(std::mem::take(&mut synth.settings.itrace.skip));
+        let synth = &synth;
+        let context = &ScriptContext::new(synth, fields, stacks);
         let printing = &Printing {
-            synth,
-            fields,
+            context,
             printers: Pool::default(),
             buffers: Pool::default(),
         };
-        let synthesizer = Synthesizer::without_tables(synth, jobs);
         std::thread::scope(|scope| {
             let input = &recording.name;
             let threads = Threads { scope, input };
-            let (started, _) = start(&prepared, threads, synthesizer)?;
+            // The merge bounds what waits here.
+            let (to_reader, segments) = unbounded();
+            let next_segment = move |job: &mut Job<'_>| job.receive(&segments).ok();
+            let synthesizer = Synthesizer::without_tables(synth, jobs);
+            let (started, _) = start_with(&prepared, threads, synthesizer, next_segment)?;
             let encoders = Encoders::new(threads, self.jobs, jobs);
-            let (mut tasks, mut gaps) = (VecDeque::new(), 0);
-            let mut samples_to_skip = self.settings.itrace.skip;
-            let job = &mut jobs.start(Stage::Sequence, chain);
-            let sequenced = started.sequence(&|_| true, job, |batch, totals, job| {
-                totals.keep_only_totals();
-                gaps = totals.total(|stream| stream.gaps);
-                for legs in batch.1.parts(TASK_LINES * per_line) {
-                    let (batch, skip) = (batch.clone(), samples_to_skip);
-                    if skip > 0 {
-                        samples(&batch, legs.clone(), synth).skip(&mut samples_to_skip);
+            let job = &mut jobs.start(Stage::Sequence, prepared.chain);
+            let mut merge = Merge::new(self, synth, to_reader, TASK_LINES * per_line);
+            let mut print = |started: &Started<'_>, mut skip: Skip| {
+                let mut tasks = VecDeque::new();
+                loop {
+                    let (pieces, own_skip) = (merge.next(started, job)?, skip);
+                    if pieces.is_empty() {
+                        return printing.write_until(0, &mut tasks, &mut write, job);
+                    }
+                    if skip.is_any() {
+                        skip.pass(&printing.lines(&pieces));
                     }
                     // A task keeps its thread until its text is written, so one must be free.
                     printing.write_until(self.jobs - 1, &mut tasks, &mut write, job)?;
-                    let print = move |outlet: &mut Outlet<'_, _>| {
-                        printing.print(&batch, legs, skip, outlet)
-                    };
+                    let print =
+                        move |outlet: &mut Outlet<'_, _>| printing.print(&pieces, own_skip, outlet);
                     tasks.push_back(encoders.start(job, Stage::Encode, print)?);
                 }
-                Ok(())
-            });
-            match sequenced.and_then(|_| printing.write_until(0, &mut tasks, &mut write, job)) {
+            };
+            let printed = print(&started, skip);
+            let gaps = merge.totals.total(|stream| stream.gaps);
+            drop(merge);
+            match started.finish(printed, job) {
                 Err(Stop::Failed(error)) => Err(error),
                 _ => Ok(gaps),
             }
@@ -90,28 +99,70 @@ impl Engine {
     }
 }
 
+/// A pass of its own, since later returns can decide what a stack was.
+fn follow_stacks(prepared: &Prepared<'_>) -> Result<StackHistory> {
+    let (mut synth, jobs) = (prepared.context(), prepared.engine.job_starter());
+    (synth.settings.calls, synth.settings.summary_only) = (true, true);
+    let synthesizer = Synthesizer {
+        summarises: true,
+        ..Synthesizer::without_tables(&synth, jobs)
+    };
+    let mut slice_parts = std::thread::scope(|scope| {
+        let input = &prepared.recording.name;
+        let (started, _) = start(prepared, Threads { scope, input }, synthesizer)?;
+        let job = &mut jobs.start(Stage::Sequence, prepared.chain);
+        let totals = started.sequence(&|_| true, job, |_, totals, _| {
+            totals.gaps.clear();
+            totals.events.clear();
+            Ok(())
+        });
+        match totals {
+            Err(Stop::Failed(error)) => Err(error),
+            totals => Ok(totals.map(|totals| totals.slice_parts).unwrap_or_default()),
+        }
+    })?;
+    order_slice_parts(&mut slice_parts, prepared.recording);
+    stack_history(&slice_parts, &synth)
+}
+
 impl Printing<'_> {
     fn empty_buffer(&self) -> Vec<u8> {
         self.buffers.take().unwrap_or_default()
     }
 
-    fn print(
-        &self,
-        batch: &Sequenced,
-        legs: Range<usize>,
-        mut skip: u64,
-        outlet: &mut Outlet<'_, Vec<u8>>,
-    ) -> Flow {
-        let mut samples = samples(batch, legs.clone(), self.synth);
-        samples.skip(&mut skip);
+    fn lines<'p>(&self, pieces: &'p [Piece]) -> Vec<Lines<'p>> {
+        let synth = self.context.synth;
+        let lines = |(batch, legs): &'p Piece| {
+            // Where trace stops on a leg with no instruction, an earlier leg is sampled. That
+            // sample has to be in the earlier leg's piece.
+            let past_empty = |leg: usize| {
+                let later = batch.0.decoded.legs[leg..].iter();
+                leg + later
+                    .take_while(|&&id| synth.code().leg(id).instructions == 0)
+                    .count()
+            };
+            let start = if legs.start == 0 {
+                0
+            } else {
+                past_empty(legs.start)
+            };
+            Lines {
+                batch: &batch.0,
+                legs: legs.clone(),
+                samples: samples(batch, start..past_empty(legs.end), synth),
+            }
+        };
+        pieces.iter().map(lines).collect()
+    }
+
+    fn print(&self, pieces: &[Piece], skip: Skip, outlet: &mut Outlet<'_, Vec<u8>>) -> Flow {
         let mut flush = |text: &mut Vec<u8>| {
             let sent = outlet.send(std::mem::replace(text, self.empty_buffer()));
             sent.map_or(ControlFlow::Break(()), ControlFlow::Continue)
         };
-        let mut text = self.empty_buffer();
-        let print =
-            |it: &mut Printer<'_>| it.print(&batch.0, legs, &samples, &mut text, &mut flush);
-        let printed = (self.printers).lend(|| Printer::new(self.synth, self.fields), print);
+        let (lines, mut text) = (self.lines(pieces), self.empty_buffer());
+        let print = |it: &mut Printer<'_>| it.print(&lines, skip, &mut text, &mut flush);
+        let printed = (self.printers).lend(|| Printer::new(self.context), print);
         self.buffers.give(text);
         printed.continue_value().ok_or(Stop::Disconnected)
     }

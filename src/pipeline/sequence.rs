@@ -16,7 +16,7 @@ pub(super) type Sequenced = Arc<(RowBatch, SampleIndex)>;
 
 /// `take` gets each batch, with the totals up to its end.
 pub(super) fn sequence<'j>(
-    reader: FromReader<'_>,
+    reader: &FromReader<'_>,
     synth: &SynthContext<'_>,
     watcher: Watcher<'_>,
     job: &mut Job<'j>,

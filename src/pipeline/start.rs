@@ -14,8 +14,8 @@ use super::synthesize::{self, Synthesizer, synthesize};
 use super::threads::{Threads, Workers, join};
 use super::timings::Stage;
 use crate::error::Result;
-use crate::flow::Segments;
-use crate::synth::{RunningTotals, SynthContext};
+use crate::flow::{Segment, Segments};
+use crate::synth::{CountedBatch, RunningTotals, SynthContext};
 
 pub(super) type Synthesizers<'scope, 'env> = Arc<Workers<'scope, 'env, synthesize::Task>>;
 
@@ -30,6 +30,17 @@ pub(super) fn start<'scope, 'env>(
     prepared: &'scope Prepared<'scope>,
     threads: Threads<'scope, 'env>,
     synthesizer: Synthesizer<'scope>,
+) -> Result<(Started<'scope>, Synthesizers<'scope, 'env>)> {
+    let mut segments = Segments::new(prepared.recording, prepared.engine.sizes);
+    start_with(prepared, threads, synthesizer, move |_| segments.next())
+}
+
+/// The same, for segments in an order of the caller's. Each stream's must be in theirs.
+pub(super) fn start_with<'scope, 'env>(
+    prepared: &'scope Prepared<'scope>,
+    threads: Threads<'scope, 'env>,
+    synthesizer: Synthesizer<'scope>,
+    next_segment: impl FnMut(&mut Job<'_>) -> Option<Segment<'scope>> + Send + 'scope,
 ) -> Result<(Started<'scope>, Synthesizers<'scope, 'env>)> {
     let (engine, after) = (prepared.engine, prepared.chain);
     let (synth, jobs) = (synthesizer.source.synth, engine.job_starter());
@@ -49,10 +60,9 @@ pub(super) fn start<'scope, 'env>(
 
     let (sequencer, tickets) = tickets(Engine::window(engine.jobs));
     let reader = threads.spawn("reader", move || {
-        let segments = Segments::new(synth.recording(), engine.sizes);
         let job = &mut jobs.start(Stage::Read, after);
         read(
-            segments,
+            next_segment,
             &engine.segments_in_flight,
             &decoders,
             &sequencer,
@@ -75,10 +85,22 @@ impl Started<'_> {
         job: &mut Job<'j>,
         take: impl FnMut(Sequenced, &mut RunningTotals, &mut Job<'j>) -> Flow,
     ) -> Flow<RunningTotals> {
-        let totals = sequence(self.tickets, self.synth, watcher, job, take);
+        let totals = sequence(&self.tickets, self.synth, watcher, job, take);
+        self.finish(totals, job)
+    }
+
+    /// For a caller that is its own sequencer: the batches of the reader's next segment.
+    pub fn next_segment(&self, job: &mut Job<'_>) -> Flow<Vec<CountedBatch>> {
+        let ticket = job.receive(&self.tickets.tickets)?;
+        Ok(job.receive_timed(&ticket.batches)??)
+    }
+
+    /// Ends the reader, whose failure comes before the sequencer's `outcome`.
+    pub fn finish<T>(self, outcome: Flow<T>, job: &mut Job<'_>) -> Flow<T> {
+        drop(self.tickets);
         match job.wait(|| join(self.reader)) {
             Err(Stop::Failed(error)) => Err(error.into()),
-            _ => totals,
+            _ => outcome,
         }
     }
 }

@@ -192,3 +192,31 @@ fn a_guess_that_is_taken_for_right_gives_what_the_truth_gives() {
     }
     assert!(right > wrong && wrong > 0, "{right} right, {wrong} wrong");
 }
+
+#[cfg(feature = "cli")]
+#[test]
+fn any_segment_size_gives_the_same_script_in_order_of_time() {
+    for seed in seeds() {
+        let machine = Machine::new(seed);
+        let script = |jobs, sizes| {
+            let (mut text, mut engine) = (Vec::new(), machine.engine(jobs, sizes));
+            engine.settings.itrace = "bi97il4gs9".parse().unwrap();
+            let fields = "time,cpu,callindent,ip,addr,brstack".parse().unwrap();
+            let write = |more: &[u8]| {
+                text.extend(more);
+                std::ops::ControlFlow::Continue(())
+            };
+            engine.script(&machine.recording, fields, write).unwrap();
+            String::from_utf8(text).unwrap()
+        };
+        let text = script(1, Sizes::default());
+        let starts = text.lines().filter(|line| line.starts_with('['));
+        let times = starts.map(|line| line.split([']', ':']).nth(1).unwrap());
+        let times = Vec::from_iter(times.map(|time| (time.len(), time)));
+        assert!(times.len() > 100 && times.is_sorted(), "seed {seed}");
+        // With no times, streams take turns segment by segment.
+        if times.iter().any(|&time| time != times[0]) {
+            assert!(script(3, Sizes::TINY) == text, "seed {seed}");
+        }
+    }
+}

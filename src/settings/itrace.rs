@@ -6,8 +6,9 @@ use std::str::FromStr;
 use crate::error::Error;
 use crate::flow::{Kind, TimestampUse};
 
-/// perf's limit for `l`.
+/// perf's limits for `l` and `g`.
 const MAX_LAST_BRANCHES: usize = 1024;
+const MAX_FRAMES: u64 = 1024;
 
 const DEFAULT_PERIOD: u64 = 100_000;
 const DEFAULT_LAST_BRANCHES: u64 = 64;
@@ -21,6 +22,8 @@ pub struct Itrace {
     pub only_returns: bool,
     pub period: Option<u64>,
     pub last_branches: Option<usize>,
+    /// The most frames of a sample's call stack that `script` prints. Tables always have stacks.
+    pub call_stack_frames: Option<usize>,
     /// Rows to leave out at the start of each table.
     pub skip: u64,
     pub timestamps: TimestampUse,
@@ -45,6 +48,7 @@ impl Itrace {
         only_returns: false,
         period: None,
         last_branches: None,
+        call_stack_frames: None,
         skip: 0,
         timestamps: TimestampUse::AsRecorded,
         period_was_time: false,
@@ -125,8 +129,11 @@ impl Itrace {
                 'T' if itrace.timestamps != TimestampUse::Ignored => {
                     itrace.timestamps = TimestampUse::Trusted
                 }
-                // Gaps and stacks are always written.
-                'g' => _ = number()?,
+                'g' => {
+                    let frames = number()?.unwrap_or(MAX_FRAMES).clamp(1, MAX_FRAMES);
+                    itrace.call_stack_frames = Some(frames as usize);
+                }
+                // Gaps are always written.
                 'e' | 'T' | ' ' | ',' => {}
                 _ => {
                     return Err(format!(

@@ -19,6 +19,9 @@ pub use counts::{BlockCount, Coverage, Edge, Profile, Profiler};
 pub use rows::RowBatch;
 pub use samples::{Hit, SampleIndex, Samples, Stretch};
 pub use slices::{PartSummary, Slice, order_slice_parts};
-pub use stacks::{Call, CallingContext, StackIds, StackRow, StackRows};
-pub use tasks::{StackTask, profile_tasks, stack_tasks};
+pub use stacks::{
+    Call, Caller, CallingContext, RowPoint, StackCursor, StackHistory, StackIds, StackRow,
+    StackRows,
+};
+pub use tasks::{StackTask, profile_tasks, stack_history, stack_tasks};
 pub use totals::{Positioned, RunningTotals, StreamTotals, ThreadTotals};

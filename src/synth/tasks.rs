@@ -6,7 +6,9 @@ use std::sync::{Arc, OnceLock};
 
 use super::context::SynthContext;
 use super::slices::PartSummary;
-use super::stacks::{Hole, Inheritances, Part, StackIds, StackRows, Steps, Stitcher, Thread};
+use super::stacks::{
+    Hole, Inheritances, Part, StackHistory, StackIds, StackRows, Steps, Stitcher, Thread,
+};
 use crate::error::{Error, Result};
 
 /// Small processes share a task, and row groups, until they have this many branch rows. The size of
@@ -75,6 +77,22 @@ impl StackTask {
         stitcher.finish();
         Ok(())
     }
+}
+
+/// The stack at every row of the ordered slice parts, which were counted as for `--calls`.
+pub fn stack_history(
+    slice_parts: &[PartSummary],
+    synth: &SynthContext<'_>,
+) -> Result<StackHistory> {
+    let (mut history, mut steps) = (StackHistory::default(), Steps::default());
+    let inheritances = inheritances(slice_parts, synth)?;
+    for parts in slice_parts.chunk_by(same_thread) {
+        let thread = thread(parts, synth);
+        let is_forked = thread.is_new && thread.pid == thread.tid;
+        let inheritance = is_forked.then(|| inheritances.of(&thread)).flatten();
+        history.add(&thread, inheritance, &mut steps)?;
+    }
+    history.finish()
 }
 
 /// Follows each thread that has forked, without counting anything.

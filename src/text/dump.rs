@@ -2,8 +2,9 @@
 
 use std::io::{self, Write};
 
-use super::line::printable;
-use crate::coresight::{Decoder, Deformatter, FRAME_BYTES, PacketLine, Protocol};
+use super::packet::words;
+use super::printable::printable;
+use crate::coresight::{Decoder, Deformatter, FRAME_BYTES, PacketLine};
 use crate::flow::{Decoded, Reader, unit_of};
 use crate::isa::Class;
 use crate::recording::{Fragment, Recording};
@@ -56,9 +57,10 @@ fn dump_fragment(
                 let decoder = decoders
                     .entry(lane.id)
                     .or_insert_with(|| Decoder::new(&recording.units[unit as usize].config));
-                let described = decoder.describe(lane.unread(), lane.position(), &mut |packet| {
-                    packets.push(packet)
-                });
+                let described =
+                    decoder.describe(lane.unread(), lane.position(), words, &mut |packet| {
+                        packets.push(packet)
+                    });
                 used = if step.barrier { used } else { described };
             } else if used > 0 {
                 packets.push(PacketLine {

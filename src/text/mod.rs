@@ -1,11 +1,12 @@
 //! Samples, packets and executed ranges as lines of text.
 
 mod dump;
-mod fields;
-mod line;
-mod printer;
+mod packet;
+mod printable;
+#[cfg(feature = "cli")]
+mod script;
 
 pub use dump::{RANGES_HEADER, dump_packets, dump_ranges};
-pub use fields::Fields;
-pub use line::printable;
-pub use printer::Printer;
+pub use printable::printable;
+#[cfg(feature = "cli")]
+pub use script::{Fields, Lines, Printer, ScriptContext, Skip};

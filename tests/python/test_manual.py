@@ -47,7 +47,7 @@ def test_the_page_of_commands(shell, tmp_path):
     printed = shell(commands("docs/commands.md"))
     assert all(
         word in printed
-        for word in ("Trace units", "Converted 1 recording", "tr strt", "Async", "last_kind")
+        for word in ("Trace units", "Converted 1 recording", "tr strt", "A-Sync", "last_kind")
     )
     assert "--buildid-dir" in (tmp_path / "etm2parquet.bash").read_text()
     assert '.SH "EXPORT"' in (tmp_path / "etm2parquet.1").read_text()

@@ -21,6 +21,7 @@ mod patched_kernel_property;
 mod protocols;
 mod recorder;
 mod round_trip;
+mod script;
 mod search;
 mod stacks;
 mod support;

@@ -178,12 +178,28 @@ impl<D: Dialect> Decoder<D> {
         }
     }
 
+    /// See `coresight::Decoder::describe`.
+    pub fn describe(&mut self, bytes: &[u8], at: u64, line: &mut dyn FnMut(PacketLine)) -> usize {
+        let mut used = 0;
+        while let Some((token, len)) = self.next_token(&bytes[used..]) {
+            let start = at + used as u64;
+            self.take(&token, start, start + len as u64, &mut Discard);
+            line(PacketLine {
+                at: start,
+                len,
+                text: self.words(&token),
+            });
+            used += len;
+        }
+        used
+    }
+
     fn words(&self, token: &Token) -> String {
         let packet = match token {
-            Token::ASync => return "a-sync".into(),
-            Token::Padding | Token::Unaligned { all_zero: true } => return "padding".into(),
-            Token::Unaligned { .. } => return "not synchronised".into(),
-            Token::Bad(detail) => return format!("bad packet: {detail}"),
+            Token::ASync => return "A-sync".into(),
+            Token::Padding | Token::Unaligned { all_zero: true } => return "(padding)".into(),
+            Token::Unaligned { .. } => return "(not synchronised)".into(),
+            Token::Bad(detail) => return format!("(bad: {detail})"),
             Token::Packet(packet) => packet,
         };
         let value = match packet.kind {
@@ -279,21 +295,6 @@ impl<D: Dialect> Protocol for Decoder<D> {
 
     fn unreported_since(&self) -> Option<u64> {
         self.wait.as_ref().map(|wait| wait.start)
-    }
-
-    fn describe(&mut self, bytes: &[u8], at: u64, line: &mut dyn FnMut(PacketLine)) -> usize {
-        let mut used = 0;
-        while let Some((token, len)) = self.next_token(&bytes[used..]) {
-            let start = at + used as u64;
-            self.take(&token, start, start + len as u64, &mut Discard);
-            line(PacketLine {
-                at: start,
-                len,
-                text: self.words(&token),
-            });
-            used += len;
-        }
-        used
     }
 }
 

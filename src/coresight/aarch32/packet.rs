@@ -129,9 +129,9 @@ impl From<Kind> for Packet {
 impl fmt::Display for Packet {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.kind {
-            Kind::ISync(sync) => write!(f, "i-sync {sync}"),
+            Kind::ISync(sync) => write!(f, "I-sync, {sync}"),
             Kind::Atoms { outcomes, count } => {
-                f.write_str("atoms ")?;
+                f.write_str("Atoms: ")?;
                 (0..count).try_for_each(|i| f.write_str(["N", "E"][(outcomes >> i) as usize & 1]))
             }
             Kind::Branch(Branch {
@@ -139,21 +139,25 @@ impl fmt::Display for Packet {
                 ..
             }) => {
                 let cancel = if info.cancels { " cancel" } else { "" };
-                write!(f, "exception {}{cancel}", info.exception.name())
+                write!(
+                    f,
+                    "Branch Address, exception {}{cancel}",
+                    info.exception.name()
+                )
             }
-            Kind::Branch(_) => f.write_str("branch"),
-            Kind::WaypointUpdate(_) => f.write_str("waypoint update"),
-            Kind::CycleCount => f.write_str("cycle count"),
-            Kind::Timestamp(_) => f.write_str("timestamp"),
-            Kind::ContextId(id) => write!(f, "context id {id:#x}"),
-            Kind::Vmid(id) => write!(f, "vmid {id:#x}"),
-            Kind::Trigger => f.write_str("trigger"),
-            Kind::Ignore => f.write_str("ignore"),
-            Kind::ExceptionEntry => f.write_str("exception entry"),
-            Kind::ExceptionReturn => f.write_str("exception return"),
+            Kind::Branch(_) => f.write_str("Branch Address"),
+            Kind::WaypointUpdate(_) => f.write_str("Waypoint Update"),
+            Kind::CycleCount => f.write_str("Cycle Count"),
+            Kind::Timestamp(_) => f.write_str("Timestamp"),
+            Kind::ContextId(id) => write!(f, "Context ID: {id:#x}"),
+            Kind::Vmid(id) => write!(f, "VMID: {id:#x}"),
+            Kind::Trigger => f.write_str("Trigger"),
+            Kind::Ignore => f.write_str("Ignore"),
+            Kind::ExceptionEntry => f.write_str("Exception Entry"),
+            Kind::ExceptionReturn => f.write_str("Exception Return"),
         }?;
         self.cycles
-            .map_or(Ok(()), |cycles| write!(f, " cycles={cycles}"))
+            .map_or(Ok(()), |cycles| write!(f, ", cycles {cycles}"))
     }
 }
 
@@ -166,6 +170,6 @@ impl fmt::Display for ISync {
             SyncReason::DebugExit => "debug exit",
         })?;
         self.context_id
-            .map_or(Ok(()), |id| write!(f, " context_id={id:#x}"))
+            .map_or(Ok(()), |id| write!(f, ", Context ID {id:#x}"))
     }
 }

@@ -6,9 +6,9 @@ use proptest::test_runner::{Config, RngSeed};
 
 use super::testing::{A_SYNC, CORTEX_A9, CORTEX_A15, calls, calls_after, calls_in_cuts};
 use super::{Decoder, Dialect};
+use crate::coresight::Etm3Registers;
 use crate::coresight::etm3::Etm3;
 use crate::coresight::ptm::Ptm;
-use crate::coresight::{Etm3Registers, Protocol};
 
 const I_SYNC: &[u8] = &[0x08, 0x00, 0x80, 0, 0, 0x01];
 const E: &[u8] = &[0x84];
@@ -166,14 +166,14 @@ fn packets_are_described() {
     assert_eq!(
         lines,
         [
-            "0+2 not synchronised",
-            "2+6 a-sync",
-            "8+1 branch: high bits unknown",
-            "9+6 i-sync periodic: 0x8000 A32",
-            "15+1 atoms EN",
-            "16+1 branch: 0x8008 A32",
-            "17+10 timestamp: 0x105",
-            "27+1 bad packet: a reserved packet header",
+            "0+2 (not synchronised)",
+            "2+6 A-sync",
+            "8+1 Branch Address: high bits unknown",
+            "9+6 I-sync, periodic: 0x8000 A32",
+            "15+1 Atoms: EN",
+            "16+1 Branch Address: 0x8008 A32",
+            "17+10 Timestamp: 0x105",
+            "27+1 (bad: a reserved packet header)",
         ]
     );
 }

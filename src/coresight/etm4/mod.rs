@@ -5,7 +5,7 @@
 
 mod address;
 mod common;
-mod packet;
+pub mod packet;
 mod parser;
 mod speculation;
 
@@ -141,8 +141,17 @@ impl Protocol for Decoder {
         let hole = self.hole.map(|hole| hole.start);
         hole.or(self.speculation.held_since())
     }
+}
 
-    fn describe(&mut self, bytes: &[u8], at: u64, line: &mut dyn FnMut(PacketLine)) -> usize {
+impl Decoder {
+    /// See `coresight::Decoder::describe`.
+    pub fn describe(
+        &mut self,
+        bytes: &[u8],
+        at: u64,
+        words: fn(Packet, u8) -> String,
+        line: &mut dyn FnMut(PacketLine),
+    ) -> usize {
         let mut used = 0;
         loop {
             let rest = &bytes[used..];
@@ -156,7 +165,7 @@ impl Protocol for Decoder {
                 (len, "(not synchronised)".to_owned())
             } else {
                 match self.parser.packet(rest) {
-                    Ok((packet, len)) => (len, format!("{packet:?}")),
+                    Ok((packet, len)) => (len, words(packet, rest[0])),
                     Err(Fault::Incomplete) => return used,
                     Err(Fault::Bad(detail)) => {
                         self.state = State::SeekingAsync;
@@ -174,9 +183,7 @@ impl Protocol for Decoder {
             used += len;
         }
     }
-}
 
-impl Decoder {
     pub fn new(registers: &Etm4Registers, ete: bool) -> Self {
         const TRCIDR0_TIMESTAMP_MARKERS: u32 = 23;
         const TRCIDR0_TRANSACTIONS_UNCOUNTED: u32 = 30;

@@ -1,17 +1,15 @@
 //! The packets of ETMv4 and ETE instruction trace.
 
-use std::fmt;
-
 use crate::coresight::Context;
 
 /// The outcomes of `count` waypoints, oldest in bit 0.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Atoms {
     pub outcomes: u32,
     pub count: u32,
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Address {
     pub value: u64,
     /// Instruction set 1. Set 0 is A64 or A32, as the context says.
@@ -127,23 +125,4 @@ impl Atoms {
         }
         table
     };
-}
-
-impl fmt::Debug for Atoms {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let letter = |index| {
-            if self.outcomes >> index & 1 == 1 {
-                "E"
-            } else {
-                "N"
-            }
-        };
-        (0..self.count).try_for_each(|index| f.write_str(letter(index)))
-    }
-}
-
-impl fmt::Debug for Address {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:#x}{}", self.value, if self.t32 { " T32" } else { "" })
-    }
 }

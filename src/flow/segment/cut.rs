@@ -1,5 +1,6 @@
 //! Reads the fragments in order, and sorts their bytes into each stream's segments.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::excerpt::{Item, LostTrace, Segment, Sizes, Source};
@@ -21,6 +22,8 @@ pub struct Segments<'a> {
     queues: Queues<'a>,
     /// The fragment that is being read, or else the next.
     fragment: usize,
+    /// The fragments to read after it, if not all.
+    chosen: Option<std::vec::IntoIter<u32>>,
     pass: Option<Pass<'a>>,
     resident: Range<u64>,
 }
@@ -73,9 +76,46 @@ impl<'a> Segments<'a> {
             deformatter: Deformatter::default(),
             queues: Queues::new(sizes),
             fragment: 0,
+            chosen: None,
             pass: None,
             resident: 0..0,
         }
+    }
+
+    /// Those of one stream, whose `fragments` are as `fragments_by_stream` gives them.
+    pub fn of_stream(
+        recording: &'a Recording,
+        sizes: Sizes,
+        stream: Option<u32>,
+        fragments: Vec<u32>,
+    ) -> Self {
+        let mut segments = Self::new(recording, sizes);
+        (segments.queues.only, segments.chosen) = (Some(stream), Some(fragments.into_iter()));
+        segments.go_to_next_fragment();
+        segments
+    }
+
+    /// Reads everything, since frames may hold the trace of any CPU.
+    pub fn fragments_by_stream(self) -> BTreeMap<Option<u32>, Vec<u32>> {
+        let mut streams = BTreeMap::<_, Vec<_>>::new();
+        for segment in self {
+            let fragments = streams.entry(segment.stream).or_default();
+            for item in &segment.items {
+                let fragment = match item {
+                    Item::Trace(excerpt) => excerpt.source.fragment,
+                    Item::Lost(lost) => lost.fragment,
+                };
+                fragments.extend((fragments.last() != Some(&fragment)).then_some(fragment));
+            }
+        }
+        streams
+    }
+
+    fn go_to_next_fragment(&mut self) {
+        self.fragment = match &mut self.chosen {
+            Some(chosen) => chosen.next().map_or(usize::MAX, |next| next as usize),
+            None => self.fragment + 1,
+        };
     }
 
     fn begin(&mut self, fragment: &'a Fragment) -> Pass<'a> {
@@ -167,7 +207,7 @@ impl<'a> Segments<'a> {
         if let Some(loss) = &fragment.lost_after {
             self.lose(fragment.stream, **loss, last_byte);
         }
-        self.fragment += 1;
+        self.go_to_next_fragment();
     }
 
     fn lose(&mut self, stream: Option<u32>, loss: Loss, origin: Option<u64>) {

@@ -14,6 +14,8 @@ pub struct Queues<'a> {
     /// Each stream's segment that is still being filled.
     open: BTreeMap<Option<u32>, Segment<'a>>,
     open_weight: u64,
+    /// The one stream to keep, if not all.
+    pub only: Option<Option<u32>>,
     pub closed: VecDeque<Segment<'a>>,
 }
 
@@ -27,12 +29,16 @@ impl<'a> Queues<'a> {
             sizes,
             open: BTreeMap::new(),
             open_weight: 0,
+            only: None,
             closed: VecDeque::new(),
         }
     }
 
     /// Adds an item that has `bytes` of its own.
     pub fn push(&mut self, stream: Option<u32>, item: Item<'a>, bytes: u64) {
+        if self.only.is_some_and(|only| only != stream) {
+            return;
+        }
         let is_cut = matches!(&item, Item::Trace(last) if matches!(last.end, End::Cut { .. }));
         let segment = self.open.entry(stream).or_insert_with(|| Segment {
             stream,

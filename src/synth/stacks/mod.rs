@@ -19,6 +19,7 @@ mod follow;
 mod forks;
 mod frame;
 mod function;
+mod history;
 mod idioms;
 mod ids;
 mod look_ahead;
@@ -39,6 +40,7 @@ pub use durations::{CLOCKS, Edge, MAX_DURATION, NodeShare, PartDurations, Shares
 pub use forks::Inheritances;
 pub use frame::CodeAddress;
 pub use function::{FunctionId, Functions};
+pub use history::{Caller, RowPoint, StackCursor, StackHistory};
 pub use ids::StackIds;
 pub use relative::{RelativeStack, StateId};
 pub use step::{Move, Step, Steps, flows_into, shares};

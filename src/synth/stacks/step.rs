@@ -5,8 +5,9 @@ use rustc_hash::FxHashMap;
 use super::frame::{Cause, CodeAddress, NOWHERE, Stop};
 use super::function::{FunctionId, Functions};
 use super::idioms::{self, Clones};
+use crate::address::BinaryAddress;
 use crate::binary::Binary;
-use crate::flow::{Code, Kind, LegFacts, LegId, ModuleOffset, Place};
+use crate::flow::{BinaryId, Code, Kind, LegFacts, LegId, ModuleOffset, Place};
 use crate::isa::Isa;
 
 /// An instruction at which the thread arrives.
@@ -251,6 +252,11 @@ fn code_address(location: ModuleOffset, place: &Place) -> CodeAddress {
         Some((binary, address)) => address.0.wrapping_add(u64::from(binary.0 + 1) << 40),
         None => (location.offset).wrapping_sub(u64::from(location.module.0.get()) << 40),
     }
+}
+
+/// Undoes `code_address`, for an address that lies in `binary`.
+pub fn binary_address(address: CodeAddress, binary: BinaryId) -> BinaryAddress {
+    BinaryAddress(address.wrapping_sub(u64::from(binary.0 + 1) << 40))
 }
 
 /// The address of the instruction after a leg's last.

@@ -3,6 +3,7 @@
 use std::str::FromStr;
 
 use crate::error::Error;
+use crate::settings::Itrace;
 
 /// In the order in which they are printed.
 #[derive(Clone, Copy)]
@@ -15,27 +16,57 @@ pub enum Field {
     Period,
     Event,
     Flags,
+    Callindent,
     Ip,
     Sym,
     Symoff,
     Dso,
     Addr,
+    Srcline,
     Brstack,
     Insnlen,
     Insn,
+    Disasm,
 }
 
-const NAMES: [&str; 16] = [
-    "comm", "pid", "tid", "cpu", "time", "period", "event", "flags", "ip", "sym", "symoff", "dso",
-    "addr", "brstack", "insnlen", "insn",
+const NAMES: [&str; 19] = [
+    "comm",
+    "pid",
+    "tid",
+    "cpu",
+    "time",
+    "period",
+    "event",
+    "flags",
+    "callindent",
+    "ip",
+    "sym",
+    "symoff",
+    "dso",
+    "addr",
+    "srcline",
+    "brstack",
+    "insnlen",
+    "insn",
+    "disasm",
 ];
 
 #[derive(Clone, Copy)]
-pub struct Fields(u16);
+pub struct Fields(u32);
 
 impl Fields {
     pub fn has(self, field: Field) -> bool {
-        self.0 >> field as u16 & 1 == 1
+        self.0 >> field as u32 & 1 == 1
+    }
+
+    /// Whether any line shows something of its call stack.
+    pub fn need_stacks(self, itrace: &Itrace) -> bool {
+        self.has(Field::Callindent) && itrace.branches || self.call_stack_frames(itrace).is_some()
+    }
+
+    /// The most frames that an instruction sample shows, if it shows its call stack.
+    pub fn call_stack_frames(self, itrace: &Itrace) -> Option<usize> {
+        (itrace.call_stack_frames).filter(|_| itrace.period.is_some() && self.has(Field::Ip))
     }
 }
 
@@ -47,7 +78,7 @@ impl Default for Fields {
                 Comm, Tid, Cpu, Time, Period, Event, Ip, Sym, Symoff, Dso, Addr,
             ]
             .into_iter()
-            .map(|field| 1 << field as u16)
+            .map(|field| 1 << field as u32)
             .sum(),
         )
     }
