@@ -235,12 +235,12 @@ fn next_steps(dataset: &Path) -> Vec<String> {
         }
     }
     let query = format!(
-        "SELECT dso, symbol, sum(instructions) AS n FROM '{files}/symbols/*.parquet' \
-         GROUP BY ALL ORDER BY n DESC LIMIT 10"
+        "SELECT dso, hex(address) AS function, symbol, sum(instructions) AS n \
+         FROM '{files}/symbols/*.parquet' GROUP BY dso, build_id, address, symbol ORDER BY n DESC LIMIT 10"
     );
     vec![
         "Try next:".into(),
         format!("  etm2parquet report {word}"),
-        format!("  duckdb -c \"{query}\""),
+        format!("  python3 -c 'import duckdb, sys; duckdb.sql(sys.argv[1]).show()' \"{query}\""),
     ]
 }

@@ -1,0 +1,1 @@
+../../schemas/views.sql
