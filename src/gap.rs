@@ -20,6 +20,27 @@ pub enum GapReason {
 }
 
 impl GapReason {
+    const ALL: [Self; 14] = [
+        Self::MissingBinary,
+        Self::WrongBinary,
+        Self::PatchedCode,
+        Self::Unmapped,
+        Self::AmbiguousMapping,
+        Self::UnknownThread,
+        Self::Overflow,
+        Self::Truncated,
+        Self::LostRecords,
+        Self::NoSync,
+        Self::BadPacket,
+        Self::UnknownTraceId,
+        Self::UnknownPath,
+        Self::Unsupported,
+    ];
+
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|reason| reason.name() == name)
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::MissingBinary => "missing_binary",

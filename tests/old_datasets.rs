@@ -65,6 +65,8 @@ fn is_exported_in_every_format(dataset: &str) {
     ] {
         assert!(export(format).len() > 100, "{format}");
     }
+    let contexts = ["--format=llvm-profgen", "--contexts", "-o-"];
+    assert!(run(&[&["export", dataset][..], &contexts].concat()).len() > 100);
     let count = |line: &str| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap();
     assert_eq!(
         String::from_utf8(export("folded"))

@@ -10,7 +10,7 @@ use super::status::Status;
 use crate::dataset::Totals;
 use crate::dataset::read::Dataset;
 use crate::error::{Error, Result};
-use crate::export::{Format, Request};
+use crate::export::{CONTEXT_TABLES, Format, Request};
 use crate::profile::Weight;
 use crate::settings::Spelled;
 
@@ -41,6 +41,13 @@ pub struct Arguments {
     /// Leave inlined functions and lines out of `pprof` and `folded`
     #[arg(long)]
     no_inline: bool,
+    /// For llvm-profgen: counts by calling context, which it reads with --perfscript
+    #[arg(long)]
+    contexts: bool,
+    /// The most calls that a context keeps, counted from the innermost
+    #[arg(long, value_name = "N", default_value_t = 16, requires = "contexts")]
+    #[arg(value_parser = clap::value_parser!(u16).range(1..=1024))]
+    context_depth: u16,
     #[command(flatten)]
     choice: ChoiceOptions,
 }
@@ -54,11 +61,17 @@ impl Arguments {
             ));
         }
         let choice = std::mem::take(&mut self.choice).into();
+        let tables = match (self.contexts, self.format) {
+            (false, format) => format.tables(),
+            (true, Format::LlvmProfgen) => CONTEXT_TABLES,
+            (true, _) => return Err(Error::usage("--contexts needs --format llvm-profgen")),
+        };
         let request = Request {
-            dataset: &Dataset::open(&self.dataset, &choice, self.format.tables())?,
+            dataset: &Dataset::open(&self.dataset, &choice, tables)?,
             binary: self.binary.as_deref(),
             weight: self.by,
             with_inlined: !self.no_inline,
+            context_depth: self.contexts.then_some(self.context_depth.into()),
             output: &self.output,
         };
         warn_of_holes(request.dataset);

@@ -75,14 +75,9 @@ pub fn warning(request: &Request<'_>) -> Result<Option<String>> {
 
 /// The file offset; in a kernel, counted from the first executable segment.
 fn offset(binary: &Binary, address: BinaryAddress) -> Option<u64> {
-    let segments = &binary.segments;
-    let above = segments.partition_point(|segment| segment.address <= address);
-    let offset = segments[..above].iter().rev().find_map(|segment| {
-        let distance = Some(address.0 - segment.address.0).filter(|&d| d < segment.size)?;
-        segment.offset.0.checked_add(distance)
-    })?;
+    let offset = binary.file_offset(address)?;
     if binary.kernel {
-        let code = segments.iter().find(|segment| segment.executable)?;
+        let code = binary.segments.iter().find(|segment| segment.executable)?;
         return offset.checked_sub(code.offset.0);
     }
     Some(offset)

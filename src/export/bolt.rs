@@ -1,15 +1,18 @@
-//! BOLT's pre-aggregated profile, by ELF address: `B` is a taken branch and `F` straight code.
+//! BOLT's pre-aggregated profile, by ELF address. Each `T` record is a taken branch, its target, and
+//! the last instruction of the straight code after it.
 
 use std::io::{self, Write};
 
 use super::Request;
-use super::counts::{BranchKind, Counts, Tally};
+use super::counts::{BranchKind, Counts, Origin, Trace};
 use super::selection::Selection;
 use crate::address::BinaryAddress;
 use crate::error::Result;
 
-/// A trace does not say whether a branch was predicted.
-const MISPREDICTIONS: u64 = 0;
+/// BOLT's address for a branch or an end that is not known, so that only the rest counts.
+const UNKNOWN: Option<BinaryAddress> = Some(BinaryAddress(u64::MAX));
+/// And for a return whose source it need not read.
+const SOME_RETURN: Option<BinaryAddress> = Some(BinaryAddress(u64::MAX - 2));
 
 pub fn write(request: &Request<'_>, out: &mut dyn Write) -> Result<()> {
     let counts = Counts::read(request, &Selection::single(request)?)?;
@@ -17,21 +20,22 @@ pub fn write(request: &Request<'_>, out: &mut dyn Write) -> Result<()> {
 }
 
 fn write_lines(counts: &Counts, out: &mut dyn Write) -> io::Result<()> {
-    // BOLT credits only the edges inside an `F`, so each edge that leaves a range needs its own.
-    let (ranges, fall_throughs) = (counts.ranges(), counts.fall_throughs());
-    let straight: Tally<_> = ranges.iter().chain(fall_throughs.iter()).collect();
-    for (range, count) in straight.iter() {
+    for (trace, count) in counts.traces().iter() {
+        let Trace { origin, first, .. } = trace;
         // BOLT does not analyse a static program's `_init`, and calls each range there a mismatch.
-        if !counts.init.contains(&range.first) {
-            writeln!(out, "F {:x} {:x} {count}", range.first.0, range.last.0)?;
-        }
-    }
-    for (branch, count) in counts.branches.iter() {
-        // BOLT cannot see that a branch from another binary is a return, and would count a call.
-        if branch.kind != BranchKind::Return {
-            let (from, to) = (location(branch.from), location(branch.to));
-            writeln!(out, "B {from} {to} {count} {MISPREDICTIONS}")?;
-        }
+        let last = trace.last.filter(|last| !counts.init.contains(last));
+        let branch = match origin {
+            Origin::Branch(from, BranchKind::Jump | BranchKind::Call) => from,
+            // BOLT has no use for a return but to credit the edge from the call to its target.
+            _ if last.is_none() => continue,
+            Origin::Unknown => UNKNOWN,
+            // It would take one from another binary for a call, and a recursive one for a jump.
+            Origin::Branch(from, BranchKind::Return) => from
+                .filter(|&from| counts.function_of(Some(from)) != counts.function_of(first))
+                .or(SOME_RETURN),
+        };
+        let [branch, first, last] = [branch, first, last.or(UNKNOWN)].map(location);
+        writeln!(out, "T {branch} {first} {last} {count}")?;
     }
     Ok(())
 }

@@ -2,6 +2,7 @@
 
 mod autofdo;
 mod bolt;
+mod contexts;
 mod counts;
 mod folded;
 mod function;
@@ -19,6 +20,7 @@ mod stacks;
 
 use std::io::Write;
 
+pub use self::contexts::TABLES as CONTEXT_TABLES;
 pub use self::request::Request;
 use crate::dataset::read::StackShares;
 use crate::error::Result;
@@ -32,7 +34,7 @@ pub enum Format {
     LlvmProfgen,
     /// Pre-aggregated profile of one binary, for `perf2bolt --pa`
     Bolt,
-    /// Instruction samples with last branches, for `perf report`; needs `convert --itrace=iNil`
+    /// Samples with last branches or call chains, for `perf report`; needs `l` or `g` in `convert --itrace`
     PerfData,
     /// Instructions and calls by call stack and line, for `go tool pprof`
     Pprof,
@@ -50,7 +52,7 @@ impl Format {
         use Table::*;
         match self {
             Self::Autofdo | Self::LlvmProfgen | Self::Bolt => &[Binaries, Symbols, Blocks, Edges],
-            Self::PerfData => &[Binaries, Symbols, Mappings, Instructions],
+            Self::PerfData => &[Binaries, Symbols, Mappings, Instructions, Stacks],
             Self::Pprof | Self::Folded => &[Binaries, Stacks, Lines, Edges],
             Self::Lcov => &[Binaries, Symbols, Blocks, Edges, Lines],
             Self::Perfetto => &[Binaries, Threads, Calls, Stacks],

@@ -16,6 +16,8 @@ pub struct Request<'a> {
     pub weight: Weight,
     /// Whether those have inlined calls and lines.
     pub with_inlined: bool,
+    /// With `--contexts`, the most calls that a context keeps.
+    pub context_depth: Option<usize>,
     /// The name that errors give the output.
     pub output: &'a Path,
 }

@@ -107,6 +107,14 @@ impl Selection {
 }
 
 impl Binary {
+    pub fn file_offset(&self, address: BinaryAddress) -> Option<u64> {
+        let above = (self.segments).partition_point(|segment| segment.address <= address);
+        self.segments[..above].iter().rev().find_map(|segment| {
+            let distance = Some(address.0 - segment.address.0).filter(|&d| d < segment.size)?;
+            segment.offset.0.checked_add(distance)
+        })
+    }
+
     fn add(&mut self, row: &Row<'_>) {
         if self.paths.is_empty() {
             self.dso = row.text("dso").unwrap_or_default().into();

@@ -22,7 +22,7 @@ pub struct Itrace {
     pub only_returns: bool,
     pub period: Option<u64>,
     pub last_branches: Option<usize>,
-    /// The most frames of a sample's call stack that `script` prints. Tables always have stacks.
+    /// The most frames of a sample's call stack in `script` and in an exported perf.data.
     pub call_stack_frames: Option<usize>,
     /// Rows to leave out at the start of each table.
     pub skip: u64,
@@ -165,6 +165,7 @@ impl fmt::Display for Itrace {
             self.only_returns.then(|| "r".to_owned()),
             self.period.map(|period| format!("i{period}i")),
             self.last_branches.map(|size| format!("l{size}")),
+            self.call_stack_frames.map(|frames| format!("g{frames}")),
             (self.skip > 0).then(|| format!("s{}", self.skip)),
             (self.timestamps == TimestampUse::Ignored).then(|| "Z".to_owned()),
             (self.timestamps == TimestampUse::Trusted).then(|| "T".to_owned()),
@@ -189,9 +190,10 @@ mod tests {
             ("i100t", "i100i"),
             ("i1000il", "i1000il64"),
             ("i100s5", "i100is5"),
-            ("rceg16", "cr"),
+            ("rceg16", "crg16"),
             ("ZTb", "bZ"),
-            ("g", "e"),
+            ("g", "g1024"),
+            ("e", "e"),
         ];
         for (typed, spelled) in cases {
             assert_eq!(

@@ -27,6 +27,21 @@ impl<'a> Spelled<'a> {
         Vec::from_iter(filters.map(|(name, value)| format!("--{name}={value}"))).join(" ")
     }
 
+    /// The option, if any, that left some of a thread's rows out of `branches`. `--pid` and `--tid`
+    /// keep or drop whole threads.
+    pub fn thins_branches(self) -> Option<String> {
+        let spelled = |name: &str| match self.value(name)? {
+            "" => Some(format!("--{name}")),
+            value => Some(format!("--{name}={value}")),
+        };
+        let is_whole =
+            (self.itrace()).is_some_and(|it| it.branches && it.keeps_every_kind() && it.skip == 0);
+        let filter = ["summary-only", "cpu", "time"]
+            .into_iter()
+            .find_map(spelled);
+        filter.or_else(|| spelled("itrace").filter(|_| !is_whole))
+    }
+
     /// Whether its filters pass every row that those of `other` pass, whatever the recording.
     pub fn passes_all_of(self, other: Self) -> bool {
         FILTERS
@@ -48,7 +63,7 @@ impl<'a> Spelled<'a> {
     }
 
     /// The letters that took effect.
-    fn itrace(self) -> Option<Itrace> {
+    pub fn itrace(self) -> Option<Itrace> {
         let spec = self
             .value("itrace")
             .filter(|_| self.value("summary-only").is_none());

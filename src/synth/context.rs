@@ -13,7 +13,7 @@ pub struct SynthContext<'a> {
     pub settings: Settings,
     /// The `options` column: the settings as the user gave them.
     pub options: String,
-    pub(super) functions: Functions,
+    pub functions: Functions,
     pub(super) spool: Spool,
     /// Set once `--calls` or `--durations` has met a cycle count, or `--durations` a timestamp.
     pub(super) has_ticks: OnceLock<()>,

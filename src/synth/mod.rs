@@ -8,8 +8,8 @@ mod durations;
 mod rows;
 mod samples;
 mod slices;
-mod spool;
-mod stacks;
+pub mod spool;
+pub mod stacks;
 mod tasks;
 mod totals;
 

@@ -8,6 +8,7 @@ use super::context::SynthContext;
 use super::slices::PartSummary;
 use super::stacks::{
     Hole, Inheritances, Part, StackHistory, StackIds, StackRows, Steps, Stitcher, Thread,
+    has_address_filter,
 };
 use crate::error::{Error, Result};
 
@@ -139,8 +140,7 @@ fn thread<'a>(slice_parts: &'a [PartSummary], synth: &'a SynthContext<'a>) -> Th
         pid,
         tid,
         is_new: tid.is_some_and(|tid| synth.recording().birth(tid).is_some()),
-        is_filtered: (synth.recording().command_line.as_ref())
-            .is_some_and(|line| line.contains(" --filter")),
+        is_filtered: (synth.recording().command_line.as_deref()).is_some_and(has_address_filter),
         parts: slice_parts.iter().map(part).collect(),
     }
 }

@@ -45,6 +45,7 @@ fn insn_sizes(code: &Code, block: &Block) -> Option<String> {
 }
 
 pub fn edges(source: Source<'_>, rows: &[Edge]) -> Encoded {
+    let switches = source.synth.functions.switches();
     let mut group = source.row_group(Table::Edges, rows.len());
     let mut columns = group.columns(rows, Layout::Each);
     let kinds = columns.classes(|row| row.kind);
@@ -54,7 +55,8 @@ pub fn edges(source: Source<'_>, rows: &[Edge]) -> Encoded {
         .put_place("from_", source.synth.code(), |row| &row.from)
         .put_place("to_", source.synth.code(), |row| &row.to)
         .put("taken", |row| row.taken)
-        .put("not_taken", |row| row.not_taken);
+        .put("not_taken", |row| row.not_taken)
+        .put("switches_stack", |row| Some(switches.contains(&row.from)));
     group.finish()
 }
 

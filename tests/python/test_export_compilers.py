@@ -161,7 +161,9 @@ def test_a_layout_that_autofdo_misreads_gets_a_warning(build, run):
 @pytest.mark.parametrize("name", [*BUILDS, "ld-static"])
 def test_bolt_optimises_with_no_mismatched_trace(name, build, export, tmp_path):
     built, fdata, optimised = build(name), tmp_path / "fdata", tmp_path / "optimised"
-    printed = tool("perf2bolt-22", built.binary, "--pa", "-p", export(built, "bolt"), "-o", fdata)
+    profile = export(built, "bolt")
+    assert {line[:2] for line in profile.read_text().splitlines()} == {"T "}
+    printed = tool("perf2bolt-22", built.binary, "--pa", "-p", profile, "-o", fdata)
     assert re.search(r"mismatching disassembled function contents: 0\b", printed), printed
     entries = Counter()
     for fields in map(str.split, fdata.read_text().splitlines()):
@@ -174,6 +176,7 @@ def test_bolt_optimises_with_no_mismatched_trace(name, build, export, tmp_path):
     assert "invalid (possibly stale)" not in printed
     # What enters each block leaves it, which fails if one kind of fall-through is missing.
     assert "CFG flow conservation gap 0.00% (weighted) 0.00% (worst)" in printed, printed
+    assert "function CFG discontinuity 0.00%" in printed, printed
 
     expected = emulate(built.program)
     if built.binary == built.program:
@@ -202,7 +205,7 @@ def test_the_manual_s_commands_make_programs_that_still_work(tmp_path, monkeypat
     monkeypatch.chdir(ROOT)
     blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/optimising.md").read_text(), re.DOTALL)
     tool("bash", "-ec", re.sub(r"\btune\b", str(tmp_path), "".join(blocks)))
-    for optimiser in ("clang", "gcc", "bolt"):
+    for optimiser in ("clang", "contexts", "gcc", "bolt"):
         assert emulate(tmp_path / f"program-{optimiser}") == emulate(tmp_path / "program")
 
 
@@ -244,7 +247,7 @@ def small_loop(corpus, convert):
 def test_recordings_are_merged_unless_one_is_chosen(small_loop, run):
     dataset, inputs = small_loop
     lines = run("export", dataset, "--format=bolt", "-o-").stdout.splitlines()
-    assert {"F 105c 106c 200", "B 1080 105c 200 0", "F 106c 1070 2", "F 10a0 10a4 2"} <= set(lines)
+    assert {"T 1080 105c 106c 198", "T 1088 10a4 10b0 2"} <= set(lines)
     lines = run("export", dataset, "--format=llvm-profgen", "-o-", "--recording", inputs[0])
     assert {"5c-6c:100", "80->5c:100", "88->a4:1"} <= set(lines.stdout.splitlines())
 
@@ -258,7 +261,7 @@ def test_a_binary_is_chosen_by_name_path_build_id_or_copy(build, run, tmp_path):
         run("export", built.dataset, "--format=bolt", "-o-", "--binary", n).stdout for n in names
     }
     [output] = outputs
-    assert f" {RARE_CALLS} 0\n" in output
+    assert f" {RARE_CALLS}\n" in output
 
 
 @pytest.mark.parametrize("form", ["autofdo", "llvm-profgen", "bolt"])

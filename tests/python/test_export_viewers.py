@@ -276,6 +276,70 @@ def test_two_builds_with_one_path_and_pid_stay_apart(run, export, tmp_path):
     assert coverage["main.c"].functions["first"] == coverage["main.c"].functions["second"] == 300
 
 
+def perf_children(path, *options):
+    """The instructions in each function and its callees, as `perf report --children` has them."""
+    sort = ["--children", "--sort=dso,sym", "--call-graph=none", "--max-stack=1024", "--stdio"]
+    text = perf(*options, "report", "-i", path, *sort, "--no-demangle", "--no-branch-stack")
+    total = int(re.search(r"Event count \(approx.\): (\d+)", text)[1])
+    found = re.findall(r"^ +([\d.]+)% +[\d.]+% +(\S+) +\[.\] (\S+)", text, re.MULTILINE)
+    return total, {name: float(share) / 100 * total for share, _, name in found}
+
+
+def totals_of_stacks(dataset, names):
+    """The same from `stacks`, in which a recursive function counts once."""
+    totals, paths = Counter(), {}
+    columns = "tid, stack_id, parent_id, symbol, instructions"
+    for tid, own, parent, name, count in query(dataset, "stacks", columns, "ORDER BY depth"):
+        paths[tid, own] = paths.get((tid, parent), set()) | {name} & names
+        totals.update(dict.fromkeys(paths[tid, own], count))
+    return totals
+
+
+@pytest.mark.parametrize(("itrace", "period"), [("i1ig", 1), ("i100igl4", 100)])
+def test_perf_report_children_agrees_with_stacks(convert, export, corpus, tmp_path, itrace, period):
+    recording, cache = corpus / "emulated/stacks.data", tmp_path / "cache"
+    dataset = convert(recording, "--symfs", corpus / "symfs", f"--itrace={itrace}")
+    for (path,) in query(dataset, "binaries", "path", "WHERE instructions > 0"):
+        perf("--buildid-dir", cache, "buildid-cache", "-a", path)
+    total, found = perf_children(export(dataset, "perf-data"), "--buildid-dir", cache)
+    # A function that is called once is off by less than a period. One with many short calls is
+    # exact only if every instruction is a sample.
+    names = {"main", "loop", "fib"} if period > 1 else STACKS_C_ENTRIES.keys() - {"never_called"}
+    expected = totals_of_stacks(dataset, names)
+    assert expected.keys() == names
+    rounding = total / 20_000
+    assert {name: found[name] for name in names} == pytest.approx(expected, abs=period + rounding)
+
+
+def test_a_call_chain_goes_from_the_kernel_to_the_program(flowgen, convert, export, corpus):
+    machine, vmlinux = corpus / "system/habits", corpus / "system/vmlinux"
+    recording = flowgen("habits kcore ts=2 limit=3000000") / "perf.data"
+    code = ["--buildid-dir", machine / "debug", "--vmlinux", vmlinux]
+    dataset = convert(recording, *code, "--itrace=i1000ig")
+    script = ["script", "-i", export(dataset, "perf-data"), "-F", "ip,dso", "--max-stack=1024"]
+    text = perf(*code[:2], *script, *code[2:], "--no-inline")
+    found = Counter(tuple(re.findall(r"\((.*)\)", chain)) for chain in text.strip().split("\n\n"))
+
+    paths = {}
+    for tid, own, parent, dso, function in query(
+        dataset, "stacks", 'tid, stack_id, parent_id, dso, "function"', "ORDER BY depth"
+    ):
+        paths[tid, own] = ((dso, function), *paths.get((tid, parent), ()))
+    expected = Counter()
+    for tid, stack, dso in query(dataset, "instructions", "tid, stack_id, dso"):
+        callers = (name if start else "[unknown]" for name, start in paths[tid, stack][1:])
+        expected[dso, *callers] += 1
+    assert any(chain[0] == "[kernel.kallsyms]" and "libc" in "".join(chain) for chain in expected)
+    assert found == expected
+
+
+def test_a_call_chain_is_cut_to_the_size_of_g(convert, export, corpus):
+    recording = corpus / "emulated/stacks.data"
+    dataset = convert(recording, "--symfs", corpus / "symfs", "--itrace=i1000ig3")
+    text = perf("script", "-i", export(dataset, "perf-data"), "-F", "ip", "--no-inline")
+    assert max(len(chain.split()) for chain in text.split("\n\n")) == 3
+
+
 # pprof and folded
 
 

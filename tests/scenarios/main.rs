@@ -4,6 +4,7 @@
 
 mod annotate;
 mod code;
+mod compilers;
 mod containers;
 mod contradictions;
 mod cpus;

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::Read;
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -112,10 +113,24 @@ impl<'a> TableFile<'a> {
             .eq(schema.fields().iter().map(|field| field.name()))
     }
 
+    pub fn row_groups(&self) -> usize {
+        self.footer.num_row_groups()
+    }
+
     /// Visits batches of rows, each with its length. Their columns are `fields`, which are some of
     /// the table's. A nullable column that the file lacks is NULL.
     pub fn scan(
         &self,
+        fields: &[FieldRef],
+        visit: &mut dyn FnMut(&[Column<'_>], usize) -> Result<()>,
+    ) -> Result<()> {
+        self.scan_row_groups(0..self.row_groups(), fields, visit)
+    }
+
+    /// The same, for some of its row groups.
+    pub fn scan_row_groups(
+        &self,
+        groups: Range<usize>,
         fields: &[FieldRef],
         visit: &mut dyn FnMut(&[Column<'_>], usize) -> Result<()>,
     ) -> Result<()> {
@@ -128,7 +143,7 @@ impl<'a> TableFile<'a> {
             .iter()
             .map(|field| place(field))
             .collect::<Result<Vec<_>>>()?;
-        for group in self.footer.row_groups() {
+        for group in self.footer.row_groups().get(groups).unwrap_or_default() {
             let mut left = decode(self.name, || usize::try_from(group.num_rows()))?;
             let mut leaves: Vec<Vec<Leaf>> = decode(self.name, || {
                 places

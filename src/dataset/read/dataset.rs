@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::choice::Choice;
+use super::row_group::RowGroup;
 use crate::dataset::catalog::{Catalog, Entry, keeps_changing, not_a_dataset};
 use crate::dataset::file::projection;
 use crate::dataset::files::Files;
@@ -88,6 +89,15 @@ impl Dataset {
         let columns = projection(table, columns);
         (self.view.files[self.range.clone()].iter())
             .try_for_each(|files| files.scan_projected(table, &columns, &mut visit))
+    }
+
+    /// The table's row groups in order, for threads to scan side by side.
+    pub fn row_groups(&self, table: Table) -> Result<Vec<RowGroup<'_>>> {
+        let mut groups = Vec::new();
+        for files in &self.view.files[self.range.clone()] {
+            groups.extend(RowGroup::all(files, table)?);
+        }
+        Ok(groups)
     }
 }
 

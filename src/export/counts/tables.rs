@@ -1,15 +1,16 @@
 //! Reads [`Counts`] from `blocks`, `edges` and `symbols`.
 
-use super::{Block, Branch, BranchKind, Counts, Range};
+use super::profile::{Block, Branch, BranchKind, Counts, Range};
 use crate::address::BinaryAddress;
 use crate::dataset::read::{Dataset, Row};
 use crate::error::{Error, Result};
 use crate::export::Request;
 use crate::export::selection::Selection;
+use crate::flow::Kind;
 use crate::schema::Table;
 
-const PLACE: [&str; 3] = ["dso", "build_id", "address"];
-const FROM: [&str; 3] = ["from_dso", "from_build_id", "from_address"];
+pub const PLACE: [&str; 3] = ["dso", "build_id", "address"];
+pub const FROM: [&str; 3] = ["from_dso", "from_build_id", "from_address"];
 const TO: [&str; 3] = ["to_dso", "to_build_id", "to_address"];
 
 impl Counts {
@@ -43,9 +44,10 @@ fn read(dataset: &Dataset, selection: &Selection) -> Result<Counts> {
         Ok(())
     })?;
 
-    let extent = ["last_address", "end_address", "insn_count", "executions"];
-    dataset.scan(Table::Blocks, &[&PLACE[..], &extent].concat(), |row| {
-        if let Some(block) = address_in_binary(row, PLACE).and_then(|first| block(row, first)) {
+    let columns = [&PLACE[..], &Block::COLUMNS, &["executions"]].concat();
+    dataset.scan(Table::Blocks, &columns, |row| {
+        if let Some(block) = address_in_binary(row, PLACE).and_then(|first| Block::read(row, first))
+        {
             counts
                 .blocks
                 .add(block, row.uint("executions").unwrap_or(0));
@@ -53,34 +55,31 @@ fn read(dataset: &Dataset, selection: &Selection) -> Result<Counts> {
         Ok(())
     })?;
 
-    let columns = [FROM, TO, ["kind", "taken", "not_taken"]].concat();
+    let columns = [&FROM[..], &TO, &["kind", "taken"]].concat();
     dataset.scan(Table::Edges, &columns, |row| {
         let (from, to) = (address_in_binary(row, FROM), address_in_binary(row, TO));
-        if from.or(to).is_some() {
-            let kind = match row.text("kind") {
-                Some("call" | "indirect_call") => BranchKind::Call,
-                Some("return" | "exception_return") => BranchKind::Return,
-                _ => BranchKind::Jump,
-            };
+        let kind = row.text("kind").and_then(Kind::named);
+        if let Some(kind) = kind.and_then(BranchKind::of)
+            && from.or(to).is_some()
+        {
             let taken = row.uint("taken").unwrap_or(0);
             counts.branches.add(Branch { from, to, kind }, taken);
-        }
-        if let Some(from) = from {
-            counts
-                .not_taken
-                .add(from, row.uint("not_taken").unwrap_or(0));
         }
         Ok(())
     })?;
     Ok(counts)
 }
 
-fn block(row: &Row<'_>, first: BinaryAddress) -> Option<Block> {
-    let last = BinaryAddress(row.uint("last_address")?);
-    let next = BinaryAddress(row.uint("end_address")?);
-    (first <= last && last < next).then_some(Block {
-        range: Range { first, last },
-        next,
-        instructions: row.uint("insn_count")?,
-    })
+impl Block {
+    pub const COLUMNS: [&str; 3] = ["last_address", "end_address", "insn_count"];
+
+    pub fn read(row: &Row<'_>, first: BinaryAddress) -> Option<Self> {
+        let last = BinaryAddress(row.uint("last_address")?);
+        let next = BinaryAddress(row.uint("end_address")?);
+        (first <= last && last < next).then_some(Self {
+            range: Range { first, last },
+            next,
+            instructions: row.uint("insn_count")?,
+        })
+    }
 }

@@ -13,15 +13,6 @@ impl<K: Copy + Ord> Tally<K> {
         }
     }
 
-    pub fn subtract(&mut self, key: K, count: u64) {
-        let sum = self.0.remove(&key).unwrap_or(0);
-        self.add(key, sum.saturating_sub(count));
-    }
-
-    pub fn get(&self, key: K) -> u64 {
-        self.0.get(&key).copied().unwrap_or(0)
-    }
-
     pub fn keys(&self) -> impl Iterator<Item = K> {
         self.0.keys().copied()
     }

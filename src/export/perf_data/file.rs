@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{self, BufWriter, Seek, Write};
 
 use super::mode::Mode;
-use super::record::{self, Sample};
+use super::record::{self, Fields, Sample};
 use super::spaces::MappingRow;
 use crate::error::Result;
 use crate::export::{Request, scratch};
@@ -22,6 +22,7 @@ const FEATURE_BRANCH_STACK: u32 = 15;
 /// Collects the records in a temporary file, because the header states their size.
 pub struct PerfFile {
     records: BufWriter<File>,
+    fields: Fields,
     /// The table's entry for each path; `None` if the path has had several build IDs.
     build_ids: BTreeMap<String, Option<Vec<u8>>>,
     longest_period: u64,
@@ -31,9 +32,10 @@ pub struct PerfFile {
 }
 
 impl PerfFile {
-    pub fn new() -> Result<Self> {
+    pub fn new(fields: Fields) -> Result<Self> {
         Ok(Self {
             records: BufWriter::new(tempfile::tempfile().map_err(scratch::error)?),
+            fields,
             build_ids: BTreeMap::new(),
             longest_period: 0,
             has_kernel_samples: false,
@@ -50,7 +52,7 @@ impl PerfFile {
         self.has_samples = true;
         self.has_kernel_samples |= sample.mode != Mode::User;
         self.longest_period = self.longest_period.max(sample.period);
-        self.add(&sample.record())
+        self.add(&sample.record(self.fields))
     }
 
     pub fn add_mapping(&mut self, pid: i32, mapping: &MappingRow) -> Result<()> {
@@ -123,19 +125,19 @@ impl PerfFile {
             kind,
             INSTRUCTIONS,
             self.longest_period,
-            Sample::FIELDS,
+            self.fields.sample_type(),
             0,
             flags,
             0,
             0,
             0,
-            ANY_BRANCH,
+            u64::from(self.fields.branches) * ANY_BRANCH,
             0,
             0,
         ]
     }
 
-    fn features(&self) -> [(u32, Vec<u8>); 3] {
+    fn features(&self) -> Vec<(u32, Vec<u8>)> {
         let build_ids = self
             .build_ids
             .values()
@@ -149,11 +151,12 @@ impl PerfFile {
             b"armv7l\0\0"
         };
         let architecture = [&(machine.len() as u32).to_le_bytes()[..], machine].concat();
-        [
+        let mut features = vec![
             (FEATURE_BUILD_IDS, build_ids),
             (FEATURE_ARCHITECTURE, architecture),
-            (FEATURE_BRANCH_STACK, Vec::new()),
-        ]
+        ];
+        features.extend((self.fields.branches).then(|| (FEATURE_BRANCH_STACK, Vec::new())));
+        features
     }
 }
 

@@ -33,29 +33,60 @@ pub struct Sample {
     pub time: u64,
     pub cpu: i32,
     pub period: u64,
+    /// Innermost first, each with its privilege if that is known.
+    pub callers: Vec<(Option<Mode>, u64)>,
     /// Source and target, newest first.
     pub branches: Vec<[u64; 2]>,
 }
 
-impl Sample {
-    /// `PERF_SAMPLE_` IP, TID, TIME, CPU, PERIOD and BRANCH_STACK.
-    pub const FIELDS: u64 = 1 << 0 | 1 << 1 | 1 << 2 | 1 << 7 | 1 << 8 | 1 << 11;
+/// The parts of a sample that not every file has.
+#[derive(Clone, Copy)]
+pub struct Fields {
+    pub chains: bool,
+    pub branches: bool,
+}
 
-    pub fn record(&self) -> Vec<u8> {
+impl Fields {
+    pub fn sample_type(self) -> u64 {
+        /// `PERF_SAMPLE_` IP, TID, TIME, CPU and PERIOD.
+        const ALWAYS: u64 = 1 << 0 | 1 << 1 | 1 << 2 | 1 << 7 | 1 << 8;
+        const CALLCHAIN: u64 = 1 << 5;
+        const BRANCH_STACK: u64 = 1 << 11;
+        ALWAYS | (u64::from(self.chains) * CALLCHAIN) | (u64::from(self.branches) * BRANCH_STACK)
+    }
+}
+
+impl Sample {
+    pub fn record(&self, fields: Fields) -> Vec<u8> {
         // Trace does not tell of mispredictions, and perf calls every branch predicted.
         const PREDICTED: u64 = 1 << 1;
-        let branches = &self.branches[..self.branches.len().min(MAX_BRANCHES)];
-        let start = Record::new(SAMPLE, self.mode as u16)
+        let mut record = Record::new(SAMPLE, self.mode as u16)
             .words([self.ip])
             .ints([self.thread.pid, self.thread.tid])
             .words([self.time])
             .ints([self.cpu, 0])
-            .words([self.period, branches.len() as u64]);
-        (branches.iter())
-            .fold(start, |record, &[from, to]| {
-                record.words([from, to, PREDICTED])
-            })
-            .finish()
+            .words([self.period]);
+        if fields.chains {
+            record = record.list(self.chain().into_iter().map(|word| [word]));
+        }
+        if fields.branches {
+            let branches = self.branches.iter().take(MAX_BRANCHES);
+            record = record.list(branches.map(|&[from, to]| [from, to, PREDICTED]));
+        }
+        record.finish()
+    }
+
+    /// Each run of addresses is led by a mark of its privilege.
+    fn chain(&self) -> Vec<u64> {
+        let (mut chain, mut current) = (vec![self.mode.chain_mark(), self.ip], self.mode);
+        for &(mode, ip) in &self.callers {
+            if let Some(mode) = mode.filter(|&mode| mode != current) {
+                chain.push(mode.chain_mark());
+                current = mode;
+            }
+            chain.push(ip);
+        }
+        chain
     }
 }
 
@@ -143,6 +174,12 @@ impl Record {
 
     fn words<const N: usize>(self, words: [u64; N]) -> Self {
         self.bytes(words.map(u64::to_le_bytes).as_flattened())
+    }
+
+    /// The number of items, and then each.
+    fn list<const N: usize>(self, items: impl ExactSizeIterator<Item = [u64; N]>) -> Self {
+        let start = self.words([items.len() as u64]);
+        items.fold(start, Self::words)
     }
 
     fn text(self, text: &str) -> Self {

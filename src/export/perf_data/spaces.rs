@@ -10,6 +10,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::anchor::{Anchor, FirstSymbol, KERNEL};
 use super::mode::Mode;
+use crate::address::BinaryAddress;
 use crate::dataset::read::{Dataset, Row};
 use crate::error::Result;
 use crate::export::recordings::ByRecording;
@@ -27,6 +28,8 @@ pub struct MappingRow {
     pub mode: Mode,
     /// Only the kernel's image has one.
     pub anchor: Option<Anchor>,
+    /// In a kernel or a module: what a sample has shown that `ip` exceeds `address` by.
+    slide: Option<u64>,
     life: Range<u64>,
     /// The names of the threads that have samples in it.
     programs: FxHashSet<String>,
@@ -37,6 +40,10 @@ pub struct MappingRow {
 impl MappingRow {
     pub fn holds(&self, ip: u64) -> bool {
         (self.start..self.end).contains(&ip)
+    }
+
+    fn is_of(&self, dso: Option<&str>, build_id: Option<&str>) -> bool {
+        dso == Some(&self.dso) && (self.build_id.is_none() || build_id == self.build_id.as_deref())
     }
 
     pub fn is_kernel_image(&self) -> bool {
@@ -73,9 +80,17 @@ impl<'a> Site<'a> {
     }
 
     fn lies_in(&self, mapping: &MappingRow) -> bool {
-        mapping.holds(self.ip)
-            && self.dso == Some(&mapping.dso)
-            && (mapping.build_id.is_none() || self.build_id == mapping.build_id.as_deref())
+        mapping.holds(self.ip) && mapping.is_of(self.dso, self.build_id)
+    }
+
+    /// Orders the mappings by how likely each was there at the time.
+    fn likelihood(&self, mapping: &MappingRow) -> impl Ord + use<> {
+        (
+            self.lies_in(mapping),
+            self.comm
+                .is_some_and(|comm| mapping.programs.contains(comm)),
+            self.time.is_some_and(|time| mapping.life.contains(&time)),
+        )
     }
 }
 
@@ -122,6 +137,7 @@ impl Spaces {
                         Mode::User
                     },
                     anchor: None,
+                    slide: None,
                     life: number("start_time")..row.uint("end_time").unwrap_or(u64::MAX),
                     programs: FxHashSet::default(),
                     reach: 0,
@@ -139,7 +155,7 @@ impl Spaces {
                 mapping.reach = reach;
             }
         }
-        if overlap || kernels.contains(KERNEL) {
+        if overlap || !kernels.is_empty() {
             Self::learn_from_samples(dataset, &mut spaces)?;
         }
         Ok(spaces)
@@ -151,6 +167,7 @@ impl Spaces {
         dataset.scan(Table::Instructions, &columns, |row| {
             let (spaces, site) = (spaces.of(row), Site::read(row));
             spaces.note_program(&site);
+            spaces.note_slide(&site, row.uint("address"));
             if site.dso == Some(KERNEL)
                 && let Some(address) = row.uint("address")
                 && let Some(anchor) = first_symbols.take(row).anchor(site.ip, address)
@@ -175,22 +192,50 @@ impl Spaces {
         }
     }
 
+    fn note_slide(&mut self, site: &Site, address: Option<u64>) {
+        let mappings = self.0.get_mut(&None).map_or(&mut [][..], Vec::as_mut_slice);
+        let is_new = |it: &MappingRow| it.slide.is_none() && site.lies_in(it);
+        if let Some(address) = address
+            && mappings[near(mappings, site.ip)].iter().any(is_new)
+        {
+            // Modules may cut the kernel's mapping in pieces.
+            for mapping in mappings {
+                if is_new(mapping) || site.dso == Some(KERNEL) && mapping.is_kernel_image() {
+                    mapping.slide = Some(site.ip.wrapping_sub(address));
+                }
+            }
+        }
+    }
+
+    /// Where an `address` of a binary, at `offset` in its file, lay when the sample was taken.
+    pub fn locate(
+        &self,
+        site: &Site,
+        (dso, build_id): (&str, Option<&str>),
+        address: BinaryAddress,
+        offset: Option<u64>,
+    ) -> Option<(u64, &MappingRow)> {
+        let ip = |mapping: &MappingRow| match mapping.mode {
+            Mode::Kernel => Some(address.0.wrapping_add(mapping.slide?)),
+            _ => (mapping.start).checked_add(offset?.checked_sub(mapping.file_offset)?),
+        };
+        let mappings = [site.pid, None]
+            .into_iter()
+            .filter_map(|pid| self.0.get(&pid));
+        (mappings.flatten())
+            .filter_map(|it| Some((ip(it).filter(|&ip| it.holds(ip))?, it)))
+            .filter(|(_, it)| it.is_of(Some(dso), build_id))
+            .max_by_key(|(_, it)| site.likelihood(it))
+    }
+
     /// The mapping of `ip`, which is the sample's own or one of its last branches'.
     pub fn find(&self, site: &Site, ip: u64) -> Option<&MappingRow> {
-        let likelihood = |mapping: &&MappingRow| {
-            (
-                site.lies_in(mapping),
-                site.comm
-                    .is_some_and(|comm| mapping.programs.contains(comm)),
-                site.time.is_some_and(|time| mapping.life.contains(&time)),
-            )
-        };
         [site.pid, None].iter().find_map(|pid| {
             let mappings = self.0.get(pid)?;
             let holders = mappings[near(mappings, ip)]
                 .iter()
                 .filter(|mapping| mapping.holds(ip));
-            holders.reduce(|a, b| std::cmp::max_by_key(a, b, likelihood))
+            holders.max_by_key(|mapping| site.likelihood(mapping))
         })
     }
 }

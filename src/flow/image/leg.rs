@@ -114,6 +114,26 @@ pub enum Kind {
 }
 
 impl Kind {
+    /// Those that a row can have.
+    pub const OF_ROWS: [Self; 12] = [
+        Self::Jump,
+        Self::Conditional,
+        Self::IndirectJump,
+        Self::Call,
+        Self::IndirectCall,
+        Self::Return,
+        Self::ExceptionReturn,
+        Self::Syscall,
+        Self::Interrupt,
+        Self::Exception,
+        Self::TraceBegin,
+        Self::TraceEnd,
+    ];
+
+    pub fn named(name: &str) -> Option<Self> {
+        Self::OF_ROWS.into_iter().find(|kind| kind.name() == name)
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Jump => "jump",

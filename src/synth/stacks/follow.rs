@@ -4,7 +4,7 @@ use super::frame::{Cause, CodeAddress, Entry, Frame, NOWHERE, Stop};
 use super::look_ahead::Cursor;
 use super::recover::{Inheritance, Recovery};
 use super::stack::{Observer, Row};
-use super::step::{Move, Step, Steps, Target, next_address};
+use super::step::{Legs, Move, Step, Steps};
 use super::summary::{Clocks, Event, Passage};
 use super::thread::{Hole, Part, Thread};
 use crate::error::Result;
@@ -12,9 +12,9 @@ use crate::error::Result;
 /// A stack past this never returns from its calls, and starts afresh.
 const MAX_FRAMES: usize = 1 << 20;
 
-pub struct Follower<'a, O> {
-    thread: &'a Thread<'a>,
-    state: Recovery<'a, O>,
+pub struct Follower<'a, O, C> {
+    thread: &'a Thread<'a, C>,
+    state: Recovery<'a, O, C>,
     /// Trace is off.
     stop: Option<Stop>,
     /// Since then, some could not be decoded.
@@ -25,9 +25,9 @@ pub struct Follower<'a, O> {
     cycles: u64,
 }
 
-impl<'a, O: Observer> Follower<'a, O> {
+impl<'a, O: Observer, C: Legs> Follower<'a, O, C> {
     pub fn new(
-        thread: &'a Thread<'a>,
+        thread: &'a Thread<'a, C>,
         inheritance: Option<Inheritance>,
         steps: &'a mut Steps,
         observer: O,
@@ -102,13 +102,13 @@ impl<'a, O: Observer> Follower<'a, O> {
                 let step = self.state.steps.get(leg, code, functions);
                 self.step(&step);
             }
-            Event::Enter(leg) => match Target::start_of(leg, code, functions) {
+            Event::Enter(leg) => match code.start(leg, functions) {
                 start if self.stop.is_none() && start.address == self.next => {
                     self.state.go_on(start)
                 }
                 start => self.step(&Step::begin(start)),
             },
-            Event::Leave(leg) => self.next = next_address(leg, code),
+            Event::Leave(leg) => self.next = code.next_address(leg),
             Event::RunOn(function) => stack.push(Frame::tail(function), !function.is_part()),
             Event::Lost => {
                 stack.last_seen = stack.row;

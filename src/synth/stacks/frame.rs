@@ -1,6 +1,7 @@
 //! A frame of a call stack, and the place at which trace stopped.
 
 use super::function::FunctionId;
+use crate::flow::Kind;
 
 /// Names an instruction by its binary and its address there, so it survives a change of mappings.
 pub type CodeAddress = u64;
@@ -104,4 +105,17 @@ pub enum Cause {
 
 impl Cause {
     pub const ALL: [Self; 3] = [Self::Exception, Self::Exit, Self::Other];
+
+    /// Of a leg that ends the trace. A branch `is_hidden` if there is no code at its target, and
+    /// `stays` if that lies in the same function.
+    pub fn of(kind: Kind, has_target: bool, is_hidden: bool, stays: bool) -> Self {
+        match kind {
+            kind if kind.is_exception() => Self::Exception,
+            Kind::ExceptionReturn if !has_target => Self::Exception,
+            Kind::Call | Kind::IndirectCall => Self::Exit,
+            _ if is_hidden && has_target => Self::Exit,
+            Kind::Jump | Kind::Conditional | Kind::IndirectJump if !stays => Self::Exit,
+            _ => Self::Other,
+        }
+    }
 }

@@ -1,6 +1,6 @@
 //! The functions that frames belong to.
 
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock};
 
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
@@ -48,7 +48,7 @@ pub struct Function {
     pub start: Option<BinaryAddress>,
     /// In `Binary::functions`; `None` if only a call tells that a function starts there.
     pub index: Option<u32>,
-    is_kernel: bool,
+    pub is_kernel: bool,
 }
 
 impl Function {
@@ -57,16 +57,27 @@ impl Function {
     }
 }
 
+/// What a function's flags follow from.
+pub struct Description<'a> {
+    pub dso: Option<&'a str>,
+    pub mangled: Option<&'a str>,
+    pub is_plt: bool,
+}
+
 struct Interned {
     function: Function,
     flags: u32,
+    is_main: bool,
     /// The hash of its name less any of `PART_SUFFIXES`.
     family: Option<u64>,
     hash: OnceLock<u64>,
 }
 
 #[derive(Default)]
-pub struct Functions(Interner<Interned>);
+pub struct Functions {
+    known: Interner<Interned>,
+    switches: Mutex<Vec<Place>>,
+}
 
 impl Functions {
     /// The function that holds `place`, or else that starts there if it was `called`. `offset` is
@@ -79,29 +90,72 @@ impl Functions {
             index: place.function(),
             is_kernel: binary.map_or(offset.cast_signed() < 0, |binary| binary.is_kernel),
         };
-        let intern = || {
+        self.number(function, || {
             let known = binary.zip(function.index);
-            let name = known.and_then(|(binary, index)| binary.mangled(index));
-            let whole = name.map(whole_function);
-            let is_plt = known.is_some_and(|(b, index)| b.functions()[index as usize].is_plt);
-            let file_name = binary.and_then(|binary| binary.dso.rsplit('/').next());
+            Description {
+                dso: binary.map(|binary| &*binary.dso),
+                mangled: known.and_then(|(binary, index)| binary.mangled(index)),
+                is_plt: known.is_some_and(|(b, index)| b.functions()[index as usize].is_plt),
+            }
+        })
+    }
+
+    /// `describe` is called only for a new function.
+    pub fn number<'a>(
+        &self,
+        function: Function,
+        describe: impl FnOnce() -> Description<'a>,
+    ) -> FunctionId {
+        let intern = || {
+            let Description {
+                dso,
+                mangled,
+                is_plt,
+            } = describe();
+            let whole = mangled.map(whole_function);
+            let file_name = dso.and_then(|dso| dso.rsplit('/').next());
             let is_loader = file_name.is_some_and(|name| name.starts_with("ld-"));
             Interned {
                 function,
                 flags: (u32::from(is_plt) * FunctionId::PLT)
                     | (u32::from(function.is_kernel) * FunctionId::KERNEL)
                     | (u32::from(is_loader) * FunctionId::LOADER)
-                    | (u32::from(whole != name) * FunctionId::PART),
+                    | (u32::from(whole != mangled) * FunctionId::PART),
+                is_main: mangled == Some("main"),
                 family: whole.map(|name| xxh3_64(name.as_bytes())),
                 hash: OnceLock::new(),
             }
         };
-        let number = self.0.number(function, |known| known.function, intern);
-        FunctionId(number << FunctionId::FLAG_BITS | self.0.values[number as usize].flags)
+        let number = self.known.number(function, |known| known.function, intern);
+        FunctionId(number << FunctionId::FLAG_BITS | self.known.values[number as usize].flags)
+    }
+
+    pub fn is_main(&self, id: FunctionId) -> bool {
+        self.interned(id).is_main
+    }
+
+    /// The branch at `place` comes with another stack pointer.
+    pub(super) fn note_switch(&self, place: &Place) {
+        let mut switches = self
+            .switches
+            .lock()
+            .expect("no thread panics with the lock");
+        if !switches.contains(place) {
+            switches.push(*place);
+        }
+    }
+
+    /// The branches that were seen to switch stacks. A process has a handful.
+    pub fn switches(&self) -> Vec<Place> {
+        (self
+            .switches
+            .lock()
+            .expect("no thread panics with the lock"))
+        .clone()
     }
 
     fn interned(&self, id: FunctionId) -> &Interned {
-        &self.0.values[(id.0 >> FunctionId::FLAG_BITS) as usize]
+        &self.known.values[(id.0 >> FunctionId::FLAG_BITS) as usize]
     }
 
     pub fn get(&self, id: FunctionId) -> &Function {

@@ -3,7 +3,7 @@
 use super::frame::{Cause, Entry, Frame, NOWHERE, Stop, chain_base, is_near};
 use super::function::FunctionId;
 use super::rules::Rules;
-use super::step::{Move, Steps, Target, first_address, next_address};
+use super::step::{Legs, Move, Steps, Target};
 use super::summary::{Event, Passage};
 use super::thread::{Hole, Thread};
 use crate::synth::spool::Numbers;
@@ -47,7 +47,7 @@ impl Future {
     /// The thread is in `function`, with trace on.
     pub fn of(
         function: FunctionId,
-        thread: &Thread<'_>,
+        thread: &Thread<'_, impl Legs>,
         cursor: Cursor<'_>,
         steps: &mut Steps,
     ) -> Self {
@@ -101,7 +101,7 @@ impl Future {
 
 fn read_on<'a>(
     function: FunctionId,
-    thread: &Thread<'a>,
+    thread: &Thread<'a, impl Legs>,
     mut cursor: Cursor<'a>,
     steps: &mut Steps,
     returns: &mut Vec<Target>,
@@ -132,10 +132,10 @@ fn read_on<'a>(
         let leg = match passage.ending.event {
             Event::Step(leg) => leg,
             Event::Lost => return Some(Horizon::Pause),
-            Event::Enter(leg) if stop.is_some() || first_address(leg, code) != next => return None,
+            Event::Enter(leg) if stop.is_some() || code.first_address(leg) != next => return None,
             Event::Enter(_) => continue,
             Event::Leave(leg) => {
-                next = next_address(leg, code);
+                next = code.next_address(leg);
                 continue;
             }
             Event::RunOn(function) => {

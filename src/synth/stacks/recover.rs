@@ -12,7 +12,7 @@ use super::look_ahead::{Cursor, Future, Horizon};
 use super::rules::Rules;
 use super::search::{Found, Parked, Reach, Search};
 use super::stack::{Observer, Stack};
-use super::step::{Move, Steps, Target};
+use super::step::{Legs, Move, Steps, Target};
 use super::thread::Thread;
 
 /// Stacks that wait at one time, as when hidden code and its callbacks call each other.
@@ -23,8 +23,8 @@ const MAX_DEPTH_OF_MAIN: usize = 16;
 /// For each address at which a forked process may begin, its stack there.
 pub type Inheritance = Arc<[(CodeAddress, Arc<[Frame]>)]>;
 
-pub struct Recovery<'a, O> {
-    thread: &'a Thread<'a>,
+pub struct Recovery<'a, O, C> {
+    thread: &'a Thread<'a, C>,
     pub steps: &'a mut Steps,
     pub cursor: Cursor<'a>,
     pub stack: Stack<O>,
@@ -51,9 +51,9 @@ enum Landing {
     Switch,
 }
 
-impl<'a, O: Observer> Recovery<'a, O> {
+impl<'a, O: Observer, C: Legs> Recovery<'a, O, C> {
     pub fn new(
-        thread: &'a Thread<'a>,
+        thread: &'a Thread<'a, C>,
         inheritance: Option<Inheritance>,
         steps: &'a mut Steps,
         observer: O,
@@ -404,14 +404,13 @@ impl<'a, O: Observer> Recovery<'a, O> {
 
     /// Anything may have run unseen.
     pub fn forget(&mut self) {
-        let (code, functions) = (self.thread.code, self.thread.functions);
         let frames = self.stack.all();
         let main = (frames.iter().take(MAX_DEPTH_OF_MAIN).enumerate())
             .take_while(|&(depth, frame)| match depth {
                 0 => frame.entry == Entry::Start,
                 _ => !frame.entry.is_root(),
             })
-            .position(|(_, frame)| functions.get(frame.function).symbol(code) == Some("main"));
+            .position(|(_, frame)| self.thread.functions.is_main(frame.function));
         if let Some(depth) = main {
             self.trunk = frames[..=depth].to_vec();
         }

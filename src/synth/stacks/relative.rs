@@ -104,6 +104,18 @@ impl RelativeStack {
         self.top = state.get();
     }
 
+    /// The present state's index in `states`, whether or not trace is on.
+    pub fn top(&self) -> u32 {
+        self.top
+    }
+
+    /// For each of the batch's states from 1 on, the state below it and its top frame; `None` for
+    /// the state in which a passage starts.
+    pub fn states(&self) -> impl Iterator<Item = Option<(u32, Frame)>> {
+        (self.states[1..].iter())
+            .map(|state| (state.depth > 0).then_some((state.below, state.frame)))
+    }
+
     /// The present calling context.
     #[inline]
     pub fn node(&self) -> u32 {

@@ -16,7 +16,7 @@ pub struct Target {
     pub address: CodeAddress,
     pub function: FunctionId,
     /// Its function if it was called. That differs in code with no known functions.
-    called: FunctionId,
+    pub called: FunctionId,
     /// It is its function's first instruction.
     pub is_entry: bool,
     /// It is where a program starts.
@@ -62,13 +62,27 @@ pub struct Step {
     pub clones: Option<(Clones, CodeAddress)>,
 }
 
+/// What the join needs to know of a thread's legs. A conversion has it from the code, and an export
+/// from the tables.
+pub trait Legs {
+    fn step(&self, leg: LegId, functions: &Functions) -> Step;
+
+    /// The leg's first instruction.
+    fn start(&self, leg: LegId, functions: &Functions) -> Target;
+
+    fn first_address(&self, leg: LegId) -> CodeAddress;
+
+    /// Where the thread goes on after the leg.
+    fn next_address(&self, leg: LegId) -> CodeAddress;
+}
+
 /// The steps of the legs that were asked for.
 #[derive(Default)]
 pub struct Steps(FxHashMap<LegId, Step>);
 
 impl Steps {
-    pub fn get(&mut self, leg: LegId, code: &Code, functions: &Functions) -> Step {
-        *(self.0.entry(leg)).or_insert_with(|| Step::of(leg, code, functions))
+    pub fn get(&mut self, leg: LegId, code: &impl Legs, functions: &Functions) -> Step {
+        *(self.0.entry(leg)).or_insert_with(|| code.step(leg, functions))
     }
 }
 
@@ -98,22 +112,16 @@ impl Step {
         let facts = code.facts(id);
         let LegFacts { leg, from, to } = facts;
         let action = Move::of(facts, code, functions).unwrap_or(Move::Stay);
+        if let Move::Switch(_) = action {
+            functions.note_switch(from);
+        }
         let stop = || {
             let is_hidden = leg.kind.is_branch() && to.address().is_none();
-            let cause = match leg.kind {
-                kind if kind.is_exception() => Cause::Exception,
-                Kind::ExceptionReturn if leg.to.is_none() => Cause::Exception,
-                Kind::Call | Kind::IndirectCall => Cause::Exit,
-                _ if is_hidden && leg.to.is_some() => Cause::Exit,
-                Kind::Jump | Kind::Conditional | Kind::IndirectJump if !stays_in(from, to) => {
-                    Cause::Exit
-                }
-                _ => Cause::Other,
-            };
+            let cause = Cause::of(leg.kind, leg.to.is_some(), is_hidden, stays_in(from, to));
             let next = match leg.kind.is_exception() {
                 true => resumes_at(facts, code),
                 false if is_hidden => NOWHERE,
-                false => next_address(id, code),
+                false => code.next_address(id),
             };
             Stop { next, cause }
         };
@@ -180,12 +188,6 @@ impl Target {
             is_entry: self.is_entry || self.called != self.function,
             ..self
         }
-    }
-
-    /// The first instruction of a leg.
-    pub fn start_of(id: LegId, code: &Code, functions: &Functions) -> Self {
-        let (location, place) = start_of(code.facts(id), code);
-        Self::new(location, &place, code.leg(id).isa, false, code, functions)
     }
 
     fn new(
@@ -281,19 +283,28 @@ fn start_of(LegFacts { leg, from, .. }: &LegFacts, code: &Code) -> (ModuleOffset
     (location, code.place_near(location, (leg.source(), from)))
 }
 
-/// The address of a leg's first instruction.
-pub fn first_address(id: LegId, code: &Code) -> CodeAddress {
-    let (location, place) = start_of(code.facts(id), code);
-    code_address(location, &place)
-}
+impl Legs for Code {
+    fn step(&self, leg: LegId, functions: &Functions) -> Step {
+        Step::of(leg, self, functions)
+    }
 
-/// Where the thread goes on after a leg.
-pub fn next_address(id: LegId, code: &Code) -> CodeAddress {
-    let facts = code.facts(id);
-    match (facts.leg.kind, facts.leg.to) {
-        (Kind::Silent | Kind::TraceEnd, _) => address_after(facts),
-        (_, Some(location)) => code_address(location, &facts.to),
-        (_, None) => NOWHERE,
+    fn start(&self, leg: LegId, functions: &Functions) -> Target {
+        let (location, place) = start_of(self.facts(leg), self);
+        Target::new(location, &place, self.leg(leg).isa, false, self, functions)
+    }
+
+    fn first_address(&self, leg: LegId) -> CodeAddress {
+        let (location, place) = start_of(self.facts(leg), self);
+        code_address(location, &place)
+    }
+
+    fn next_address(&self, leg: LegId) -> CodeAddress {
+        let facts = self.facts(leg);
+        match (facts.leg.kind, facts.leg.to) {
+            (Kind::Silent | Kind::TraceEnd, _) => address_after(facts),
+            (_, Some(location)) => code_address(location, &facts.to),
+            (_, None) => NOWHERE,
+        }
     }
 }
 

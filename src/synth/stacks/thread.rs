@@ -30,6 +30,7 @@ impl Hole {
     }
 }
 
+#[derive(Default)]
 pub struct Part<'a> {
     /// Between the thread's last part and this one.
     pub hole: Hole,
@@ -47,8 +48,13 @@ pub struct Part<'a> {
     pub durations: Option<&'a PartDurations>,
 }
 
-pub struct Thread<'a> {
-    pub code: &'a Code,
+/// Whether the recorder that ran with this command line traced only some addresses.
+pub fn has_address_filter(command_line: &str) -> bool {
+    command_line.contains(" --filter")
+}
+
+pub struct Thread<'a, C = Code> {
+    pub code: &'a C,
     pub functions: &'a Functions,
     pub spool: &'a Spool,
     pub pid: Option<i32>,

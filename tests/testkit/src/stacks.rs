@@ -44,6 +44,8 @@ pub struct Instruction {
     pub address: u64,
     /// The functions of its frames, outermost first. A tail call keeps the caller's.
     pub stack: Vec<String>,
+    /// Where each of those frames returns to; `None` for a root or a tail call.
+    pub returns: Vec<Option<u64>>,
 }
 
 #[derive(Clone)]
@@ -159,7 +161,12 @@ impl Run {
                 .iter()
                 .map(|frame| frame.function.clone())
                 .collect();
-            self.truth.push(Instruction { address, stack });
+            let returns = self.stack.iter().map(|frame| frame.returns_to).collect();
+            self.truth.push(Instruction {
+                address,
+                stack,
+                returns,
+            });
         }
         self.pc += 4;
         match op {

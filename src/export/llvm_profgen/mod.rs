@@ -1,10 +1,14 @@
 //! `llvm-profgen`'s unsymbolized profile: ranges and branches, counted from the page where the
-//! binary's code begins.
+//! binary's code begins. With contexts, `samples`.
+
+mod samples;
 
 use std::io::Write;
 
+use self::samples::ELSEWHERE;
 use super::Request;
 use super::autofdo::write_sections;
+use super::contexts::Profile;
 use super::counts::{Counts, Tally};
 use super::selection::Selection;
 use crate::address::BinaryAddress;
@@ -12,11 +16,12 @@ use crate::error::{Error, Result};
 
 /// `llvm-profgen` assumes this page size, whatever the segment's alignment.
 const PAGE_BYTES: u64 = 4096;
-/// The address that `llvm-profgen` gives to all code outside the binary.
-const ELSEWHERE: BinaryAddress = BinaryAddress(1);
 
 pub fn write(request: &Request<'_>, out: &mut dyn Write) -> Result<()> {
     let selection = Selection::single(request)?;
+    if let Some(depth) = request.context_depth {
+        return samples::write(request, Profile::read(request, &selection, depth)?, out);
+    }
     let binary = &selection.binaries()[0];
     let Some(code) = binary.segments.iter().find(|segment| segment.executable) else {
         let message = format!(
