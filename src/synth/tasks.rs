@@ -141,6 +141,7 @@ fn thread<'a>(slice_parts: &'a [PartSummary], synth: &'a SynthContext<'a>) -> Th
         tid,
         is_new: tid.is_some_and(|tid| synth.recording().birth(tid).is_some()),
         is_filtered: (synth.recording().command_line.as_deref()).is_some_and(has_address_filter),
+        last_hole: slice_parts[slice_parts.len() - 1].hole_after,
         parts: slice_parts.iter().map(part).collect(),
     }
 }

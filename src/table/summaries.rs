@@ -149,6 +149,16 @@ pub fn stacks(source: Source<'_>, rows: &[StackRow]) -> Encoded {
         .put("instructions", |row| row.context.instructions)
         .put("total_instructions", |row| row.context.total_instructions)
         .put("folded", |row| Some(row.context.folded));
+    if rows.iter().any(|row| row.fault.is_some()) {
+        (group.columns(rows, Layout::Each))
+            .put("faulted", |row| row.fault.as_ref().map(|it| it.faulted))
+            .put("fault_address", |row| {
+                row.fault.as_ref().and_then(|it| it.address)
+            });
+    } else {
+        group.put_constant("faulted", None::<bool>);
+        group.put_constant("fault_address", None::<u64>);
+    }
     let has_time = synth.has_ticks() && synth.decode.time_source == TimeSource::Trace;
     let clocks = [
         ("nanoseconds", "total_nanoseconds", has_time),

@@ -48,6 +48,7 @@ def test_habits_have_whole_stacks(machine, mode, dataset_of, check):
     dataset = dataset_of(f"{machine} {mode}")
     check("scripts/check-habits", dataset)
     assert value(dataset, OWN_COUNTS_THAT_DIFFER) == 0
+    assert value(dataset, "select count(faulted) from {stacks}") == 0, "nothing crashed"
 
 
 def test_habits_have_whole_stacks_with_vmlinux(corpus, dataset_of, check):

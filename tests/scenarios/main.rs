@@ -13,6 +13,7 @@ mod durations;
 mod errors;
 mod exceptions;
 mod exceptions_v7;
+mod faults;
 mod kernel;
 mod mappings;
 mod names;

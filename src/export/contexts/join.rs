@@ -59,6 +59,7 @@ impl Join<'_> {
             spool: self.spool,
             pid,
             tid,
+            last_hole: Hole::None,
             // The tables do not say which system call made a thread, so its root is unknown.
             is_new: false,
             is_filtered: self.is_filtered,

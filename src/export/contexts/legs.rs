@@ -269,6 +269,7 @@ impl<'a> RowLegs<'a> {
                 to.is_known().then(|| Move::Exception {
                     handler: self.function(to, true),
                     returns_to: self.resumes_at(facts),
+                    is_fault: false,
                 })
             }
             _ if from.shares_function(to)
@@ -293,6 +294,7 @@ impl<'a> RowLegs<'a> {
                 false => next,
             },
             cause: Cause::of(kind, to.is_known(), is_hidden, from.shares_function(to)),
+            is_fault: false,
         }
     }
 

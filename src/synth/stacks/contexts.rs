@@ -3,7 +3,10 @@
 //! A context that is too deep, or too rare in a thread that has too many, is *folded*: its row
 //! keeps its function but hangs under its nearest caller that is not, with no frames in between.
 
+use rustc_hash::FxHashMap;
+
 use super::durations::{ContextDurations, Durations, PartDurations};
+use super::fault::FaultFrame;
 use super::frame::{Entry, Frame};
 use super::function::{Function, FunctionId};
 use super::stack::{Observer, Row};
@@ -22,6 +25,8 @@ pub struct StackRow {
     pub context: CallingContext,
     /// With `--durations`.
     pub durations: Option<Box<Durations>>,
+    /// If it is in the backtrace of a fault that its thread ends in.
+    pub fault: Option<Box<FaultFrame>>,
 }
 
 #[derive(Clone, Copy)]
@@ -66,6 +71,8 @@ pub struct Contexts<'a> {
     /// The context of each node since `take_node_ids`.
     nodes: Vec<u32>,
     durations: ContextDurations,
+    /// By context.
+    backtrace: FxHashMap<usize, FaultFrame>,
 }
 
 impl<'a> Contexts<'a> {
@@ -78,6 +85,7 @@ impl<'a> Contexts<'a> {
             stack: Vec::new(),
             nodes: Vec::new(),
             durations: ContextDurations::default(),
+            backtrace: FxHashMap::default(),
         }
     }
 
@@ -104,6 +112,12 @@ impl<'a> Contexts<'a> {
         self.nodes.drain(..).map(id)
     }
 
+    /// Takes frames of the present stack. Of those that are folded into one row, the last stands.
+    pub fn set_backtrace(&mut self, frames: Vec<(usize, FaultFrame)>) {
+        let in_context = |(depth, frame): (usize, _)| (self.stack[depth] as usize, frame);
+        self.backtrace = frames.into_iter().map(in_context).collect();
+    }
+
     /// The top frame's row, with no total.
     pub fn top(&self) -> CallingContext {
         self.row(self.stack[self.stack.len() - 1] as usize, 0)
@@ -113,6 +127,7 @@ impl<'a> Contexts<'a> {
     pub fn rows(&self) -> impl Iterator<Item = StackRow> {
         let durations = (self.durations).rounded(|index| index_of(self.contexts[index].parent));
         let mut totals = vec![(0, false); self.contexts.len()];
+        (self.backtrace.keys()).for_each(|&index| totals[index].1 = true);
         for (index, context) in self.contexts.iter().enumerate().rev() {
             let total = totals[index].0 + context.instructions;
             let is_used = totals[index].1 || total > 0 || context.calls > 0;
@@ -126,6 +141,7 @@ impl<'a> Contexts<'a> {
             .map(move |(index, (total, _))| StackRow {
                 context: self.row(index, total),
                 durations: durations.get(index).copied().map(Box::new),
+                fault: self.backtrace.get(&index).copied().map(Box::new),
             })
     }
 

@@ -72,6 +72,12 @@ impl<'a, O: Observer, C: Legs> Follower<'a, O, C> {
         Ok(Some(part))
     }
 
+    /// The frames so far, and where trace has stopped; `None` if a filter drops the last row.
+    pub fn present(&self) -> Option<(&[Frame], Option<Stop>)> {
+        let stack = &self.state.stack;
+        stack.row.passes.then(|| (stack.all(), self.stop))
+    }
+
     /// Leaves the frames that are still there.
     pub fn finish(mut self) -> O {
         self.state.stack.truncate(0, false);
@@ -138,8 +144,8 @@ impl<'a, O: Observer, C: Legs> Follower<'a, O, C> {
             state.stack.apply(plan);
         } else if let Move::Begin(target) = step.action {
             // With no stop, the thread was switched out while trace was on.
-            let (next, cause) = (self.next, Cause::Other);
-            state.begin(target, stop.unwrap_or(Stop { next, cause }), undecoded);
+            let stop = stop.unwrap_or(Stop::new(self.next, Cause::Other));
+            state.begin(target, stop, undecoded);
         } else {
             state.stack.last_seen = state.stack.row;
             self.stop = state.branch(step.action, step.stop);

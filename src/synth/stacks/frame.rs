@@ -64,6 +64,8 @@ pub struct Frame {
     pub returns_to: CodeAddress,
     /// It stands in for a function that the dynamic linker is still looking up.
     pub binding: bool,
+    /// It is an exception's or a signal's, and a fault in the frame below led to it.
+    pub handles_fault: bool,
 }
 
 impl Frame {
@@ -73,6 +75,29 @@ impl Frame {
             entry,
             returns_to,
             binding: false,
+            handles_fault: false,
+        }
+    }
+
+    pub fn handling_fault(self, handles_fault: bool) -> Self {
+        Self {
+            handles_fault,
+            ..self
+        }
+    }
+
+    /// Its `entry` and its flags, as one number.
+    pub fn bits(&self) -> u8 {
+        (self.entry as u8) << 2 | u8::from(self.handles_fault) << 1 | u8::from(self.binding)
+    }
+
+    pub fn from_bits(function: FunctionId, bits: u8, returns_to: CodeAddress) -> Self {
+        Self {
+            function,
+            entry: Entry::ALL[usize::from(bits >> 2)],
+            returns_to,
+            binding: bits & 1 != 0,
+            handles_fault: bits & 2 != 0,
         }
     }
 
@@ -92,6 +117,18 @@ pub struct Stop {
     /// The instruction that was to run next.
     pub next: CodeAddress,
     pub cause: Cause,
+    /// That instruction faulted.
+    pub is_fault: bool,
+}
+
+impl Stop {
+    pub fn new(next: CodeAddress, cause: Cause) -> Self {
+        Self {
+            next,
+            cause,
+            is_fault: false,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -15,6 +15,7 @@
 mod calls;
 mod contexts;
 mod durations;
+mod fault;
 mod follow;
 mod forks;
 mod frame;

@@ -132,7 +132,7 @@ impl<'a, O: Observer, C: Legs> Recovery<'a, O, C> {
     fn return_out_of_sight(&mut self) -> Stop {
         let (next, cause) = (self.stack.root_returns_to(), Cause::Exit);
         self.stack.truncate(self.stack.root(), true);
-        Stop { next, cause }
+        Stop::new(next, cause)
     }
 
     fn return_past_root(&mut self, target: Target) {
@@ -218,7 +218,8 @@ impl<'a, O: Observer, C: Legs> Recovery<'a, O, C> {
         } else if to_kernel && stop.cause == Cause::Exception && has_frames {
             // The handler's first instructions are hidden, as KPTI's trampoline can be.
             let handler = Frame::new(target.function, Entry::Exception, stop.next);
-            self.stack.push(handler, false);
+            self.stack
+                .push(handler.handling_fault(stop.is_fault), false);
         } else if self.is_in_kernel() && !to_kernel {
             self.leave_kernel(target);
         } else if to_kernel && self.is_in_kernel() && !undecoded {
@@ -280,13 +281,18 @@ impl<'a, O: Observer, C: Legs> Recovery<'a, O, C> {
         let is_user = |frame: &Frame| !frame.function.is_kernel();
         let depth = frames.iter().rposition(is_user).map_or(0, |top| top + 1);
         let (entry, next) = (frames[depth].entry, frames[depth].returns_to);
+        let is_fault = frames[depth].handles_fault;
         self.stack.truncate(depth, true);
         // If no exception was seen to lead to the kernel, it struck in hidden code.
         let (cause, hidden) = match entry {
             Entry::Exception => (Cause::Exception, false),
             _ => (Cause::Exit, true),
         };
-        let stop = Stop { next, cause };
+        let stop = Stop {
+            next,
+            cause,
+            is_fault,
+        };
         match self.rules().plan(Move::Begin(target), Some(stop)) {
             Some(plan) => self.stack.apply(plan),
             None if self.signal(target, stop) => {}
@@ -346,7 +352,7 @@ impl<'a, O: Observer, C: Legs> Recovery<'a, O, C> {
         } else if stop.next == NOWHERE {
             return false;
         }
-        self.stack.push(handler, true);
+        self.stack.push(handler.handling_fault(stop.is_fault), true);
         true
     }
 

@@ -165,8 +165,7 @@ impl RelativeStack {
     fn push(&mut self, frame: Frame) {
         let key = |below: u32, frame: &Frame| {
             let pair = u64::from(below) << 32 | u64::from(frame.function.0);
-            let bits = (frame.entry as u8) << 1 | u8::from(frame.binding);
-            (pair, frame.returns_to, bits)
+            (pair, frame.returns_to, frame.bits())
         };
         let (below, new) = (self.top, self.states.len() as u32);
         let key_of = |state: u32| {

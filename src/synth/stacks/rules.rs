@@ -76,7 +76,8 @@ impl Rules<'_> {
             Move::Exception {
                 handler,
                 returns_to,
-            } => push(Frame::new(handler, Entry::Exception, returns_to)),
+                is_fault,
+            } => push(Frame::new(handler, Entry::Exception, returns_to).handling_fault(is_fault)),
             Move::Return(target) => self.return_to(target.filter(|target| !target.is_hidden)),
             Move::Jump { target, .. } if target.is_hidden => self.jump_out_of_sight(target),
             Move::Jump { target, indirect } => self.jump(target, indirect),
@@ -94,6 +95,7 @@ impl Rules<'_> {
                 Stop {
                     cause: Cause::Exception,
                     next,
+                    ..
                 } => self.resume(all, next, target, false),
                 Stop {
                     cause: Cause::Exit, ..
@@ -175,8 +177,12 @@ impl Rules<'_> {
                 self.go_on(base, target)
             }
             (Entry::Signal, Some(target)) if !target.follows_call => {
-                let frame = Frame::new(target.function, Entry::SignalReturn, frame.returns_to);
-                Some(Plan::push(base, frame, false))
+                let next = Frame::new(target.function, Entry::SignalReturn, frame.returns_to);
+                Some(Plan::push(
+                    base,
+                    next.handling_fault(frame.handles_fault),
+                    false,
+                ))
             }
             _ => None,
         }
@@ -259,7 +265,8 @@ impl Rules<'_> {
             None
         } else if target.is_entry && !target.function.is_kernel() {
             let handler = Frame::new(target.function, Entry::Signal, left_at);
-            Some(Plan::push(depth, handler, true))
+            let is_fault = self.frames.get(depth).is_some_and(|it| it.handles_fault);
+            Some(Plan::push(depth, handler.handling_fault(is_fault), true))
         } else {
             // The kernel mends a faulting access by going on elsewhere in the function.
             (top.function == target.function).then(|| Plan::keep(depth))

@@ -7,8 +7,12 @@ use super::function::{FunctionId, Functions};
 use super::idioms::{self, Clones};
 use crate::address::BinaryAddress;
 use crate::binary::Binary;
+use crate::coresight::Exception;
 use crate::flow::{BinaryId, Code, Kind, LegFacts, LegId, ModuleOffset, Place};
 use crate::isa::Isa;
+
+/// The bits of a `CodeAddress` in which one binary's addresses differ. Its number goes above them.
+const ADDRESS_BITS: u32 = 40;
 
 /// An instruction at which the thread arrives.
 #[derive(Clone, Copy, Debug)]
@@ -48,6 +52,7 @@ pub enum Move {
     Exception {
         handler: FunctionId,
         returns_to: CodeAddress,
+        is_fault: bool,
     },
     ExceptionReturn(Option<Target>),
     Begin(Target),
@@ -123,7 +128,11 @@ impl Step {
                 false if is_hidden => NOWHERE,
                 false => code.next_address(id),
             };
-            Stop { next, cause }
+            Stop {
+                next,
+                cause,
+                is_fault: is_fault(facts),
+            }
         };
         let clones = match leg.kind {
             Kind::Syscall => idioms::clones_before(code, leg.next(), leg.isa),
@@ -165,6 +174,7 @@ impl Move {
             Kind::Syscall | Kind::Interrupt | Kind::Exception => leg.to.map(|_| Self::Exception {
                 handler: callee(),
                 returns_to: resumes_at(facts, code),
+                is_fault: is_fault(facts),
             }),
             // With no functions to go by, only its target can show an indirect jump to be a return.
             kind if stays_in(from, to)
@@ -236,6 +246,10 @@ fn never_returns(LegFacts { leg, from, to }: &LegFacts, code: &Code) -> bool {
     }
 }
 
+fn is_fault(facts: &LegFacts) -> bool {
+    facts.leg.exception.is_some_and(Exception::is_fault)
+}
+
 fn stays_in(from: &Place, to: &Place) -> bool {
     (from.binary(), from.function()) == (to.binary(), to.function())
 }
@@ -249,16 +263,17 @@ fn is_boundary(code: &Code, location: ModuleOffset, place: &Place) -> bool {
 }
 
 fn code_address(location: ModuleOffset, place: &Place) -> CodeAddress {
-    // Each kind of number goes above the bits in which one binary's addresses differ.
     match place.binary().zip(place.address()) {
-        Some((binary, address)) => address.0.wrapping_add(u64::from(binary.0 + 1) << 40),
-        None => (location.offset).wrapping_sub(u64::from(location.module.0.get()) << 40),
+        Some((binary, address)) => address
+            .0
+            .wrapping_add(u64::from(binary.0 + 1) << ADDRESS_BITS),
+        None => (location.offset).wrapping_sub(u64::from(location.module.0.get()) << ADDRESS_BITS),
     }
 }
 
 /// Undoes `code_address`, for an address that lies in `binary`.
 pub fn binary_address(address: CodeAddress, binary: BinaryId) -> BinaryAddress {
-    BinaryAddress(address.wrapping_sub(u64::from(binary.0 + 1) << 40))
+    BinaryAddress(address.wrapping_sub(u64::from(binary.0 + 1) << ADDRESS_BITS))
 }
 
 /// The address of the instruction after a leg's last.

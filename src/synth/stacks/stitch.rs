@@ -4,6 +4,7 @@ use std::ops::ControlFlow;
 
 use super::calls::{Call, Calls};
 use super::contexts::{Contexts, StackRow};
+use super::fault::backtrace;
 use super::follow::Follower;
 use super::ids::StackIds;
 use super::recover::Inheritance;
@@ -125,6 +126,8 @@ impl<'a> Stitcher<'a> {
                 return Ok(false);
             }
         }
+        let fault = backtrace(thread, follower.present());
+        follower.observer().set_backtrace(fault);
         let contexts = follower.finish();
         match self.call_id_stride {
             Some(_) => {
@@ -160,6 +163,8 @@ impl<'a> Stitcher<'a> {
                 self.send(StackRows::Calls(std::mem::take(&mut calls.finished)));
             }
         }
+        let fault = backtrace(thread, follower.present());
+        follower.observer().contexts.set_backtrace(fault);
         let calls = follower.finish();
         self.add_contexts(&calls.contexts);
         (self.calls, self.steps) = (calls.finished, steps);

@@ -5,7 +5,7 @@
 
 use std::num::NonZeroU64;
 
-use super::frame::{Cause, Entry, Frame, Stop};
+use super::frame::{Cause, Frame, Stop};
 use super::function::FunctionId;
 use crate::flow::LegId;
 use crate::synth::spool::Numbers;
@@ -109,7 +109,7 @@ pub fn write(out: &mut Vec<u8>, first: u32, nodes: &[Node], frames: &[Frame], en
     }
     if let Some(stop) = stop {
         put(out, stop.next);
-        put(out, stop.cause as u8);
+        put(out, (stop.cause as u8) << 1 | u8::from(stop.is_fault));
     }
     put(out, nodes[0].instructions);
     if !has_tree {
@@ -126,7 +126,7 @@ pub fn write(out: &mut Vec<u8>, first: u32, nodes: &[Node], frames: &[Frame], en
     Numbers::put_list(out, |out| {
         for frame in frames {
             put(out, frame.function.0);
-            put(out, (frame.entry as u8) << 1 | u8::from(frame.binding));
+            put(out, frame.bits());
             put(out, frame.returns_to);
         }
     });
@@ -159,9 +159,13 @@ impl<'a> Passage<'a> {
             },
             passes: has(flag::PASSES),
         };
-        let stop = has(flag::STOP).then(|| Stop {
-            next: summary.take(),
-            cause: Cause::ALL[summary.take() as usize],
+        let stop = has(flag::STOP).then(|| {
+            let (next, bits) = (summary.take(), summary.take());
+            Stop {
+                next,
+                cause: Cause::ALL[(bits >> 1) as usize],
+                is_fault: bits & 1 != 0,
+            }
         });
         let instructions = summary.take();
         let mut list = || match has(flag::TREE) {
@@ -200,12 +204,7 @@ impl<'a> Passage<'a> {
         std::iter::from_fn(move || {
             (!numbers.is_empty()).then(|| {
                 let (function, bits) = (FunctionId(numbers.take_u32()), numbers.take());
-                Frame {
-                    function,
-                    entry: Entry::ALL[(bits >> 1) as usize],
-                    binding: bits & 1 == 1,
-                    returns_to: numbers.take(),
-                }
+                Frame::from_bits(function, bits as u8, numbers.take())
             })
         })
     }

@@ -63,6 +63,8 @@ pub struct Thread<'a, C = Code> {
     pub is_new: bool,
     /// The recorder was given an address filter.
     pub is_filtered: bool,
+    /// After its last part.
+    pub last_hole: Hole,
     /// In the order they ran.
     pub parts: Vec<Part<'a>>,
 }

@@ -187,7 +187,7 @@ impl Core {
         self.then(|scenario| scenario.enter(1, pc))
     }
 
-    fn exception(self, number: u8) -> Self {
+    pub fn exception(self, number: u8) -> Self {
         let pc = self.pc;
         self.then(|scenario| scenario.etm4(|packets| packets.exception(number, pc)))
     }
