@@ -28,6 +28,8 @@ pub struct Info {
     pub time_source: TimeSource,
     pub units: Vec<UnitInfo>,
     pub binaries: Vec<BinaryInfo>,
+    /// For a bare buffer or a snapshot, the first and last address of each range that it ran in.
+    pub ran_in: Vec<[String; 2]>,
     pub warnings: Vec<String>,
 }
 
@@ -110,6 +112,9 @@ impl Info {
                 .map(UnitInfo::new)
                 .collect(),
             binaries: binaries.into_values().collect(),
+            ran_in: (recording.ran_in.iter())
+                .map(|range| [range.start(), range.end()].map(|it| format!("{it:#x}")))
+                .collect(),
             warnings: [recording.warnings.clone(), finder.warnings()].concat(),
         }
     }

@@ -49,6 +49,7 @@ mod lineage;
 mod lookup;
 mod mapped;
 mod matching;
+mod number;
 mod parallel;
 mod parquet;
 mod perfdata;

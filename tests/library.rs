@@ -117,3 +117,35 @@ fn an_error_gives_the_io_error_behind_it() {
         Some(std::io::ErrorKind::NotFound)
     );
 }
+
+#[test]
+fn a_bare_buffer_is_opened_with_its_elf_file() {
+    use etm2parquet_testkit::elf::{Elf, Kind};
+    use etm2parquet_testkit::isa::a64::{NOP, RET};
+    use etm2parquet_testkit::packets::{Context, Encoder};
+    use etm2parquet_testkit::unit::{Protocol, Unit};
+
+    let mut encoder = Encoder::new(Unit::new(Protocol::Etm4, 0));
+    encoder.trace_on(0x40_0000, Context::user(7));
+    encoder.atom(true);
+    let mut ring = encoder.drain();
+    ring.rotate_right(5);
+    let folder = tempfile::tempdir().unwrap();
+    let [buffer, elf] = ["trace.bin", "program"].map(|name| folder.path().join(name));
+    std::fs::write(&buffer, ring).unwrap();
+    let program = Elf::aarch64(Kind::Executable).code(0x1000, [NOP, NOP, RET]);
+    std::fs::write(&elf, program.to_bytes()).unwrap();
+
+    let options = Options::default().raw("etm4").unwrap().write_pointer(5);
+    let options = options
+        .elf(elf, Some(0x40_0000))
+        .register("trcidr2", 0x1088);
+    let [done] = &convert([buffer], folder.path().join("out"), &options.unwrap()).unwrap()[..]
+    else {
+        panic!("there is one input");
+    };
+    assert!(
+        matches!(done.outcome, Outcome::Converted(totals) if totals.instructions == 3),
+        "{done:?}"
+    );
+}

@@ -3,9 +3,11 @@
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
+use crate::coresight::Register;
 use crate::dataset::Label;
 use crate::error::Result;
 use crate::pipeline::Engine;
+use crate::recording::ElfAt;
 use crate::settings::Settings;
 
 /// How to convert. Each method is the command's option of the same name, and the default is the
@@ -99,6 +101,38 @@ impl Options {
     /// The image of the kernel that guests ran.
     pub fn guestvmlinux(mut self, file: impl Into<PathBuf>) -> Self {
         self.settings.search.guest_vmlinux = Some(file.into());
+        self
+    }
+
+    /// The inputs are bare trace buffers of this protocol: `etm4`, `ete`, `etm3` or `ptm`.
+    ///
+    /// # Errors
+    /// If `protocol` is none of those.
+    pub fn raw(mut self, protocol: &str) -> Result<Self> {
+        self.settings.given.raw = Some(protocol.parse()?);
+        Ok(self)
+    }
+
+    /// Code of a bare buffer or a snapshot, and where its first segment was loaded; `None` is where
+    /// it was linked. Each call adds one.
+    pub fn elf(mut self, file: impl Into<PathBuf>, address: Option<u64>) -> Self {
+        let file = file.into();
+        self.settings.given.elves.push(ElfAt { file, address });
+        self
+    }
+
+    /// A register of the trace units of a bare buffer or a snapshot, such as `TRCIDR8`.
+    ///
+    /// # Errors
+    /// If decoding needs no register of that name.
+    pub fn register(mut self, name: &str, value: u32) -> Result<Self> {
+        (self.settings.given.registers).insert(Register::new(name, value)?);
+        Ok(self)
+    }
+
+    /// The offset at which a ring that wrapped ends.
+    pub fn write_pointer(mut self, offset: u64) -> Self {
+        self.settings.given.write_pointer = Some(offset);
         self
     }
 

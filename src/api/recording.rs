@@ -30,7 +30,8 @@ pub struct Recording {
 }
 
 impl Recording {
-    /// Opens a `perf.data` (compressed or not), a `perf record --kcore` folder or a trace snapshot.
+    /// Opens a `perf.data` (compressed or not), a `perf record --kcore` folder, a trace snapshot
+    /// or, with [`Options::raw`], a bare trace buffer.
     ///
     /// # Errors
     /// If the input is none of those, or holds no CoreSight trace.

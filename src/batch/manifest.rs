@@ -51,7 +51,7 @@ struct StoredWanted {
 
 impl ManifestEntry {
     /// An empty entry. Only a file's changes can be seen without reading it.
-    pub fn of(candidate: &Candidate) -> Option<Self> {
+    pub fn of(candidate: &Candidate, is_raw: bool) -> Option<Self> {
         let source = candidate.is_self_contained().then_some(&candidate.source)?;
         let path = match &source.path {
             url if is_url(url) => url.clone(),
@@ -63,6 +63,8 @@ impl ManifestEntry {
             key: xxh3_128(path.as_os_str().as_encoded_bytes()),
             stamps: stamps
                 .chain([env!("CARGO_PKG_VERSION").to_owned()])
+                // A packed file that holds no perf.data may hold a bare buffer.
+                .chain(is_raw.then(|| "raw".to_owned()))
                 .collect(),
             recordings: Vec::new(),
         })

@@ -18,6 +18,10 @@ pub struct Content {
     pub code: Code,
     /// `code` is from a copy of the kernel's memory.
     pub is_memory: bool,
+    /// `code` is a snapshot's copy of memory.
+    pub is_dump: bool,
+    /// The file was named by `--elf` or a snapshot, and not by perf's records.
+    pub is_named: bool,
     /// In order of offset.
     pub patch_sites: Vec<PatchSite>,
     /// Where a kernel has the alias of KPTI's trampoline.

@@ -27,8 +27,9 @@ pub fn load(
     release: Option<&str>,
 ) -> Result<Content, Status> {
     let places = vmlinux_places(&search, release);
+    let companion = search.companions.vmlinux.as_deref();
     let vmlinux = search
-        .named(search.paths.vmlinux.as_deref())
+        .named(companion.or(search.paths.vmlinux.as_deref()))
         .or_else(|| search.first(&places))
         .or_else(|| search.download());
     let kcore = search.kcore();
@@ -43,6 +44,7 @@ pub fn load(
     let mut content = vmlinux
         .map(|found| search.content(found))
         .unwrap_or_default();
+    content.is_named = companion.is_some();
     let own_kallsyms = search.kallsyms_of_this_boot();
     // A recorder that may not see kernel addresses writes 0.
     let anchor = anchor
@@ -158,7 +160,7 @@ fn vmlinux_places(search: &Search<'_>, release: Option<&str>) -> Vec<PathBuf> {
 }
 
 /// Where `vmlinux` has a symbol. A stripped one still has the sections that two of them begin.
-fn linked_address(content: &Content, name: &str) -> Option<u64> {
+pub(super) fn linked_address(content: &Content, name: &str) -> Option<u64> {
     let [from_symbols] = kernel_symbols::linked_addresses(content, [name]);
     from_symbols.or_else(|| {
         let elf = content.elf.as_ref()?;

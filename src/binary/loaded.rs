@@ -85,6 +85,9 @@ impl Binary {
     /// The cause and the remedy, for a binary that has gaps and that no build ID rules out as
     /// their cause.
     pub fn problem(&self) -> &str {
+        if let Some(problem) = self.problem_without_perf() {
+            return problem;
+        }
         match &self.status {
             Status::Missing(text) | Status::Wrong(text) => text,
             Status::Found { .. } if self.is_kernel && self.content.is_memory => {
@@ -110,7 +113,7 @@ impl Binary {
             Status::Found { .. } if self.content.is_memory => {
                 "the copy of the kernel's memory has no code for this address"
             }
-            Status::Found { .. } if self.is_kernel => {
+            Status::Found { .. } if self.is_kernel && !self.content.is_named => {
                 "the file has no code for this address. Record with perf record --kcore"
             }
             Status::Found { .. } => {

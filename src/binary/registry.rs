@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use super::file::FileIdentity;
 use super::search::{Search, Sources};
 use super::{
-    Binary, Companions, Role, SearchPaths, Status, Wanted, bpf, kernel, module, user, vdso,
+    Binary, Companions, Role, SearchPaths, Status, Wanted, bpf, kernel, module, named, user, vdso,
 };
 use crate::scratch::lasting_name;
 
@@ -101,6 +101,7 @@ impl Binaries {
             Role::Vdso { is_64, release } => vdso::load(search, *is_64, release.as_deref()),
             Role::OneOf { builds, inode } => user::load_one_of(search, builds, *inode),
             Role::InArchive { offset } => user::load_from_archive(search, *offset),
+            Role::Named { file } => named::load(search, file),
             Role::Dump {
                 file,
                 offset,

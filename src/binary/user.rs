@@ -117,6 +117,7 @@ pub fn load_dump(path: &Path, offset: FileOffset, address: u64) -> Result<Conten
             bytes,
         }]),
         identities: vec![identity],
+        is_dump: true,
         ..Content::default()
     })
 }

@@ -26,6 +26,8 @@ pub struct Companions {
     pub kcore_dir: Option<PathBuf>,
     /// Build-ID caches, such as an unpacked `perf archive`.
     pub buildid_dirs: Vec<PathBuf>,
+    /// The kernel's image, as `--elf` or a snapshot names it.
+    pub vmlinux: Option<PathBuf>,
 }
 
 /// What a recording says of a binary.
@@ -74,6 +76,8 @@ pub enum Role {
     Bpf { start: u64, len: u64 },
     /// Offsets are run-time addresses.
     GuestKernel,
+    /// An ELF file that `--elf` or a snapshot names. Offsets are the file's.
+    Named { file: PathBuf },
     /// A snapshot's memory dump. Offsets are the file's, and byte `offset` lay at `address`.
     Dump {
         file: PathBuf,

@@ -128,6 +128,8 @@ impl InfoArguments {
 fn print_info(info: &Info, out: &mut dyn Write) -> io::Result<()> {
     let mode = if info.per_thread {
         "per thread"
+    } else if info.format == "raw" {
+        "in one buffer"
     } else {
         "per CPU"
     };
@@ -141,6 +143,7 @@ fn print_info(info: &Info, out: &mut dyn Write) -> io::Result<()> {
         TimeSource::AuxRecord => FRAGMENT_TIME,
         TimeSource::None => "none",
     };
+    let ranges = Vec::from_iter(info.ran_in.iter().map(|range| range.join("-")));
     let facts = [
         (
             "input",
@@ -163,6 +166,7 @@ fn print_info(info: &Info, out: &mut dyn Write) -> io::Result<()> {
             )),
         ),
         ("time", Some(time.to_owned())),
+        ("ran in", (!ranges.is_empty()).then(|| ranges.join(", "))),
     ];
     for (name, fact) in facts {
         fact.iter()

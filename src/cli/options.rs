@@ -1,14 +1,18 @@
 //! The options that several commands have.
 
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
+use clap::builder::{PathBufValueParser, TypedValueParser};
 
 use super::output::say;
 use crate::binary::SearchPaths;
+use crate::coresight::{Architecture, Register};
 use crate::input::kallsyms_warning;
+use crate::number::Typed;
 use crate::pipeline::Engine;
+use crate::recording::{ElfAt, Given};
 use crate::settings::{Filter, IdList, Itrace, Settings, TimeRanges};
 
 #[derive(Args)]
@@ -36,6 +40,27 @@ pub struct CodeOptions {
     /// Carry on, as perf does, where the trace contradicts the binary
     #[arg(long)]
     trust_code: bool,
+    #[command(flatten)]
+    bare: BareOptions,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Bare buffers and snapshots")]
+struct BareOptions {
+    /// The inputs are bare trace buffers of this protocol: etm4, ete, etm3 or ptm
+    #[arg(long, value_name = "PROTOCOL")]
+    raw: Option<Architecture>,
+    /// Code that ran, and the hexadecimal address of its first segment [default: where it was
+    /// linked]; may be repeated
+    #[arg(long, value_name = "FILE[@ADDRESS]")]
+    #[arg(value_parser = PathBufValueParser::new().try_map(|text| ElfAt::parse(&in_home(&text))))]
+    elf: Vec<ElfAt>,
+    /// A register of the trace units, such as TRCIDR8=0x20; may be repeated
+    #[arg(long, value_name = "NAME=VALUE", value_delimiter = ',')]
+    register: Vec<Register>,
+    /// The offset at which a ring that wrapped ends
+    #[arg(long, value_name = "N", value_parser = |text: &str| Typed::parse(text)?.decimal_by_default())]
+    write_pointer: Option<u64>,
 }
 
 #[derive(Args)]
@@ -74,13 +99,15 @@ pub struct DecodeOptions {
     code: CodeOptions,
 }
 
+/// A shell leaves the tilde of `--symfs=~/board` alone.
+fn in_home(path: &Path) -> PathBuf {
+    let below = path.strip_prefix("~").ok().zip(std::env::home_dir());
+    below.map_or(path.into(), |(rest, home)| home.join(rest))
+}
+
 /// A mistyped path would otherwise show only as gaps.
 fn existing(path: &str) -> Result<PathBuf, String> {
-    // A shell leaves the tilde of `--symfs=~/board` alone.
-    let path = path
-        .strip_prefix("~/")
-        .zip(std::env::home_dir())
-        .map_or(path.into(), |(rest, home)| home.join(rest));
+    let path = in_home(path.as_ref());
     path.metadata()
         .map(|_| path)
         .map_err(|cause| cause.to_string())
@@ -96,7 +123,14 @@ impl CodeOptions {
             kallsyms,
             guestvmlinux,
             trust_code,
+            bare,
         } = self;
+        let given = Given {
+            raw: bare.raw,
+            elves: bare.elf,
+            registers: bare.register.into_iter().collect(),
+            write_pointer: bare.write_pointer,
+        };
         if let Some(warning) = kallsyms.as_deref().and_then(kallsyms_warning) {
             say("warning", &warning);
         }
@@ -110,6 +144,7 @@ impl CodeOptions {
         };
         Settings {
             search,
+            given,
             trust_code,
             ..Settings::default()
         }

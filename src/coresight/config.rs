@@ -109,6 +109,11 @@ impl Config {
         self.option(0, 1 << 7 | 1 << 15)
     }
 
+    /// The VMID is traced, and is the context ID of EL2.
+    pub fn vmid_is_context_id(&self) -> bool {
+        self.option(0, 1 << 7) && self.option(0, 1 << 15)
+    }
+
     pub fn timestamps(&self) -> bool {
         self.option(1 << 28, 1 << 11)
     }

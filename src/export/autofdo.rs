@@ -20,7 +20,7 @@ pub fn write(request: &Request<'_>, out: &mut dyn Write) -> Result<()> {
         offset(binary, address).ok_or_else(|| {
             let message = format!(
                 "no load segment of {:?} holds the address {:#x}. \
-                 Convert again with its ELF file, named by --symfs or --vmlinux",
+                 Convert again with its ELF file, named by --symfs, --vmlinux or --elf",
                 binary.dso, address.0
             );
             Error::input(request.dataset.location(), message)

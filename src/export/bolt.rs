@@ -7,7 +7,7 @@ use super::Request;
 use super::counts::{BranchKind, Counts, Origin, Trace};
 use super::selection::Selection;
 use crate::address::BinaryAddress;
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 /// BOLT's address for a branch or an end that is not known, so that only the rest counts.
 const UNKNOWN: Option<BinaryAddress> = Some(BinaryAddress(u64::MAX));
@@ -15,7 +15,17 @@ const UNKNOWN: Option<BinaryAddress> = Some(BinaryAddress(u64::MAX));
 const SOME_RETURN: Option<BinaryAddress> = Some(BinaryAddress(u64::MAX - 2));
 
 pub fn write(request: &Request<'_>, out: &mut dyn Write) -> Result<()> {
-    let counts = Counts::read(request, &Selection::single(request)?)?;
+    let selection = Selection::single(request)?;
+    let binary = &selection.binaries()[0];
+    if binary.segments.is_empty() {
+        let message = format!(
+            "{:?} is a copy of memory, so its addresses are not an ELF file's. \
+             Convert again with its ELF file, named by --elf or --vmlinux",
+            binary.dso
+        );
+        return Err(Error::input(request.dataset.location(), message));
+    }
+    let counts = Counts::read(request, &selection)?;
     write_lines(&counts, out).map_err(|cause| request.write_error(cause))
 }
 

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::names::{self, KCORE_DATA};
 use crate::error::Result;
@@ -30,11 +30,18 @@ pub struct Candidate {
     pub source: Source,
     /// The user named it, so it is an error if it holds no recording.
     pub named: bool,
+    /// It lies in a folder that is one recording, and may be that one's trace.
+    pub is_in_recording: bool,
     /// The `perf archive` tarballs beside it.
     pub archives: Vec<Source>,
 }
 
 impl Candidate {
+    /// Whether it would be a silent loss to pass it over, whatever it holds.
+    pub fn must_hold_recording(&self) -> bool {
+        self.named || !self.is_in_recording && names::promises_recording(&self.source.path)
+    }
+
     /// Whether nothing is read for it but the files whose stamps it has.
     pub fn is_self_contained(&self) -> bool {
         let Source { path, shape, .. } = &self.source;
@@ -54,6 +61,11 @@ pub fn with_archives(sources: Vec<Result<Source>>) -> Vec<Result<Candidate>> {
     let tarballs: FxHashMap<_, _> = (sources.iter().flatten().filter(is_tarball))
         .map(|source| (source.path.clone(), source.clone()))
         .collect();
+    let folders = sources
+        .iter()
+        .flatten()
+        .filter(|it| it.shape == Shape::Folder);
+    let folders = FxHashSet::from_iter(folders.map(|source| source.path.clone()));
     let candidate = |source: Source| {
         let mut archives = Vec::new();
         if !tarballs.is_empty() {
@@ -61,6 +73,11 @@ pub fn with_archives(sources: Vec<Result<Source>>) -> Vec<Result<Candidate>> {
             archives.extend(paths.iter().filter_map(|path| tarballs.get(path).cloned()));
         }
         Candidate {
+            is_in_recording: source
+                .path
+                .ancestors()
+                .skip(1)
+                .any(|it| folders.contains(it)),
             source,
             named: false,
             archives,

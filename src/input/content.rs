@@ -6,6 +6,8 @@ use std::path::Path;
 
 use liblzma::stream::{CONCATENATED, Stream};
 
+use crate::recording::other_kind_of_file;
+
 /// One tar header.
 pub const HEAD_BYTES: usize = 512;
 /// Bounds the memory of a decompressor. `xz -9` needs 64 MiB, and `zstd --long` 128 MiB.
@@ -85,6 +87,8 @@ pub struct Content {
     pub compressed: bool,
     /// It begins as `perf archive` begins a tarball of binaries.
     pub is_build_id_cache: bool,
+    /// It is plainly no bare trace buffer, being text or a program, for example.
+    pub is_no_trace: bool,
     pub bytes: Box<dyn Read>,
 }
 
@@ -112,6 +116,7 @@ impl Content {
             kind,
             compressed,
             is_build_id_cache,
+            is_no_trace: other_kind_of_file(&head).is_some(),
             bytes: Box::new(Cursor::new(head).chain(bytes)),
         })
     }

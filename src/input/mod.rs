@@ -58,7 +58,7 @@ pub struct Staged {
 
 /// Opens an input that holds exactly one recording.
 pub fn stage(engine: &Engine, input: &Path) -> Result<Staged> {
-    let unpacker = Unpacker::default();
+    let unpacker = Unpacker::new(engine);
     let mut members = Vec::new();
     for candidate in search::search(input, None) {
         let candidate = candidate?;

@@ -57,6 +57,7 @@ pub fn search(bucket: &Bucket, input: &Path, avoid: &[PathBuf]) -> Result<Vec<Re
         return Ok(vec![Ok(Candidate {
             source,
             named: true,
+            is_in_recording: false,
             archives,
         })]);
     }

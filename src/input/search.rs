@@ -49,6 +49,7 @@ impl Source {
         Candidate {
             source,
             named: true,
+            is_in_recording: false,
             archives: archives_on_disk(path),
         }
     }
@@ -142,6 +143,7 @@ pub fn search(input: &Path, dataset: Option<&Path>) -> Vec<Result<Candidate>> {
         return vec![Ok(Candidate {
             source,
             named: true,
+            is_in_recording: false,
             archives: Vec::new(),
         })];
     }

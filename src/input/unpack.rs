@@ -16,6 +16,7 @@ use super::search::{unreadable, walk};
 use super::{Member, names, remote, tarball, zip_file};
 use crate::error::{self, Error, Result};
 use crate::mapped::changed;
+use crate::pipeline::Engine;
 use crate::s3::Bucket;
 use crate::scratch::Scratch;
 
@@ -27,8 +28,9 @@ const KEPT_CACHES: usize = 16;
 type Cache = Arc<OnceLock<Result<Arc<TempDir>>>>;
 
 /// Owns the scratch folder, so it must outlive the members that it gives.
-#[derive(Default)]
 pub struct Unpacker {
+    /// The inputs are bare trace buffers, which no first bytes identify.
+    is_raw: bool,
     /// By the hash of the tarball, oldest first.
     caches: Mutex<VecDeque<(u128, Cache)>>,
     scratch: Scratch,
@@ -64,11 +66,19 @@ fn stamp_now(path: &Path) -> Option<(u64, std::time::SystemTime)> {
 }
 
 impl Unpacker {
+    pub fn new(engine: &Engine) -> Self {
+        Self {
+            is_raw: engine.settings.given.raw.is_some(),
+            caches: Mutex::default(),
+            scratch: Scratch::default(),
+        }
+    }
+
     /// The recordings in a candidate. Only one that the user did not name may have none.
     pub fn members(&self, candidate: &Candidate, keep_going: KeepGoing<'_>) -> Vec<Result<Member>> {
         let source = &candidate.source;
         let fetch_and_expand = || {
-            let must_be_one = candidate.named || names::promises_recording(&source.path);
+            let must_be_one = candidate.must_hold_recording() || self.is_raw;
             if let Some(bucket) = Bucket::of(&source.path)?
                 && source.shape == Shape::File
                 && !must_be_one
@@ -161,7 +171,9 @@ impl Job<'_> {
                 }
                 Kind::Perf => {}
                 // The reader says what is wrong with it.
-                _ if from.named || names::promises_recording(&from.source.path) => {}
+                _ if from.must_hold_recording() => {}
+                Kind::Other
+                    if self.unpacker.is_raw && !content.is_no_trace && !from.is_in_recording => {}
                 _ => return Ok(Vec::new()),
             }
             if content.compressed {
@@ -177,7 +189,7 @@ impl Job<'_> {
         let file = File::create(member.move_to(self.unpacker.scratch.folder()?))
             .map_err(Scratch::error)?;
         // Its first bytes are enough to refuse what is no recording.
-        let wanted = if content.kind == Kind::Perf {
+        let wanted = if content.kind == Kind::Perf || self.unpacker.is_raw {
             u64::MAX
         } else {
             super::content::HEAD_BYTES as u64

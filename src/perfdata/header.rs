@@ -109,7 +109,14 @@ fn check_magic(file: &[u8]) -> Result<(), Refusal> {
         b"PERFFILE" => "is in perf's first file format, which is older than CoreSight support",
         [0x7f, b'E', b'L', b'F', ..] => "is an ELF binary, not a perf.data file",
         [b'P', b'A', b'R', b'1', ..] => "is a Parquet file, not a perf.data file",
-        _ => "is not a perf.data file: it does not begin with \"PERFILE2\"",
+        _ => {
+            return Err(
+                "is not a perf.data file: it does not begin with \"PERFILE2\". If it is a \
+                        bare trace buffer, give --raw. Otherwise record a trace with: perf record \
+                        -e cs_etm//u -- COMMAND"
+                    .into(),
+            );
+        }
     };
     Err(format!(
         "{cause}. Record a trace with: perf record -e cs_etm//u -- COMMAND"

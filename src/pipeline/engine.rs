@@ -10,7 +10,7 @@ use super::timings::{Chain, Stage, Timings};
 use crate::binary::Binaries;
 use crate::error::Result;
 use crate::flow::{Caches, Code, Sizes};
-use crate::recording::Recording;
+use crate::recording::{ElfAt, Recording};
 use crate::settings::Settings;
 
 /// Past either size, what is known of the code is dropped before the next recording. Every
@@ -43,7 +43,17 @@ pub(super) struct KnownCode {
 
 impl Engine {
     /// `jobs` is all cores if it is `None`.
-    pub fn new(settings: Settings, jobs: Option<NonZeroUsize>) -> Self {
+    pub fn new(mut settings: Settings, jobs: Option<NonZeroUsize>) -> Self {
+        // For a bare buffer, `--vmlinux` is `--elf` with no address.
+        let (vmlinux, bare) = (settings.search.vmlinux.clone(), &mut settings.given);
+        if let Some(file) = vmlinux.filter(|_| bare.raw.is_some())
+            && bare.elves.iter().all(|elf| elf.file != file)
+        {
+            bare.elves.push(ElfAt {
+                file,
+                address: None,
+            });
+        }
         let given = jobs.map(|jobs| jobs.get().min(MAX_JOBS));
         let cores = || std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
         let jobs = given.unwrap_or_else(cores);
@@ -77,8 +87,13 @@ impl Engine {
 
     /// Indexes the input at `path`, which the user knows as `name`.
     pub fn open(&self, path: &Path, name: &Path) -> Result<Recording> {
-        let _job = self.job_starter().start(Stage::Index, Chain::default());
-        Recording::open(path, name)
+        let job = self.job_starter().start(Stage::Index, Chain::default());
+        let mut recording = Recording::open(path, name, &self.settings.given)?;
+        drop(job);
+        if !recording.format.has_records() {
+            self.try_out(&mut recording)?;
+        }
+        Ok(recording)
     }
 
     /// Runs work from outside the pipeline as one of the `jobs`. It must not use the engine.

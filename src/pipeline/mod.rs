@@ -25,6 +25,7 @@ mod learn;
 mod merge;
 mod pool;
 mod prepare;
+mod ran_in;
 mod ranges;
 mod read;
 mod row_groups;
@@ -40,6 +41,7 @@ mod tables;
 mod tests;
 mod threads;
 mod timings;
+mod trial;
 mod write;
 
 pub use self::fingerprint::has_prefix;

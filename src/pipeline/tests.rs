@@ -37,7 +37,11 @@ impl Machine {
         random_machine(seed, STRETCHES)
             .write(folder.path())
             .unwrap();
-        let recording = Recording::open(&folder.path().join("perf.data"), Path::new("perf.data"));
+        let recording = Recording::open(
+            &folder.path().join("perf.data"),
+            Path::new("perf.data"),
+            &Default::default(),
+        );
         let recording = recording.unwrap();
         Self { folder, recording }
     }

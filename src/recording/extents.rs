@@ -19,6 +19,23 @@ impl Default for List {
 }
 
 impl Extents {
+    pub fn len_in_bytes(&self) -> u64 {
+        self.iter().map(|extent| extent.end - extent.start).sum()
+    }
+
+    /// Those of the bytes that lie at `places`, counting from the first.
+    pub fn part(&self, places: Range<u64>) -> Self {
+        let mut before = 0;
+        let clip = |extent: &Range<u64>| {
+            let len = extent.end - extent.start;
+            let at = |place: u64| extent.start + place.saturating_sub(before).min(len);
+            let part = at(places.start)..at(places.end);
+            before += len;
+            part
+        };
+        self.iter().map(clip).collect()
+    }
+
     /// Leaves an empty range out.
     pub fn push(&mut self, extent: Range<u64>) {
         match &mut self.0 {

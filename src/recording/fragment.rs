@@ -10,6 +10,8 @@ pub enum Framing {
     Raw { unit: u32 },
     /// 16-byte frames; the first begins with the fragment.
     Frames { sink: u32 },
+    /// The same, with the synchronisation packets of a trace port among them.
+    Port { sink: u32 },
 }
 
 /// Trace in which every unit starts afresh: the bytes of one `PERF_RECORD_AUX`.
@@ -35,9 +37,6 @@ pub struct Fragment {
 
 impl Fragment {
     pub fn bytes(&self) -> u64 {
-        self.extents
-            .iter()
-            .map(|extent| extent.end - extent.start)
-            .sum()
+        self.extents.len_in_bytes()
     }
 }

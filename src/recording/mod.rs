@@ -1,11 +1,15 @@
 //! A frozen index of one input: trace units, fragments, threads, and address spaces over time.
 
+mod bare;
 mod clock;
 mod extents;
 mod fragment;
+mod given;
 mod mapping;
+mod memory;
 mod open;
 mod perf;
+mod raw;
 mod snapshot;
 mod space;
 mod space_builder;
@@ -16,7 +20,7 @@ mod threads;
 mod unit;
 mod window;
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -26,7 +30,9 @@ use rustc_hash::FxHashMap;
 pub use self::clock::Clock;
 pub use self::extents::Extents;
 pub use self::fragment::{Fragment, Framing};
+pub use self::given::{ElfAt, Given};
 pub use self::mapping::{Lookup, Mapping};
+pub use self::raw::{Candidate, other_kind_of_file};
 pub use self::space::{Exec, Space};
 use self::storage::Storage;
 pub use self::switches::Switches;
@@ -45,6 +51,8 @@ pub enum Format {
     Perf,
     Simpleperf,
     Snapshot,
+    /// A bare buffer.
+    Raw,
 }
 
 impl Format {
@@ -53,7 +61,13 @@ impl Format {
             Self::Perf => "perf",
             Self::Simpleperf => "simpleperf",
             Self::Snapshot => "snapshot",
+            Self::Raw => "raw",
         }
+    }
+
+    /// Whether Linux's side-band records come with the trace.
+    pub fn has_records(self) -> bool {
+        matches!(self, Self::Perf | Self::Simpleperf)
     }
 }
 
@@ -75,9 +89,15 @@ pub struct Recording {
     pub warnings: Vec<String>,
     /// In order of CPU. A last one with no CPU stands for any of them.
     pub units: Vec<TraceUnit>,
+    /// For each unit of a bare buffer, the registers that fit its packets, until one is chosen.
+    pub candidates: Vec<Vec<Candidate>>,
+    /// Where trace with no records ran, as far as a sample of it shows.
+    pub ran_in: Vec<RangeInclusive<u64>>,
     /// For each sink, the index in `units` of each of the 128 trace IDs, or `IGNORED_UNIT`.
     /// Where CPUs that may have different sinks use one ID, each has an entry of its own.
     pub sinks: Vec<[Option<u32>; 128]>,
+    /// The unit of the bytes in frames that come before any trace ID.
+    pub unnamed_unit: Option<u32>,
     /// The thread of each stream in a per-thread recording. If empty, streams are `units`.
     pub thread_streams: Vec<Option<i32>>,
     /// In the order they ran.
@@ -165,7 +185,7 @@ impl Recording {
             .get(*self.directory.processes.get(&pid)? as usize)
     }
 
-    /// The host's kernel and modules or, in a snapshot, the memory that `unit` sees.
+    /// The host's kernel and modules or, with no records, the memory that `unit` sees.
     pub fn kernel(&self, unit: u32) -> Option<&Space> {
         self.spaces
             .get((*self.directory.kernels.get(unit as usize)?)? as usize)
@@ -178,7 +198,11 @@ impl Recording {
 
     /// Before a thread's first record, its first state. A thread with no record is all unknown.
     pub fn thread(&self, tid: i32, moment: Moment) -> ThreadState {
-        self.threads.state(tid, moment)
+        match self.format.has_records() {
+            true => self.threads.state(tid, moment),
+            // Even context ID 0 need not be Linux's idle thread.
+            false => ThreadState::new(None, None),
+        }
     }
 
     /// When and on which CPU the thread was switched in (SWITCH, ITRACE_START), in order.

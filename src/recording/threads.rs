@@ -22,7 +22,7 @@ pub struct ThreadState {
 }
 
 impl ThreadState {
-    fn new(pid: Option<i32>, comm: Option<Arc<str>>) -> Self {
+    pub(super) fn new(pid: Option<i32>, comm: Option<Arc<str>>) -> Self {
         Self {
             pid,
             comm,

@@ -7,7 +7,7 @@ pub const IGNORED_UNIT: u32 = u32::MAX;
 
 pub struct TraceUnit {
     pub cpu: Option<i32>,
-    /// A snapshot's name for the source.
+    /// A snapshot's name for the source or, in a bare buffer, one made of its trace ID.
     pub name: Option<String>,
     pub trace_id: Option<u8>,
     pub config: Config,

@@ -21,6 +21,8 @@ struct Loss {
     addresses: Option<(u64, u64)>,
     /// Of the first gap that a binary caused. It has the remedy.
     detail: Option<String>,
+    /// Some are of a bare buffer or a snapshot, where perf's options are no remedy.
+    is_without_perf: bool,
 }
 
 #[derive(Default)]
@@ -40,6 +42,7 @@ struct Location {
 impl Loss {
     fn add(&mut self, more: &Self) {
         self.gaps += more.gaps;
+        self.is_without_perf |= more.is_without_perf;
         if let Some(bytes) = more.bytes {
             add(self.bytes.get_or_insert(0), bytes);
         }
@@ -85,6 +88,7 @@ impl Losses {
                 bytes: row.uint(bytes),
                 addresses: row.uint(ip).map(|ip| (ip, ip)),
                 detail: None,
+                is_without_perf: matches!(&*row.recording().format, "raw" | "snapshot"),
             };
             let binary = names.binary(row, 0);
             let location = Location {
@@ -240,6 +244,14 @@ fn remedy(reason: &str, binary: Binary, loss: &Loss, names: &Names) -> String {
         return format!("{dso}{build}: {detail}");
     }
     let fixed = match reason {
+        "unmapped" if loss.is_without_perf => {
+            "give the code that ran there with --elf FILE@ADDRESS"
+        }
+        "patched_code" if loss.is_without_perf => "capture with no ftrace or kprobes at work",
+        "truncated" if loss.is_without_perf => {
+            "stop the trace and flush the sink before it is read"
+        }
+        "overflow" if loss.is_without_perf => "trace less, or into a larger buffer",
         "patched_code" => "record with --kcore, and with no ftrace or kprobes at work",
         "unmapped" => "none: the recording maps no file there, as with generated code",
         "ambiguous_mapping" => {

@@ -9,12 +9,14 @@ pub use itrace::Itrace;
 pub use spelled::Spelled;
 
 use crate::binary::SearchPaths;
+use crate::recording::Given;
 
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
     pub itrace: Itrace,
     pub filter: Filter,
     pub search: SearchPaths,
+    pub given: Given,
     pub summary_only: bool,
     pub calls: bool,
     pub durations: bool,
@@ -41,9 +43,10 @@ impl Settings {
         ];
         let switches = switches.iter().filter(|(on, _)| *on).map(|(_, name)| *name);
         format!(
-            "--itrace={}{}{}",
+            "--itrace={}{}{}{}",
             self.itrace,
             self.filter,
+            self.given,
             switches.collect::<String>()
         )
     }

@@ -3,6 +3,8 @@
 //! Expected rows are worked out from the code, the architecture and the tables' definitions.
 
 mod annotate;
+mod bare;
+mod bare_property;
 mod code;
 mod compilers;
 mod containers;

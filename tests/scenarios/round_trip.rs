@@ -65,7 +65,7 @@ fn random_flows_come_back_exactly() {
 }
 
 /// Only ETMv3 and PTM give the address of a handler that is not traced.
-fn without_handler(row: &str) -> String {
+pub fn without_handler(row: &str) -> String {
     match row.split(' ').collect::<Vec<_>>()[..] {
         [kind @ ("syscall" | "interrupt"), from, _, count] => format!("{kind} {from} {count}"),
         _ => row.into(),

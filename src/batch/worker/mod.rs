@@ -53,7 +53,7 @@ impl<'a> Batch<'a> {
     pub fn new(context: &'a Context<'a>) -> Self {
         Self {
             context,
-            unpacker: Unpacker::default(),
+            unpacker: Unpacker::new(context.engine),
             claims: Claims::default(),
             results: Results::new(context),
             empty_files: Mutex::default(),
@@ -108,7 +108,7 @@ impl<'b> Job<'_, 'b> {
             context, results, ..
         } = self.batch;
         let input = &self.candidate.source.path;
-        let entry = ManifestEntry::of(self.candidate);
+        let entry = ManifestEntry::of(self.candidate, context.engine.settings.given.raw.is_some());
         let earlier = entry
             .as_ref()
             .and_then(|entry| entry.earlier(context.writer));

@@ -22,6 +22,7 @@ use crate::settings::Settings;
 const EXAMPLES: &str = "Examples:
   etm2parquet convert perf.data -o out --symfs rootfs
   etm2parquet convert recordings/ -o out --summary-only --json
+  etm2parquet convert trace.bin --raw etm4 --elf fib@0xaaaadd370000 -o out
   ssh board perf record -e cs_etm//u -o - -- ls | etm2parquet convert - -o out";
 
 /// Add recordings to a dataset of Parquet tables

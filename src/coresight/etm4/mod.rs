@@ -8,6 +8,7 @@ mod common;
 pub mod packet;
 mod parser;
 mod speculation;
+mod survey;
 
 use super::config::bit;
 use super::{
@@ -20,6 +21,7 @@ use packet::{Address, Packet};
 pub use parser::A_SYNC;
 use parser::{Fault, Parser, header};
 use speculation::{Item, Speculation};
+pub use survey::survey;
 
 const RESET: u16 = 0;
 const ETE_TRANSACTION_FAILURE: u16 = 0x18;

@@ -6,12 +6,14 @@
 
 mod lane;
 mod plain;
+mod port;
 
 use std::ops::Range;
 
 pub use lane::Lane;
 use plain::DATA_BYTES;
 pub use plain::FRAME_BYTES;
+pub use port::{FULL_SYNC, Port};
 
 /// Stands for the source of the bytes that come before any trace ID.
 pub const UNKNOWN_ID: u8 = 128;

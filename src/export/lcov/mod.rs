@@ -15,7 +15,7 @@ pub fn write(request: &Request<'_>, out: &mut dyn Write) -> Result<()> {
         return Err(Error::input(
             request.dataset.location(),
             "holds no source line to export. Build with -g, and give `convert` the binaries \
-             with DWARF, or their debug files, with --symfs or --buildid-dir",
+             with DWARF, or their debug files, with --symfs, --buildid-dir or --elf",
         ));
     }
     let mut files = Files::new();

@@ -26,7 +26,7 @@ pub fn write(request: &Request<'_>, out: &mut dyn Write) -> Result<()> {
     let Some(code) = binary.segments.iter().find(|segment| segment.executable) else {
         let message = format!(
             "{:?} has no executable load segment. \
-             Convert again with its ELF file, named by --symfs or --vmlinux",
+             Convert again with its ELF file, named by --symfs, --vmlinux or --elf",
             binary.dso
         );
         return Err(Error::input(request.dataset.location(), message));

@@ -53,9 +53,7 @@ impl CodeFollower<'_> {
     ) {
         let place @ (_, id) = self.place_in(space, location);
         // A snapshot's dump is the memory itself, whatever it holds.
-        let binary = id
-            .filter(|_| self.state.is_linux())
-            .map(|id| self.code.binary(id));
+        let binary = id.map(|id| self.code.binary(id)).filter(|it| !it.is_dump());
         let is_kernel = binary.is_some_and(|binary| binary.is_kernel);
         if binary.is_some_and(|it| !is_kernel && it.status == Status::Found { verified: false }) {
             self.batch.contradicted.extend(id);

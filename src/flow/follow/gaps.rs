@@ -88,6 +88,10 @@ impl<'a> CodeFollower<'a> {
             (_, None) if self.state.pe().guest => {
                 (GapReason::Unmapped, "a guest's user code is not recorded")
             }
+            (_, None) if !self.state.is_linux() => (
+                GapReason::Unmapped,
+                "no code is given for this address. Give its file with --elf FILE@ADDRESS",
+            ),
             (_, None) => (
                 GapReason::Unmapped,
                 "the recording has no mapping at this address",

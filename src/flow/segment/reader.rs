@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::coresight::{Deformatter, FRAME_BYTES};
+use crate::coresight::{Deformatter, FRAME_BYTES, Port, UNKNOWN_ID};
 use crate::recording::{Fragment, Framing, Recording};
 
 /// Small enough to stay in the processor's cache.
@@ -12,7 +12,10 @@ const BLOCK_BYTES: u64 = 16 << 10;
 pub fn unit_of(recording: &Recording, fragment: &Fragment, trace_id: u8) -> Option<u32> {
     match fragment.framing {
         Framing::Raw { unit } => Some(unit),
-        Framing::Frames { sink } => *recording.sinks[sink as usize].get(usize::from(trace_id))?,
+        _ if trace_id == UNKNOWN_ID => recording.unnamed_unit,
+        Framing::Frames { sink } | Framing::Port { sink } => {
+            *recording.sinks[sink as usize].get(usize::from(trace_id))?
+        }
     }
 }
 
@@ -23,6 +26,7 @@ pub struct Reader<'a> {
     later: &'a [Range<u64>],
     /// The start of a frame that goes on in the next extent.
     partial: Vec<u8>,
+    port: Option<Port>,
 }
 
 pub struct Step {
@@ -45,6 +49,7 @@ impl<'a> Reader<'a> {
             current: 0..0,
             later: &fragment.extents,
             partial: Vec::new(),
+            port: matches!(fragment.framing, Framing::Port { .. }).then(Port::default),
         }
     }
 
@@ -56,7 +61,10 @@ impl<'a> Reader<'a> {
         let block = self
             .recording
             .bytes(start..self.current.end.min(start + BLOCK_BYTES));
-        let (used, barrier) = if !self.framed {
+        let (used, barrier) = if let Some(port) = &mut self.port {
+            let until_loss = port.push(block, start, deformatter);
+            (until_loss.unwrap_or(block.len()), until_loss.is_some())
+        } else if !self.framed {
             deformatter.push_raw(block, start);
             (block.len(), false)
         } else if self.partial.is_empty() && block.len() >= FRAME_BYTES {
@@ -85,6 +93,6 @@ impl<'a> Reader<'a> {
 
     /// After the last step: the bytes of a frame that was cut short.
     pub fn leftover(&self) -> &[u8] {
-        &self.partial
+        self.port.as_ref().map_or(&self.partial, Port::leftover)
     }
 }

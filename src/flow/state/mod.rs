@@ -15,7 +15,7 @@ use super::pe_context::PeContext;
 use super::segment::{LookAhead, Source};
 use crate::address::RuntimeAddress;
 use crate::coresight::{Config, Context};
-use crate::recording::{Clock, Format, Fragment, Moment, Recording, Space, Window};
+use crate::recording::{Clock, Fragment, Moment, Recording, Space, Window};
 
 /// How the running thread is known.
 #[derive(Clone, Copy, PartialEq)]
@@ -82,8 +82,7 @@ impl<'a> ExecutionState<'a> {
         let fragment = &recording.fragments[source.fragment as usize];
         let unit = &recording.units[source.unit as usize];
         let is_new = resumed.is_none();
-        let is_per_cpu =
-            recording.thread_streams.is_empty() && recording.format != Format::Snapshot;
+        let is_per_cpu = recording.thread_streams.is_empty() && recording.format.has_records();
         let (known, past) = resumed.unwrap_or_else(|| {
             let known = Known {
                 pe: PeContext {
@@ -96,8 +95,7 @@ impl<'a> ExecutionState<'a> {
                 },
                 now: fragment.window.start,
                 thread_until: 0,
-                kernel_at_el2: unit.config.vmid_is_thread_id()
-                    && recording.format != Format::Snapshot,
+                kernel_at_el2: unit.config.vmid_is_thread_id() && recording.format.has_records(),
                 host_resumes_at: None,
                 guest_resumes_at: None,
                 is_secure: false,
@@ -162,13 +160,14 @@ impl<'a> ExecutionState<'a> {
         self.context.load_map.ip(self.pe().space, location)
     }
 
-    /// A snapshot has one memory for all that a core runs, and none of Linux's conventions.
+    /// A bare buffer or a snapshot has one memory for all that a core runs, and none of Linux's
+    /// conventions.
     pub fn is_linux(&self) -> bool {
-        self.recording().format != Format::Snapshot
+        self.recording().format.has_records()
     }
 
     fn tid_is_vmid(&self) -> bool {
-        self.config.vmid_is_thread_id() && self.is_linux()
+        self.config.vmid_is_context_id() || self.config.vmid_is_thread_id() && self.is_linux()
     }
 
     fn tid_in(&self, packet: Context) -> Option<i32> {

@@ -1,7 +1,7 @@
 //! What a snapshot's device files describe: cores with their memory, and trace sources.
 
 use super::ini::{self, Ini, Section};
-use crate::coresight::{Config, Etm3Registers, Etm4Registers};
+use crate::coresight::{Config, Etm3Registers, Etm4Registers, Registers};
 
 pub struct Device {
     pub name: String,
@@ -93,9 +93,14 @@ impl Dump {
 }
 
 impl Source {
-    pub fn parse(ini: &Ini) -> Result<Self, String> {
+    /// The registers that are `given` overrule the file's, but for the trace ID, which is each
+    /// unit's own.
+    pub fn parse(ini: &Ini, given: &Registers) -> Result<Self, String> {
         // A key may go on to give the register's number or size, as in `ETMCR(0x000)`.
         let optional = |name: &str| {
+            if let Some(value) = given.get(name).filter(|_| !name.ends_with("TRACEIDR")) {
+                return Ok(Some(value));
+            }
             let is_it = |key: &str| {
                 key.split('(')
                     .next()
@@ -107,8 +112,9 @@ impl Source {
                 .transpose()
         };
         let required = |name: &str| {
-            optional(name)?
-                .ok_or_else(|| format!("[regs] lacks {name}, which decoding needs. Add it"))
+            optional(name)?.ok_or_else(|| {
+                format!("[regs] lacks {name}, which decoding needs. Add it, or give --register")
+            })
         };
         let etm3 = || -> Result<_, String> {
             Ok(Etm3Registers {

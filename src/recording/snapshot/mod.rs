@@ -1,6 +1,7 @@
 //! Builds the index from an Arm trace snapshot: a folder of ini files, trace and memory dumps.
 
 mod device;
+mod dumps;
 mod folder;
 mod ini;
 #[cfg(test)]
@@ -13,15 +14,11 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use self::device::{Core, Device, Kind, Source};
 use self::folder::{Folder, Load};
 use self::ini::Ini;
-use super::space_builder::{BinaryList, SpaceBuilder, guest_kernel};
+use super::memory::Memory;
+use super::raw::{self, Ring, has_port_packets};
 use super::storage::Bytes;
-use super::threads::Threads;
-use super::{
-    Clock, Extents, Format, Fragment, Framing, IGNORED_UNIT, Mapping, Recording, SpaceDirectory,
-    TraceUnit, Window,
-};
-use crate::address::FileOffset;
-use crate::binary::{Companions, Role, Wanted};
+use super::{Extents, Format, Fragment, Framing, Given, IGNORED_UNIT, Recording, TraceUnit};
+use crate::coresight::Registers;
 
 pub const INDEX: &str = "snapshot.ini";
 /// Each of devices and trace buffers.
@@ -42,11 +39,16 @@ struct Traced {
     buffers: Vec<usize>,
 }
 
-pub fn open(index_file: &Path, name: &Path) -> Result<Recording, String> {
-    index(index_file, &Bytes::open, name)
+pub fn open(index_file: &Path, name: &Path, given: &Given) -> Result<Recording, String> {
+    index(index_file, &Bytes::open, name, given)
 }
 
-pub fn index(index_file: &Path, load: Load<'_>, name: &Path) -> Result<Recording, String> {
+pub fn index(
+    index_file: &Path,
+    load: Load<'_>,
+    name: &Path,
+    given: &Given,
+) -> Result<Recording, String> {
     let mut folder = Folder::new(index_file.parent().unwrap_or(Path::new("")), load);
     let top = folder.ini(&index_file.file_name().unwrap_or_default().to_string_lossy())?;
     let metadata = top.get("trace", "metadata").ok_or(
@@ -55,7 +57,7 @@ pub fn index(index_file: &Path, load: Load<'_>, name: &Path) -> Result<Recording
     )?;
     let trace = folder.ini(metadata)?;
     let buffers = buffers(&trace).map_err(|cause| format!("{metadata}: {cause}"))?;
-    let (cores, traced) = devices(&top, &trace, &buffers, &mut folder)?;
+    let (cores, traced) = devices(&top, &trace, &buffers, &given.registers, &mut folder)?;
 
     let (mut units, mut unit_of_source) = (Vec::new(), Vec::new());
     for Traced {
@@ -77,8 +79,8 @@ pub fn index(index_file: &Path, load: Load<'_>, name: &Path) -> Result<Recording
         ));
     }
     let mut warnings = Vec::new();
-    let (mut spaces, mut binaries) = (Vec::new(), BinaryList::default());
-    let mut directory = SpaceDirectory::default();
+    let (mut spaces, mut kernels, mut memory) = (Vec::new(), Vec::new(), Memory::default());
+    let elves = memory.place_all(&given.elves)?;
     let mut space_of_core = FxHashMap::default();
     for unit in &units {
         let core = unit.cpu.map(|cpu| &cores[cpu as usize]);
@@ -88,13 +90,14 @@ pub fn index(index_file: &Path, load: Load<'_>, name: &Path) -> Result<Recording
             ));
         }
         unit.check()?;
-        directory.kernels.push(core.map(|core| {
-            *space_of_core.entry(unit.cpu).or_insert_with(|| {
-                memory(core, &mut folder, &mut binaries, &mut warnings).finish(None, &mut spaces)
-            })
-        }));
+        let space = space_of_core.entry(unit.cpu).or_insert_with(|| {
+            let dumps = core.map_or(&[][..], |core| &core.dumps);
+            let mut space = dumps::place(dumps, &mut folder, &mut memory, &mut warnings);
+            elves.iter().for_each(|mapping| space.map(mapping.clone()));
+            space.finish(None, &mut spaces)
+        });
+        kernels.push(Some(*space));
     }
-    directory.guest_kernel = guest_kernel(&mut binaries).finish(None, &mut spaces);
     warnings.sort();
     warnings.dedup();
 
@@ -107,33 +110,28 @@ pub fn index(index_file: &Path, load: Load<'_>, name: &Path) -> Result<Recording
     }
     let (mut sinks, mut fragments) = (Vec::new(), Vec::new());
     for (buffer, sources) in buffers.iter().zip(sources) {
-        fragments.extend(fragment(buffer, &sources, &mut sinks, &mut folder)?);
+        fragments.extend(fragment(
+            buffer,
+            &sources,
+            &mut sinks,
+            given.write_pointer,
+            &mut folder,
+        )?);
     }
+    if given.write_pointer.is_some() && fragments.len() > 1 {
+        return Err(
+            "has several buffers, and --write-pointer can be that of only one. Convert \
+                    each with --raw"
+                .into(),
+        );
+    }
+    let storage = folder.storage;
     Ok(Recording {
-        name: name.to_owned(),
-        format: Format::Snapshot,
-        host: None,
-        kernel_release: None,
-        command_line: None,
-        cpu_model: None,
-        started: None,
-        duration: None,
-        lineage: None,
         warnings,
         units,
         sinks,
-        thread_streams: Vec::new(),
         fragments,
-        timed: false,
-        clock: Clock::default(),
-        ticks_are_perf_time: false,
-        excludes_kernel: false,
-        binaries: binaries.wanted,
-        companions: Companions::default(),
-        spaces,
-        directory,
-        threads: Threads::default(),
-        storage: folder.storage,
+        ..Recording::without_records(name, Format::Snapshot, storage, memory, spaces, kernels)
     })
 }
 
@@ -190,6 +188,7 @@ fn devices(
     top: &Ini,
     trace: &Ini,
     buffers: &[TraceBuffer],
+    given: &Registers,
     folder: &mut Folder<'_>,
 ) -> Result<(Vec<Core>, Vec<Traced>), String> {
     let lower = |(key, value): (&str, &str)| (key.to_lowercase(), value.to_lowercase());
@@ -228,7 +227,7 @@ fn devices(
                     None if buffers_of.is_empty() && buffers.len() == 1 => vec![0],
                     None => continue,
                 };
-                let source = Source::parse(&ini).map_err(in_file)?;
+                let source = Source::parse(&ini, given).map_err(in_file)?;
                 traced.push(Traced {
                     name,
                     source,
@@ -247,58 +246,12 @@ fn devices(
     Ok((cores, traced))
 }
 
-fn memory(
-    core: &Core,
-    folder: &mut Folder<'_>,
-    binaries: &mut BinaryList,
-    warnings: &mut Vec<String>,
-) -> SpaceBuilder {
-    let (mut present, mut absent) = (Vec::new(), Vec::new());
-    for dump in &core.dumps {
-        let (length, list) = match folder.extent(&dump.file) {
-            Ok(extent) => {
-                let held = (extent.end - extent.start).saturating_sub(dump.offset);
-                (
-                    dump.length.map_or(held, |length| length.min(held)),
-                    &mut present,
-                )
-            }
-            // It is mapped all the same, so that the gaps name it.
-            Err(cause) => {
-                warnings.push(format!(
-                    "{cause}; the code in this memory dump is not decoded"
-                ));
-                (dump.length.unwrap_or(0), &mut absent)
-            }
-        };
-        let role = Role::Dump {
-            file: folder.path_of(&dump.file),
-            offset: FileOffset(dump.offset),
-            address: dump.address,
-        };
-        let binary = binaries.number(Wanted {
-            path: dump.file.as_str().into(),
-            build_id: None,
-            role,
-        });
-        let addresses = dump.address..dump.address.saturating_add(length);
-        list.push(Mapping::new(addresses, dump.offset, binary, 0));
-    }
-    // Where dumps overlap, the first that is present counts.
-    let mut space = SpaceBuilder::default();
-    present
-        .into_iter()
-        .chain(absent)
-        .rev()
-        .for_each(|mapping| space.map(mapping));
-    space
-}
-
 /// `sources` are those of the buffer, each with its unit.
 fn fragment(
     buffer: &TraceBuffer,
     sources: &[(&Traced, u32)],
     sinks: &mut Vec<[Option<u32>; 128]>,
+    write_pointer: Option<u64>,
     folder: &mut Folder<'_>,
 ) -> Result<Option<Fragment>, String> {
     let Some(&(_, first)) = sources.iter().find(|&&(_, unit)| unit != IGNORED_UNIT) else {
@@ -324,18 +277,21 @@ fn fragment(
             buffer.name
         ));
     };
-    let extents: Extents = ini::list(&buffer.files)
+    let files: Extents = ini::list(&buffer.files)
         .map(|file| folder.required(file))
         .collect::<Result<_, _>>()?;
-    Ok((!extents.is_empty()).then_some(Fragment {
-        extents,
-        framing,
-        stream: Some(first),
-        tid: None,
-        window: Window { start: 0, end: 0 },
-        time: None,
-        lost_before: None,
-        lost_after: None,
-        last_in_buffer: true,
+    if files.is_empty() {
+        return Ok(None);
+    }
+    let ring = Ring::new(&folder.storage, files, write_pointer)?;
+    let port = ring
+        .blocks(0)
+        .next()
+        .filter(|(_, block)| has_port_packets(block));
+    Ok(Some(match (framing, port.and_then(|_| raw::port(&ring))) {
+        (Framing::Frames { sink }, Some(port)) => {
+            ring.fragment(port.start, Framing::Port { sink }, Some(first))
+        }
+        _ => ring.fragment(0, framing, Some(first)),
     }))
 }

@@ -1,5 +1,7 @@
 //! The formatter that interleaves several sources' bytes in 16-byte frames.
 
+use crate::random::Random;
+
 /// The ID of padding.
 pub const NULL_ID: u8 = 0;
 const FLAGS: usize = 15;
@@ -92,4 +94,20 @@ impl Formatter {
             self.filled = 0;
         }
     }
+}
+
+/// The frames as a trace port sends them: with full synchronisation packets before some, and half
+/// ones anywhere.
+pub fn through_port(frames: &[u8], random: &mut Random) -> Vec<u8> {
+    let mut sent = Vec::new();
+    for (index, halfword) in frames.chunks(2).enumerate() {
+        if index == 0 || index % 8 == 0 && random.percent(30) {
+            sent.extend(0x7fff_ffff_u32.to_le_bytes().repeat(1 + random.below(5)));
+        }
+        if random.percent(5) {
+            sent.extend(0x7fff_u16.to_le_bytes());
+        }
+        sent.extend(halfword);
+    }
+    sent
 }

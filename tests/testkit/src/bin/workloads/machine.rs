@@ -9,7 +9,7 @@ use etm2parquet_testkit::tracer::{Exit, Tracer};
 use etm2parquet_testkit::truth::Truth;
 use etm2parquet_testkit::unit::Unit;
 use std::fs;
-use std::io::Result;
+use std::io::{BufWriter, Result, Write};
 use std::path::Path;
 
 const PROGRAM: &str = "/usr/bin/work";
@@ -28,6 +28,10 @@ pub struct Machine<'a> {
     truth: Truth,
     next_pid: u32,
     now: u64,
+    /// Gets a copy of a long fragment.
+    bare: Option<BufWriter<fs::File>>,
+    /// An `--elf` option for each mapping.
+    elves: String,
 }
 
 impl<'a> Machine<'a> {
@@ -39,6 +43,8 @@ impl<'a> Machine<'a> {
             truth: Truth::default(),
             next_pid: 1000,
             now: 1 << 40,
+            bare: None,
+            elves: String::new(),
         };
         machine.install(PROGRAM, &main_program())?;
         for library in libraries {
@@ -48,6 +54,14 @@ impl<'a> Machine<'a> {
             machine.record(Thread::main(1000), unit.cpu, Record::hardware_id(unit))?;
         }
         Ok(machine)
+    }
+
+    /// Also writes the long fragment as the bare buffer `trace.bin`, and its options as `trace.args`.
+    pub fn keep_bare_buffer(&mut self) -> Result<()> {
+        self.bare = Some(BufWriter::new(fs::File::create(
+            self.folder.join("trace.bin"),
+        )?));
+        Ok(())
     }
 
     /// Starts a process, with the libraries at addresses of its own.
@@ -101,10 +115,14 @@ impl<'a> Machine<'a> {
         let done = |_: &Walk<'_>, bytes| bytes >= size.div_ceil(16) * 15;
         let mut frames = Formatter::default();
         self.writer.streamed(stamp, 0, |payload| {
+            let mut write = |frames: Vec<u8>| {
+                (self.bare.iter_mut()).try_for_each(|bare| bare.write_all(&frames))?;
+                payload.write(&frames)
+            };
             trace(unit, *thread, walk, &mut self.now, done, |bytes| {
-                payload.write(&frames.push(unit.trace_id, bytes).drain())
+                write(frames.push(unit.trace_id, bytes).drain())
             })?;
-            payload.write(&frames.finish())?;
+            write(frames.finish())?;
             Ok(Stamp {
                 time: self.now,
                 ..stamp
@@ -119,6 +137,13 @@ impl<'a> Machine<'a> {
 
     pub fn finish(self) -> Result<()> {
         self.writer.finish()?;
+        if let Some(mut bare) = self.bare {
+            bare.flush()?;
+            fs::write(
+                self.folder.join("trace.args"),
+                format!("--raw=etm4\n{}", self.elves),
+            )?;
+        }
         fs::write(self.folder.join("perf.truth.csv"), self.truth.to_string())
     }
 
@@ -136,6 +161,7 @@ impl<'a> Machine<'a> {
     fn map(&mut self, thread: Thread, cpu: u32, path: &str, elf: &Elf, bias: u64) -> Result<()> {
         let load = elf.loads()[0];
         let (start, size, file_offset) = (load.address + bias, load.size, load.file_offset);
+        self.elves += &format!("--elf={}/symfs{path}@{start:#x}\n", self.folder.display());
         let mapping = Mapping {
             start,
             size,

@@ -23,6 +23,7 @@ cpus       CPUs                           256
 processes  short processes                5000
 fragments  fragments of 100 to 200 bytes  500000
 huge       MiB in the one fragment        1024
+bare       the same, and as trace.bin     1024
 blocks     distinct blocks                1000000
 erratic    MiB with no habits             32
 recursion  MiB of random recursion        190
@@ -115,7 +116,24 @@ fn one_fragment(
     mebibytes: usize,
     manner: Manner,
 ) -> Result<()> {
-    let mut machine = Machine::new(folder, vec![Unit::new(Protocol::Etm4, 0)], libraries)?;
+    let machine = Machine::new(folder, vec![Unit::new(Protocol::Etm4, 0)], libraries)?;
+    run_long(machine, libraries, mebibytes, manner)
+}
+
+/// The trace of `huge`, both in a perf.data and as a bare buffer.
+fn bare(folder: &Path, mebibytes: usize) -> Result<()> {
+    let libraries = libraries();
+    let mut machine = Machine::new(folder, vec![Unit::new(Protocol::Etm4, 0)], &libraries)?;
+    machine.keep_bare_buffer()?;
+    run_long(machine, &libraries, mebibytes, Manner::Habitual)
+}
+
+fn run_long(
+    mut machine: Machine<'_>,
+    libraries: &[Library],
+    mebibytes: usize,
+    manner: Manner,
+) -> Result<()> {
     let mut process = machine.spawn(0, libraries)?;
     process.walk.manner = manner;
     machine.run_long(&mut process, 0, mebibytes << 20)?;
@@ -155,6 +173,7 @@ fn run(arguments: &[&str]) -> Result<()> {
         "processes" => (processes, 5000),
         "fragments" => (fragments, 500_000),
         "huge" => (huge, 1024),
+        "bare" => (bare, 1024),
         "blocks" => (blocks, 1_000_000),
         "erratic" => (erratic, 32),
         "recursion" => (recursion, 190),
