@@ -29,6 +29,8 @@ mod api;
 mod batch;
 mod binary;
 #[cfg(feature = "cli")]
+mod calls;
+#[cfg(feature = "cli")]
 mod cli;
 mod coresight;
 mod cpu;

@@ -10,7 +10,7 @@ use super::status::Status;
 use crate::dataset::Totals;
 use crate::dataset::read::Dataset;
 use crate::error::{Error, Result};
-use crate::export::{CONTEXT_TABLES, Format, Request};
+use crate::export::{CONTEXT_TABLES, Format, MinLength, Request};
 use crate::profile::Weight;
 use crate::settings::Spelled;
 
@@ -48,6 +48,9 @@ pub struct Arguments {
     #[arg(long, value_name = "N", default_value_t = 16, requires = "contexts")]
     #[arg(value_parser = clap::value_parser!(u16).range(1..=1024))]
     context_depth: u16,
+    /// For perfetto: only calls at least this long, such as 20us, 1.5ms or 1000i (instructions)
+    #[arg(long, value_name = "LENGTH")]
+    min_length: Option<MinLength>,
     #[command(flatten)]
     choice: ChoiceOptions,
 }
@@ -59,6 +62,9 @@ impl Arguments {
             return Err(Error::usage(
                 "--by and --no-inline are for --format pprof and folded",
             ));
+        }
+        if self.min_length.is_some() && !matches!(self.format, Format::Perfetto) {
+            return Err(Error::usage("--min-length is for --format perfetto"));
         }
         let choice = std::mem::take(&mut self.choice).into();
         let tables = match (self.contexts, self.format) {
@@ -72,6 +78,7 @@ impl Arguments {
             weight: self.by,
             with_inlined: !self.no_inline,
             context_depth: self.contexts.then_some(self.context_depth.into()),
+            min_length: self.min_length,
             output: &self.output,
         };
         warn_of_holes(request.dataset);

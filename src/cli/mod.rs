@@ -1,6 +1,7 @@
 //! The command line. No other module prints.
 
 mod annotate;
+mod calls;
 mod choice;
 mod convert;
 mod export;
@@ -49,6 +50,7 @@ enum Command {
     Dump(inspect::DumpArguments),
     Report(report::Arguments),
     Annotate(annotate::Arguments),
+    Calls(calls::Arguments),
     List(list::Arguments),
     Remove(remove::Arguments),
     Merge(merge::Arguments),
@@ -82,6 +84,7 @@ pub fn run_command(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
         Command::Dump(arguments) => unless_changed(arguments.run()),
         Command::Report(arguments) => arguments.run(),
         Command::Annotate(arguments) => unless_changed(arguments.run()),
+        Command::Calls(arguments) => arguments.run(),
         Command::List(arguments) => arguments.run(),
         Command::Remove(arguments) => arguments.run(),
         Command::Merge(arguments) => arguments.run(),

@@ -21,6 +21,7 @@ mod stacks;
 use std::io::Write;
 
 pub use self::contexts::TABLES as CONTEXT_TABLES;
+pub use self::perfetto::MinLength;
 pub use self::request::Request;
 use crate::dataset::read::StackShares;
 use crate::error::Result;

@@ -3,6 +3,7 @@
 use std::io;
 use std::path::Path;
 
+use super::perfetto::MinLength;
 use crate::dataset::read::Dataset;
 use crate::error::Error;
 use crate::profile::Weight;
@@ -18,6 +19,8 @@ pub struct Request<'a> {
     pub with_inlined: bool,
     /// With `--contexts`, the most calls that a context keeps.
     pub context_depth: Option<usize>,
+    /// `perfetto` leaves out shorter calls.
+    pub min_length: Option<MinLength>,
     /// The name that errors give the output.
     pub output: &'a Path,
 }

@@ -12,6 +12,8 @@ pub struct Context {
     pub thread: Thread,
     pub link: Link,
     pub folded: bool,
+    /// Its thread ends in a fault here.
+    pub faulted: bool,
     pub function: Function,
     pub counts: Counts,
 }
@@ -45,11 +47,12 @@ pub fn scan(
         "root_known",
         "calls",
         "folded",
+        "faulted",
         "instructions",
         unit.name(),
     ];
     let [pid, tid, stack_id, parent_id, depth]: [usize; 5] = [4, 5, 6, 7, 8];
-    let [root_known, calls, folded, instructions]: [usize; 4] = [9, 10, 11, 12];
+    let [root_known, calls, folded, faulted, instructions]: [usize; 5] = [9, 10, 11, 12, 13];
     let weight = instructions + usize::from(unit != Unit::Instructions);
     let (mut has_run, mut has_weight) = (false, false);
     recording.scan(Table::Stacks, &columns[..=weight], |row| {
@@ -70,6 +73,7 @@ pub fn scan(
                 parent_id: row.int(parent_id),
             },
             folded: row.flag(folded) == Some(true),
+            faulted: row.flag(faulted) == Some(true),
             function: names.function(row, 0),
             counts,
         });

@@ -1,6 +1,7 @@
 //! The source line of each instruction that ran, and the inlined calls around it.
 
 use std::collections::BTreeMap;
+use std::ops;
 
 use super::blocks::{Block, Blocks};
 use super::names::{Function, Names, Place, Renamed, Text};
@@ -59,7 +60,8 @@ type Ranges = Tally<(Place, u64, Option<i64>), Range>;
 impl Lines {
     pub fn read(dataset: &Dataset, names: &mut Names, progress: Progress<'_>) -> Result<Self> {
         let mut lines = BTreeMap::<_, Range>::new();
-        for ((start, ..), range) in sum_up(dataset, names, progress, tally)?.into_pairs() {
+        let ran = |chunk: &Dataset, names: &mut Names| tally(chunk, names, |_, count| count > 0);
+        for ((start, ..), range) in sum_up(dataset, names, progress, ran)?.into_pairs() {
             // Of several builds that nothing names, the one that ran most stands for the address.
             let known = lines.entry(start).or_default();
             if range.instructions > known.instructions {
@@ -67,6 +69,15 @@ impl Lines {
             }
         }
         Ok(Self(lines))
+    }
+
+    /// The ranges of one recording that hold one of these addresses, whether they ran or not.
+    pub fn holding(recording: &Dataset, names: &mut Names, addresses: &[u64]) -> Result<Self> {
+        let holds = |range: ops::Range<u64>, _| addresses.iter().any(|it| range.contains(it));
+        let ranges = tally(recording, names, holds)?.into_pairs();
+        Ok(Self(
+            ranges.map(|((start, ..), range)| (start, range)).collect(),
+        ))
     }
 
     pub fn at(&self, place: Place) -> Option<&Range> {
@@ -112,7 +123,12 @@ impl Lines {
     }
 }
 
-fn tally(dataset: &Dataset, names: &mut Names) -> Result<Ranges> {
+/// `is_wanted` gets each range's addresses and instructions.
+fn tally(
+    dataset: &Dataset,
+    names: &mut Names,
+    is_wanted: impl Fn(ops::Range<u64>, u64) -> bool,
+) -> Result<Ranges> {
     let columns = [
         "dso",
         "build_id",
@@ -125,10 +141,13 @@ fn tally(dataset: &Dataset, names: &mut Names) -> Result<Ranges> {
         "line",
         "inlined",
     ];
-    let [end, instructions, file, line, inlined]: [usize; 5] = [5, 6, 7, 8, 9];
+    let [start, end, instructions, file, line, inlined]: [usize; 6] = [4, 5, 6, 7, 8, 9];
     let mut ranges = Ranges::default();
     dataset.scan(Table::Lines, &columns, |row| {
-        if let (Some(instructions @ 1..), Some(end)) = (row.uint(instructions), row.uint(end)) {
+        if let [Some(start), Some(end), Some(instructions)] =
+            [start, end, instructions].map(|it| row.uint(it))
+            && is_wanted(start..end, instructions)
+        {
             let range = ranges.of((names.place(row, 0), end, row.int(line)));
             add(&mut range.instructions, instructions);
             if range.frames.is_empty() {

@@ -24,7 +24,7 @@ pub use code::Code;
 pub use inlining::{Detail, Frame, Inlining};
 pub use lines::{Lines, Range, SourceLine};
 pub use names::{Binary, Builds, Function, Names, Place, Renamed, Text};
-pub use stacks::{Caller, Keep, Stacks, StacksRequest};
+pub use stacks::{Caller, Faulted, Keep, Stacks, StacksRequest};
 pub use sums::{Progress, Sum, add, sum, sum_up};
 pub use threads::{Thread, ThreadChoice, Threads};
 pub use weight::{Unit, Weight};

@@ -37,6 +37,9 @@ pub enum Keep {
     All,
 }
 
+/// A recording's fingerprint, and a thread of it.
+pub type Faulted = (String, Thread);
+
 #[derive(Default)]
 pub struct Stacks {
     pub functions: BTreeMap<Function, FunctionCounts>,
@@ -50,6 +53,8 @@ pub struct Stacks {
     /// The functions, in any build, that also ran in a thread that is not chosen but shares its
     /// process with one that is.
     pub shared: FxHashSet<Function>,
+    /// Those of the chosen threads that end in a fault.
+    pub faulted: Vec<Faulted>,
     keep: Keep,
 }
 
@@ -91,7 +96,11 @@ impl Stacks {
                     Some(chosen) if !chosen.has_thread(context.thread) => {
                         merger.leave_out(&context, chosen.has_process(context.thread.0))
                     }
-                    _ => merger.push(context, request.builds),
+                    _ => {
+                        let faulted = context.faulted.then(|| (id.clone(), context.thread));
+                        merger.stacks.faulted.extend(faulted);
+                        merger.push(context, request.builds)
+                    }
                 })?;
                 merger.merge();
             }
@@ -156,6 +165,7 @@ impl Sum for Stacks {
         self.shares.add(other.shares);
         self.all.add(other.all);
         self.left_out.add(other.left_out);
+        self.faulted.extend(other.faulted);
         (self.shared).extend(other.shared.iter().map(|&it| renamed.function(it)));
         for (function, more) in other.functions {
             let counts = self

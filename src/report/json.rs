@@ -14,6 +14,13 @@ struct Json<'a> {
     unit: &'static str,
     /// The weight of the chosen threads, of which the tables give shares.
     total: u64,
+    #[serde(flatten)]
+    tables: Tables<'a>,
+}
+
+/// The keys `tables` and `left_out`.
+#[derive(Serialize)]
+pub struct Tables<'a> {
     tables: Object<&'static str, Vec<Object<String, Value<'a>>>>,
     left_out: Object<&'static str, usize>,
 }
@@ -25,17 +32,24 @@ struct Value<'a>(&'a Cell);
 
 impl Report {
     pub fn json(&self) -> String {
-        let sections = || self.sections.iter();
         let json = Json {
             title: &self.title,
             summary: &self.summary,
             warning: self.warning.as_deref(),
             unit: self.unit.name(),
             total: self.profile.stacks.all.weight,
-            tables: Object(sections().map(|it| (it.id, rows(it, self.top))).collect()),
-            left_out: Object(sections().map(|it| (it.id, it.first(self.top).1)).collect()),
+            tables: Tables::new(&self.sections, self.top),
         };
         serde_json::to_string_pretty(&json).expect("all keys are strings") + "\n"
+    }
+}
+
+impl<'a> Tables<'a> {
+    pub fn new(sections: &'a [Section], top: usize) -> Self {
+        Self {
+            tables: Object(sections.iter().map(|it| (it.id, rows(it, top))).collect()),
+            left_out: Object(sections.iter().map(|it| (it.id, it.first(top).1)).collect()),
+        }
     }
 }
 

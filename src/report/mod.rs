@@ -6,6 +6,7 @@
 mod branches;
 mod callers;
 mod changes;
+mod faults;
 mod flow_graph;
 mod functions;
 mod gaps;
@@ -20,12 +21,15 @@ mod section;
 mod text;
 
 use changes::Comparison;
+use faults::Faults;
 use gaps::Losses;
+pub use json::Tables as JsonTables;
 pub use page::{Page, PageOptions};
 pub use part::CodeChoice;
 use part::Part;
 use scope::Scope;
-use section::Section;
+pub use section::{Cell, Format, Section, counted, grouped};
+pub use text::text_of;
 
 use crate::dataset::read::Dataset;
 use crate::error::Result;
@@ -148,6 +152,7 @@ impl Report {
         let profile = read(dataset, keep)?;
         let before = baseline.map(|it| read(it, Keep::Nothing)).transpose()?;
         let losses = sum_up(dataset, &mut names, progress, Losses::read)?;
+        let faults = Faults::read(dataset, &profile.stacks.faulted, &mut names)?;
 
         let both = [&profile].into_iter().chain(&before);
         let both = Vec::from_iter(both.map(|profile| (&profile.stacks, &profile.code)));
@@ -169,7 +174,8 @@ impl Report {
         let choices = [options.threads.options(), options.code.options()].concat();
         summary.extend(heading::part(&scope, &choices, profile.threads.as_ref()));
         summary.extend(profile.stacks.shares.sentence());
-        let mut sections = Vec::new();
+        summary.extend(faults.sentence());
+        let mut sections = vec![faults.section(&scope)];
         if let Some((baseline, Profile { stacks, code, .. })) = baseline.zip(before.as_ref()) {
             let counts = (recordings.len() as u64, baseline.recordings().len() as u64);
             summary.push(heading::baseline(baseline, counts, options.scale_baseline));

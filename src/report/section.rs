@@ -16,6 +16,8 @@ pub struct Section {
     pub left_out: usize,
     /// With no rows, it is left out of the text and the page.
     is_optional: bool,
+    /// It has this many rows printed, if that is more than `--top`.
+    min_rows: usize,
 }
 
 impl Section {
@@ -34,6 +36,7 @@ impl Section {
             rows,
             left_out: 0,
             is_optional: false,
+            min_rows: 0,
         }
     }
 
@@ -48,13 +51,19 @@ impl Section {
         self
     }
 
+    pub fn showing_at_least(mut self, rows: usize) -> Self {
+        self.min_rows = rows;
+        self
+    }
+
     pub fn is_shown(&self) -> bool {
         !(self.is_optional && self.rows.is_empty())
     }
 
     /// The first `top` rows, and the number of all others.
     pub fn first(&self, top: usize) -> (&[Vec<Cell>], usize) {
-        let (first, rest) = self.rows.split_at(self.rows.len().min(top));
+        let count = self.rows.len().min(top.max(self.min_rows));
+        let (first, rest) = self.rows.split_at(count);
         (first, rest.len() + self.left_out)
     }
 }
@@ -65,6 +74,8 @@ impl Section {
 pub enum Format {
     Text,
     Count,
+    /// A number that is a name, so its digits are not grouped.
+    Id,
     /// A count with its sign.
     Change,
     /// A fraction, in per cent.
@@ -122,6 +133,18 @@ impl From<u64> for Cell {
     }
 }
 
+impl From<Option<u64>> for Cell {
+    fn from(count: Option<u64>) -> Self {
+        count.map_or(Self::Empty, Self::from)
+    }
+}
+
+impl From<Option<i64>> for Cell {
+    fn from(id: Option<i64>) -> Self {
+        id.map_or(Self::Empty, |id| Self::Integer(id.into()))
+    }
+}
+
 impl From<&str> for Cell {
     fn from(text: &str) -> Self {
         Self::Text(text.to_owned())
@@ -142,6 +165,7 @@ impl Cell {
             (Self::Text(text), _) => harmless(text),
             (Self::Name(name), _) => harmless(&name.text) + &name.suffix,
             (&Self::Integer(change @ 1..), Format::Change) => format!("+{}", grouped(change)),
+            (Self::Integer(id), Format::Id) => id.to_string(),
             (&Self::Integer(count), _) => grouped(count),
             (Self::Real(share), Format::Share) => format!("{:.1}%", share * 100.0),
             (Self::Real(growth), Format::Growth) => format!("{:+.1}%", growth * 100.0),

@@ -19,23 +19,35 @@ struct Printer {
 impl Report {
     pub fn text(&self, full_names: bool) -> String {
         let heading = [&self.title].into_iter().chain(&self.summary);
-        let mut printer = Printer {
-            text: heading
-                .chain(&self.warning)
-                .map(|line| harmless(line) + "\n")
-                .collect(),
-            top: self.top,
+        text_of(
+            heading.chain(&self.warning),
+            &self.sections,
+            self.top,
             full_names,
-            has_shortened: false,
-        };
-        for section in self.sections.iter().filter(|section| section.is_shown()) {
-            printer.section(section);
-        }
-        if printer.has_shortened {
-            printer.text += "\nNames with … are shortened. --full-names prints them whole.\n";
-        }
-        printer.text
+        )
     }
+}
+
+/// The lines of a heading, and the first `top` rows of each table.
+pub fn text_of<'a>(
+    heading: impl Iterator<Item = &'a String>,
+    sections: &[Section],
+    top: usize,
+    full_names: bool,
+) -> String {
+    let mut printer = Printer {
+        text: heading.map(|line| harmless(line) + "\n").collect(),
+        top,
+        full_names,
+        has_shortened: false,
+    };
+    for section in sections.iter().filter(|section| section.is_shown()) {
+        printer.section(section);
+    }
+    if printer.has_shortened {
+        printer.text += "\nNames with … are shortened. --full-names prints them whole.\n";
+    }
+    printer.text
 }
 
 impl Printer {

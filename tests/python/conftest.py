@@ -2,6 +2,7 @@
 
 import functools
 import os
+import resource
 import subprocess
 import sys
 from pathlib import Path
@@ -58,6 +59,30 @@ def convert(run, tmp_path_factory):
         return dataset
 
     return convert
+
+
+@pytest.fixture(scope="session")
+def crashed(convert, tmp_path_factory):
+    """The dataset of `report/crash.cc`, which ends in a fault."""
+    here, folder = Path(__file__).resolve().parent, tmp_path_factory.mktemp("crash")
+    compiler = [
+        "aarch64-linux-gnu-g++",
+        "-O2",
+        "-g",
+        "-static",
+        here / "report/crash.cc",
+        "-o",
+        folder / "crash",
+    ]
+    subprocess.run(compiler, check=True)
+    subprocess.run(
+        [here.parents[1] / "scripts/record", folder / "crash", "-o", folder / "perf.data"],
+        cwd=folder,
+        check=True,
+        capture_output=True,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_CORE, (0, 0)),
+    )
+    return convert(folder / "perf.data", "--symfs", folder / "symfs")
 
 
 @pytest.fixture(scope="session")

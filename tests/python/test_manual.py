@@ -53,7 +53,7 @@ def test_the_page_of_commands(shell, tmp_path):
     assert '.SH "EXPORT"' in (tmp_path / "etm2parquet.1").read_text()
 
 
-@pytest.mark.parametrize("page", ["annotate", "archives", "export", "report"])
+@pytest.mark.parametrize("page", ["annotate", "archives", "calls", "export", "report"])
 def test_the_other_pages(shell, page):
     two_runs = "for day in today yesterday; do etm2parquet convert examples/demo --symfs examples/demo/symfs -o $day; done\n"
     assert shell(two_runs + commands(f"docs/{page}.md")).count("Converted 1 recording") == 3
@@ -68,6 +68,7 @@ def test_the_other_pages(shell, page):
         "script",
         "dump",
         "annotate",
+        "calls",
         "report",
         "export",
         "list",

@@ -174,6 +174,11 @@ def test_what_cannot_be_the_source_is_left_out(report, demo, tmp_path, make):
     assert "--source-dir" in page.find("#source .note").text
 
 
+def test_a_fault_has_its_backtrace(report, crashed):
+    first = report(crashed).rows("faults")[0]
+    assert {"4001", "crash.cc:9", "value_of"} <= set(first)
+
+
 def test_the_timeline_shows_every_gap(report, convert, corpus, tmp_path):
     symfs = shutil.copytree(
         corpus / "symfs", tmp_path / "symfs", ignore=shutil.ignore_patterns("libc.so*")

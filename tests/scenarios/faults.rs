@@ -110,3 +110,24 @@ fn a_call_of_a_null_pointer_has_its_caller() {
         ["NULL true NULL", "_start false 0x1004", "main false 0x1014"]
     );
 }
+
+#[test]
+fn a_report_has_it_for_the_chosen_threads() {
+    let other = Thread { pid: PID, tid: 101 };
+    let core = faulted().then(|scenario| scenario.fork(other).thread(other));
+    let output = core.begin("main").go("parse").scenario.convert();
+    let output = output.run("report out --json");
+    let json: serde_json::Value = serde_json::from_str(&output.stdout).unwrap();
+    let rows = json["tables"]["faults"].as_array().unwrap().iter();
+    assert_eq!(
+        Vec::from_iter(rows.map(|row| format!("{} {}", row["tid"], row["function"]))),
+        [
+            r#"100 "load""#,
+            r#"100 "parse""#,
+            r#"100 "main+0x8""#,
+            r#"100 "_start+0x4""#
+        ]
+    );
+    let output = output.run("report out --tid 101");
+    assert!(output.stdout.contains("Hot functions") && !output.stdout.contains("ault"));
+}

@@ -5,6 +5,7 @@
 mod annotate;
 mod bare;
 mod bare_property;
+mod calls;
 mod code;
 mod compilers;
 mod containers;

@@ -1,5 +1,6 @@
 //! A Perfetto trace: a track for each thread, and a slice for each row of `calls`.
 
+mod min_length;
 mod packet;
 mod spill;
 mod timeline;
@@ -7,6 +8,7 @@ mod tracks;
 
 use std::io::Write;
 
+pub use self::min_length::MinLength;
 use self::timeline::{Call, Timeline};
 use self::tracks::{Names, Thread, Tracks};
 use super::function::Function;
@@ -38,9 +40,22 @@ pub fn write(request: &Request<'_>, out: &mut dyn Write) -> Result<()> {
             .map_err(|cause| request.write_error(cause))
     };
     let (mut met, mut current) = (Met::default(), None::<Recording>);
+    let (min, mut longest) = (request.min_length, None);
+    let mut is_long = |row: &Row<'_>| {
+        min.is_none_or(|min| {
+            let length = min.measure(row);
+            longest = longest.max(length);
+            length >= Some(min.length)
+        })
+    };
     request.dataset.scan(
         Table::Calls,
-        &[COLUMNS, Function::COLUMNS].concat(),
+        &[
+            COLUMNS,
+            Function::COLUMNS,
+            min.map_or(&[], MinLength::columns),
+        ]
+        .concat(),
         |row| {
             if met.note(row)
                 && let Some(previous) =
@@ -50,7 +65,7 @@ pub fn write(request: &Request<'_>, out: &mut dyn Write) -> Result<()> {
             }
             let function = Function::read(row);
             match &mut current {
-                Some(current) if function.is_chosen(request, &selection) => {
+                Some(current) if function.is_chosen(request, &selection) && is_long(row) => {
                     current.add(row, function)
                 }
                 _ => Ok(()),
@@ -60,8 +75,16 @@ pub fn write(request: &Request<'_>, out: &mut dyn Write) -> Result<()> {
     met.require_all(request, "calls", "with --calls")?;
     current.map_or(Ok(()), |last| last.write(&mut tracks, &mut put))?;
     if tracks.is_empty() {
-        let message =
-            "holds no call to export. Convert again with --calls, or choose another --binary";
+        let message = match (min.map(|min| min.unit.name()), longest) {
+            (Some(unit), Some(longest)) => {
+                format!("holds no call as long as --min-length. The longest has {longest} {unit}")
+            }
+            (Some(unit), None) if request.binary.is_none() => format!(
+                "holds no call with a length in {unit}. Give --min-length in instructions, as 1000i"
+            ),
+            _ => "holds no call to export. Convert again with --calls, or choose another --binary"
+                .to_owned(),
+        };
         return Err(Error::input(request.dataset.location(), message));
     }
     Ok(())

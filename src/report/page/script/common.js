@@ -18,6 +18,7 @@ function numberFormat(digits, options) {
 const formats = {
   text: String,
   count: numberFormat(0),
+  id: String,
   change: numberFormat(0, { signDisplay: "exceptZero" }),
   share: numberFormat(1, { style: "percent" }),
   growth: numberFormat(1, { style: "percent", signDisplay: "exceptZero" }),
