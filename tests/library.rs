@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use etm2parquet::arrow_array::cast::AsArray;
-use etm2parquet::arrow_array::types::Int32Type;
+use etm2parquet::arrow_array::types::{Int32Type, Int64Type};
 use etm2parquet::{ErrorKind, Options, Outcome, Recording, Table, convert};
 
 const DEMO: &str = "examples/demo/perf.data";
@@ -53,6 +53,20 @@ fn a_filter_keeps_one_thread() {
         instructions(&options().tid(&tid.to_string()).unwrap().jobs(1)),
         [(tid, count)].into()
     );
+}
+
+#[test]
+fn durations_give_each_emulated_instruction_its_nanosecond() {
+    let recording = Recording::open(DEMO, &options().durations(true)).unwrap();
+    let mut nanoseconds = 0;
+    for batch in recording.batches(Table::Stacks).unwrap() {
+        let batch = batch.unwrap();
+        let column = batch["nanoseconds"].as_primitive::<Int64Type>();
+        nanoseconds += column.iter().map(Option::unwrap).sum::<i64>();
+    }
+    // Timestamps are rounded to ticks of 20 ns.
+    let instructions = i64::from(truth().values().sum::<i32>());
+    assert!((nanoseconds - instructions).abs() < instructions / 100);
 }
 
 #[test]
