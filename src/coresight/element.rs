@@ -2,7 +2,7 @@
 //!
 //! A *position* counts one source's bytes from the start of its fragment, frames removed.
 
-use super::runs::{RunEnd, Runs};
+use super::runs::{EndKind, Runs};
 use crate::gap::Loss;
 use crate::isa::Isa;
 
@@ -25,24 +25,27 @@ pub trait Consumer {
 
     /// Takes one run packet by packet.
     fn replay(&mut self, runs: &Runs<'_>, index: usize) {
-        let (run, mut next) = (&runs.runs[index], runs.before(index).next_at);
+        let (run, mut next) = (&runs.runs[index], runs.before(index).next_at());
         let take_atoms = |this: &mut Self, offsets| {
             for (packet, at) in runs.atoms_at(offsets) {
-                this.atoms(packet.outcomes, packet.count.into(), at);
+                this.atoms(packet.outcomes as u32, packet.counts.atoms(), at);
             }
         };
         for timestamp in &runs.timestamps[runs.timestamps_in(index..index + 1)] {
             take_atoms(self, next..timestamp.at);
             let at = runs.position + u64::from(timestamp.at);
             self.element(Element::Timestamp(timestamp.ticks), at);
-            next = timestamp.next_at;
+            next = timestamp.at + timestamp.len;
         }
         take_atoms(self, next..run.end_at);
         let at = runs.end_position(run);
-        match run.end {
-            RunEnd::Open => {}
-            RunEnd::Address(isa, address) => self.address(address, isa, at),
-            RunEnd::Cycles(cycles) => self.element(Element::Cycles(cycles), at),
+        match run.kind {
+            EndKind::Open => {}
+            EndKind::Address => {
+                let (address, isa) = runs.target(run);
+                self.address(address, isa, at);
+            }
+            EndKind::Cycles => self.element(Element::Cycles(run.value as u32), at),
         }
     }
 }

@@ -9,9 +9,38 @@ use crate::isa::Isa;
 #[derive(Clone, Copy)]
 pub struct AtomPacket {
     /// Oldest in bit 0.
-    pub outcomes: u32,
-    pub count: u16,
-    pub taken: u16,
+    pub outcomes: u64,
+    pub counts: Counts,
+}
+
+/// A number of atoms, and of taken ones, which one addition updates.
+#[derive(Clone, Copy, Default)]
+pub struct Counts(u64);
+
+impl Counts {
+    pub const fn new(atoms: u32, taken: u32) -> Self {
+        Self((taken as u64) << u32::BITS | atoms as u64)
+    }
+
+    #[inline(always)]
+    pub fn plus(self, other: Self) -> Self {
+        Self(self.0 + other.0)
+    }
+
+    #[inline(always)]
+    pub fn atoms(self) -> u32 {
+        self.0 as u32
+    }
+
+    #[inline(always)]
+    pub fn taken(self) -> u16 {
+        (self.0 >> u32::BITS) as u16
+    }
+
+    #[inline(always)]
+    pub fn without_atoms(self) -> Self {
+        Self(self.0 >> u32::BITS << u32::BITS)
+    }
 }
 
 /// Up to 63 atoms and what ends them: mostly the way from one indirect branch to the next.
@@ -19,23 +48,24 @@ pub struct AtomPacket {
 pub struct Run {
     /// Their outcomes, oldest in bit 0, below a set bit that marks their end.
     pub atoms: u64,
-    pub end: RunEnd,
-    pub own_taken: u16,
+    /// The address, with bit 0 set for T32, or the cycles.
+    pub value: u64,
+    pub kind: EndKind,
     /// How many atoms were taken, and how many timestamps came, in this run and those before it.
     pub taken: u16,
     pub timestamps: u16,
-    /// Offsets in the packets: of the one that ends the run, and of the next.
+    /// The offset and length of the packet that ends it.
     pub(super) end_at: u16,
-    pub(super) next_at: u16,
+    pub(super) len: u8,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub enum RunEnd {
+pub enum EndKind {
     /// Atoms may go on in the next run.
     #[default]
     Open,
-    Address(Isa, u64),
-    Cycles(u32),
+    Address,
+    Cycles,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -43,14 +73,17 @@ pub struct RunTimestamp {
     pub ticks: u64,
     /// How many atoms were taken before it, in all the runs.
     pub taken: u16,
+    /// Its packet's offset and length.
     pub(super) at: u16,
-    pub(super) next_at: u16,
+    pub(super) len: u16,
 }
 
 /// Consecutive runs, and the timestamps that lie among their atoms.
 pub struct Runs<'a> {
     pub runs: &'a [Run],
     pub timestamps: &'a [RunTimestamp],
+    /// Instruction set 0.
+    pub set_0: Isa,
     pub(super) packets: &'a [u8],
     /// What each header stands for.
     pub(super) atom_packets: &'a [AtomPacket; 256],
@@ -59,6 +92,10 @@ pub struct Runs<'a> {
 }
 
 impl Run {
+    pub(super) fn next_at(&self) -> u16 {
+        self.end_at + u16::from(self.len)
+    }
+
     #[inline]
     pub fn atom_count(&self) -> u32 {
         self.atoms.ilog2()
@@ -73,7 +110,7 @@ impl Runs<'_> {
     pub const MAX_TAKEN: usize = Self::BYTES * Self::MAX_PACKET_ATOMS as usize;
 
     pub(super) fn bytes(&self) -> usize {
-        self.before(self.runs.len()).next_at.into()
+        self.before(self.runs.len()).next_at().into()
     }
 
     /// The run before this one, or else an empty one.
@@ -86,6 +123,17 @@ impl Runs<'_> {
     #[inline]
     pub fn timestamps_in(&self, runs: Range<usize>) -> Range<usize> {
         self.before(runs.start).timestamps.into()..self.before(runs.end).timestamps.into()
+    }
+
+    /// Where a run that ends with an address goes.
+    #[inline(always)]
+    pub fn target(&self, run: &Run) -> (u64, Isa) {
+        let isa = if run.value & 1 == 1 {
+            Isa::T32
+        } else {
+            self.set_0
+        };
+        (run.value & !1, isa)
     }
 
     /// The position of the packet that ends a run.

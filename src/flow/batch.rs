@@ -1,7 +1,6 @@
 //! What a decoder makes of a stretch of one stream: legs, and rarer things that point at them.
 
 use std::borrow::Cow;
-use std::hint::select_unpredictable;
 use std::ops::Range;
 
 use super::image::{BinaryId, Code, Kind, LegId};
@@ -106,6 +105,21 @@ impl LegBatch {
         self.legs.len() + 2 * self.timestamps.len() + 4 * counts + 16 * marks
     }
 
+    /// Makes room for what so many more `bytes` of trace are likely to add, up to a `weight`.
+    /// Growing by doubling instead takes 3% longer.
+    pub fn reserve_for(&mut self, bytes: u64, weight: usize) {
+        let by_bytes = bytes as f64 / self.bytes.max(1) as f64;
+        let share = by_bytes.min(weight as f64 / self.weight().max(1) as f64);
+        fn reserve<T>(list: &mut Vec<T>, share: f64) {
+            let more = (list.len() as f64 * share) as usize;
+            if list.spare_capacity_mut().len() < more / 2 {
+                list.reserve_exact(more + more / 4);
+            }
+        }
+        reserve(&mut self.legs, share);
+        reserve(&mut self.timestamps, share);
+    }
+
     /// Says who runs the legs that are added from now on.
     pub fn set_pe_context(&mut self, pe: &PeContext) {
         let next = self.legs.len();
@@ -146,28 +160,8 @@ impl LegBatch {
         self.date_until(Timestamp::new(self.legs.len(), ticks, time));
     }
 
-    /// The same for several timestamps, with no gap or event between them and a leg before them.
-    #[inline(always)]
-    pub fn date_all(&mut self, mut timestamps: impl ExactSizeIterator<Item = Timestamp>) {
-        timestamps
-            .next()
-            .into_iter()
-            .for_each(|first| self.date_until(first));
-        let first = self.timestamps.len() - 1;
-        (self.timestamps).resize(first + 1 + timestamps.len(), Timestamp::default());
-        let (list, mut last) = (&mut self.timestamps[first..], 0);
-        let mut latest = list[0];
-        for next in timestamps {
-            // Half of them date no leg or repeat the last, which is hard to predict.
-            let has_legs = next.end() != latest.end();
-            last += usize::from(has_legs & !next.reads_as(&latest));
-            latest = select_unpredictable(has_legs, next, latest);
-            list[last] = latest;
-        }
-        self.timestamps.truncate(first + 1 + last);
-    }
-
-    fn date_until(&mut self, next: Timestamp) {
+    /// The same for the legs before the timestamp's end.
+    pub fn date_until(&mut self, next: Timestamp) {
         match self.timestamps.last_mut() {
             Some(last) if last.end() == next.end() => {}
             Some(last) if last.reads_as(&next) => *last = next,

@@ -22,7 +22,7 @@ pub struct DeltaRuns {
     extremes: [i64; 2],
     /// The number of the first delta of the open block, and its steps with their places in it.
     block_start: usize,
-    steps: Box<[(u16, i64); BLOCK]>,
+    steps: Box<[(u16, i64); BLOCK + 1]>,
     step_count: usize,
     /// The blocks before it: their bytes without the runs of zeros, and each run's place and length.
     literals: Vec<u8>,
@@ -55,8 +55,8 @@ impl DeltaRuns {
             debug_assert!(rows > 0);
             let place = values.wrapping_sub(self.block_start + 1);
             match value.map(u64::cast_signed) {
-                Some(value) if place < BLOCK && value >= last => {
-                    self.steps[steps % BLOCK] = (place as u16, value.wrapping_sub(last));
+                Some(value) if place < BLOCK && value >= last || value == last && values > 0 => {
+                    self.steps[steps] = (place as u16, value.wrapping_sub(last));
                     (values, steps, last) =
                         (values + rows, steps + usize::from(value != last), value);
                 }
@@ -82,7 +82,7 @@ impl DeltaRuns {
         };
         if self.values == 0 {
             (self.first, self.last) = (value, value);
-        } else if value != self.last {
+        } else {
             let [least, greatest] = self.extremes;
             self.extremes = [least.min(value), greatest.max(self.last)];
             while self.values > self.block_start + BLOCK {

@@ -3,6 +3,7 @@
 use std::fs::{File, OpenOptions};
 use std::io::{self, BufWriter};
 use std::ops::Range;
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -27,6 +28,14 @@ fn write_bytes(table: Table) -> usize {
         Table::Branches | Table::Instructions => 128 << 10,
         _ => 16 << 10,
     }
+}
+
+/// A row group of this size goes to the disk at once, so that syncing the files waits for less.
+const MIN_WRITEBACK_BYTES: i64 = 128 << 10;
+
+fn start_writeback(file: &File) {
+    // SAFETY: the call takes no pointer. If it fails, syncing only has more to do.
+    unsafe { libc::sync_file_range(file.as_raw_fd(), 0, 0, libc::SYNC_FILE_RANGE_WRITE) };
 }
 
 type Writer = SerializedFileWriter<BufWriter<File>>;
@@ -96,6 +105,12 @@ impl<'a> Files<'a> {
             group.close()
         };
         let written = write();
+        if written
+            .as_ref()
+            .is_ok_and(|group| group.compressed_size() >= MIN_WRITEBACK_BYTES)
+        {
+            start_writeback(writer.inner().get_ref());
+        }
         let full = writer.flushed_row_groups().len() == ROW_GROUPS_IN_PART;
         let group =
             written.map_err(|cause| write_error(&(self.destination)(table, part), cause))?;

@@ -11,6 +11,7 @@ use super::sequence::Watcher;
 use super::start::{Started, start};
 use super::stop::{Flow, Stop};
 use super::summarise::summarise;
+use super::symbols::EarlyNames;
 use super::synthesize::Synthesizer;
 use super::tables::Tables;
 use super::threads::{Threads, join};
@@ -100,9 +101,13 @@ fn sequence_tables(
     mut job: Job<'_>,
 ) -> Flow<Converted> {
     let (code, mut groups) = (tables.source.synth.code(), RowGroups::new(&tables));
+    let mut names = EarlyNames::default();
     let mut totals = started.sequence(watcher, &mut job, |batch, totals, job| {
         match batch.0.decoded.contradicted.is_empty() {
-            true => groups.add(batch, totals, job),
+            true => {
+                names.add(&batch.0, &tables, job)?;
+                groups.add(batch, totals, job)
+            }
             false => Err(Stop::Contradicted),
         }
     })?;

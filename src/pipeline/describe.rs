@@ -6,11 +6,12 @@ use std::sync::Arc;
 
 use super::jobs::Job;
 use super::stop::Flow;
+use super::symbols::write_symbols;
 use super::tables::{GroupOutlet, Tables, send_rows};
 use super::timings::Stage;
 use crate::flow::{BinaryId, Place};
 use crate::synth::Coverage;
-use crate::table::{self, GROUP_ROWS, LineRow, Source, SymbolRow};
+use crate::table::{self, GROUP_ROWS, LineRow, Source};
 
 /// Gives each binary's instructions.
 pub(super) fn describe(
@@ -22,6 +23,7 @@ pub(super) fn describe(
     let code = tables.source.synth.code();
     let mut ran = binaries.to_vec();
     ran.retain(|id| coverage.binaries.contains_key(id));
+    write_symbols(tables, &ran, &coverage, job)?;
     // Small binaries share a task, and so row groups.
     let mut functions = 0;
     let fit_together = |_: &BinaryId, next: &BinaryId| {
@@ -29,38 +31,15 @@ pub(super) fn describe(
         functions < GROUP_ROWS || std::mem::take(&mut functions) == 0
     };
     for ids in ran.chunk_by(fit_together) {
-        for table in [symbols, lines] {
-            let (ids, coverage) = (ids.to_vec(), coverage.clone());
-            tables.start(job, Stage::Describe, move |source, outlet| {
-                table(source, &ids, &coverage, outlet)
-            })?;
-        }
+        let (ids, coverage) = (ids.to_vec(), coverage.clone());
+        tables.start(job, Stage::Describe, move |source, outlet| {
+            lines(source, &ids, &coverage, outlet)
+        })?;
     }
     let instructions = |id| coverage.binaries.get(&id).map_or(0, |it| it.instructions);
     let rows: Vec<_> = binaries.iter().map(|&id| (id, instructions(id))).collect();
     tables.write_rows(job, rows.clone(), table::binaries)?;
     Ok(rows)
-}
-
-fn symbols(
-    source: Source<'_>,
-    ids: &[BinaryId],
-    coverage: &Coverage,
-    outlet: &mut GroupOutlet<'_>,
-) -> Flow {
-    let code = source.synth.code();
-    let rows = ids.iter().flat_map(|&binary| {
-        let functions = code.binary(binary).functions().len();
-        let totals = coverage.binaries[&binary].by_function(functions, code);
-        (0..)
-            .zip(totals)
-            .map(move |(function, instructions)| SymbolRow {
-                binary,
-                function,
-                instructions,
-            })
-    });
-    send_rows(source, &rows.collect::<Vec<_>>(), table::symbols, outlet)
 }
 
 fn lines(

@@ -10,6 +10,7 @@ use super::timings::{Chain, Stage, Timings};
 use crate::binary::Binaries;
 use crate::error::Result;
 use crate::flow::{Caches, Code, Sizes};
+use crate::parallel;
 use crate::recording::{ElfAt, Recording};
 use crate::settings::Settings;
 
@@ -55,8 +56,7 @@ impl Engine {
             });
         }
         let given = jobs.map(|jobs| jobs.get().min(MAX_JOBS));
-        let cores = || std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
-        let jobs = given.unwrap_or_else(cores);
+        let jobs = given.unwrap_or_else(parallel::cores);
         // With no limit to keep, spare threads are ready, so that no core idles while the next
         // thread wakes. That gains 7%.
         let max_busy = given.unwrap_or(2 * jobs);

@@ -35,6 +35,7 @@ mod sequence;
 mod start;
 mod stop;
 mod summarise;
+mod symbols;
 mod synthesize;
 mod tables;
 #[cfg(test)]

@@ -54,7 +54,6 @@ impl Machine {
                 ..SearchPaths::default()
             },
             calls: true,
-            durations: true,
             ..Settings::default()
         };
         let mut engine = Engine::new(settings, NonZeroUsize::new(jobs));
@@ -78,6 +77,11 @@ impl Machine {
         };
         parts.map(read).collect()
     }
+}
+
+fn with_durations(mut engine: Engine, durations: bool) -> Engine {
+    engine.settings.durations = durations;
+    engine
 }
 
 /// Of all tables, sorted.
@@ -111,6 +115,13 @@ fn cold_warm_and_absent_caches_give_the_same_files() {
         let mut plain = machine.engine(1, Sizes::default());
         plain.new_caches = Caches::absent;
         let expected = machine.convert(&plain);
+        // With durations, every packet is taken on its own.
+        let one_by_one =
+            machine.convert(&with_durations(machine.engine(1, Sizes::default()), true));
+        assert!(
+            one_by_one[&("branches", 0)] == expected[&("branches", 0)],
+            "seed {seed}"
+        );
         let cached = machine.engine(1, Sizes::default());
         assert!(machine.convert(&cached) == expected, "seed {seed}, cold");
         assert!(machine.convert(&cached) == expected, "seed {seed}, warm");
@@ -121,14 +132,15 @@ fn cold_warm_and_absent_caches_give_the_same_files() {
 fn any_segment_size_gives_the_same_rows() {
     for seed in seeds() {
         let machine = Machine::new(seed);
-        let whole = machine.convert(&machine.engine(1, Sizes::default()));
+        let engine = |jobs, sizes| with_durations(machine.engine(jobs, sizes), seed % 2 == 0);
+        let whole = machine.convert(&engine(1, Sizes::default()));
         let sizes = Sizes {
             segment: Sizes::TINY.segment + seed % 7 * 90,
             lead_in: Sizes::TINY.lead_in + seed % 5 * 30,
             batch: Sizes::TINY.batch << (seed % 4),
             ..Sizes::TINY
         };
-        let cut = machine.convert(&machine.engine(3, sizes));
+        let cut = machine.convert(&engine(3, sizes));
         let (found, expected) = (rows(&cut), rows(&whole));
         let only_in = |a: &[String], b: &[String]| -> Vec<String> {
             let missing = a.iter().filter(|row| b.binary_search(row).is_err());
@@ -153,9 +165,10 @@ fn any_segment_size_gives_the_same_rows() {
 fn any_number_of_jobs_gives_the_same_files() {
     for seed in seeds() {
         let machine = Machine::new(seed);
-        let expected = machine.convert(&machine.engine(1, Sizes::TINY));
+        let engine = |jobs| with_durations(machine.engine(jobs, Sizes::TINY), seed % 2 == 0);
+        let expected = machine.convert(&engine(1));
         for jobs in [2, 16] {
-            let found = machine.convert(&machine.engine(jobs, Sizes::TINY));
+            let found = machine.convert(&engine(jobs));
             assert!(found == expected, "seed {seed}, {jobs} jobs");
         }
     }
@@ -171,7 +184,7 @@ fn a_guess_that_is_taken_for_right_gives_what_the_truth_gives() {
     };
     for seed in seeds() {
         let machine = Machine::new(seed);
-        let engine = machine.engine(1, sizes);
+        let engine = with_durations(machine.engine(1, sizes), seed % 2 == 0);
         let prepared = Prepared::new(&engine, &machine.recording).unwrap();
         let (context, caches) = (&prepared.context().decode, &mut Caches::default());
         let mut checkpoints = BTreeMap::new();

@@ -49,8 +49,7 @@ impl LegRun {
 }
 
 impl RowBatch {
-    pub fn new(mut decoded: LegBatch, settings: &Settings, code: &Code) -> Self {
-        decoded.settle_timestamps();
+    pub fn new(decoded: LegBatch, settings: &Settings, code: &Code) -> Self {
         let runs = runs(&decoded, settings, code);
         let rows = (decoded.legs.len() - decoded.silent.len()) as u64;
         let mut batch = Self {

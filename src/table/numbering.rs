@@ -8,8 +8,10 @@ use crate::flow::{Code, LegId, SpaceId};
 /// Legs are looked up in groups of this many, with one test for all, which gains 5%.
 const AT_ONCE: usize = 8;
 
-/// A leg has different run-time addresses in each address space, so it gets a number for each.
-pub struct Numbering {
+/// A process's leg has different run-time addresses in each address space, so it gets a number for
+/// each. The kernel's get one for all, which gains 3% on a system-wide trace.
+pub struct Numbering<'a> {
+    code: &'a Code,
     pub legs: Vec<(SpaceId, LegId)>,
     /// By `LegId`: the `tag` of the space in which the leg was last seen (0 if in none), and its
     /// number there. It is empty until it is needed.
@@ -19,13 +21,22 @@ pub struct Numbering {
     displaced: FxHashMap<(u32, LegId), u32>,
 }
 
+const EVERY_SPACE: u32 = u32::MAX;
+
+/// Zero if a leg that was `seen_in` some space has its number in the space with this `tag`.
+#[inline(always)]
+fn mismatch(seen_in: u32, tag: u32) -> u32 {
+    (seen_in ^ tag).min(seen_in ^ EVERY_SPACE)
+}
+
 fn tag(space: SpaceId) -> u32 {
     space.map_or(1, |index| index + 2)
 }
 
-impl Numbering {
-    pub fn new(code: &Code) -> Self {
+impl<'a> Numbering<'a> {
+    pub fn new(code: &'a Code) -> Self {
         Self {
+            code,
             legs: Vec::new(),
             latest: Vec::new(),
             known_legs: code.size().0,
@@ -36,7 +47,7 @@ impl Numbering {
     #[inline]
     pub fn number(&mut self, space: SpaceId, leg: LegId) -> u32 {
         match self.latest.get(leg.0 as usize) {
-            Some(&(seen_in, number)) if seen_in == tag(space) => number,
+            Some(&(seen_in, number)) if mismatch(seen_in, tag(space)) == 0 => number,
             _ => self.renumber(space, leg),
         }
     }
@@ -49,7 +60,7 @@ impl Numbering {
             let seen = legs.map(|leg| self.latest.get(leg.0 as usize).copied().unwrap_or_default());
             if seen
                 .iter()
-                .fold(0, |others, (seen_in, _)| others | seen_in ^ tag)
+                .fold(0, |others, (seen_in, _)| others | mismatch(*seen_in, tag))
                 == 0
             {
                 numbers.extend(seen.map(|(_, number)| number));
@@ -73,7 +84,10 @@ impl Numbering {
         }
         let (seen_in, earlier) = self.latest[leg.0 as usize];
         let mut known = None;
-        if seen_in != 0 {
+        if seen_in != 0 && self.code.lies_alike_everywhere(leg) {
+            self.latest[leg.0 as usize].0 = EVERY_SPACE;
+            return earlier;
+        } else if seen_in != 0 {
             self.displaced.insert((seen_in, leg), earlier);
             known = self.displaced.get(&(tag(space), leg)).copied();
         }

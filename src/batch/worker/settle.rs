@@ -1,7 +1,6 @@
 //! The work on one recording: decide whether the dataset needs it, and convert it.
 
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::context::{Context, Progress};
 use crate::batch::holdings::{Holdings, TABLES};
@@ -15,9 +14,6 @@ use crate::mapped::Watch;
 use crate::pipeline::Converted;
 use crate::recording::Recording;
 use crate::table::BinaryRow;
-
-/// The bytes of trace between two calls of `Draft::start_writeback`.
-const WRITEBACK_BYTES: u64 = 4 << 20;
 
 pub struct Settler<'a> {
     pub context: &'a Context<'a>,
@@ -242,12 +238,7 @@ impl Settler<'_> {
             .iter()
             .map(|fragment| fragment.bytes())
             .sum();
-        let (read, is_local) = (AtomicU64::new(0), self.context.writer.is_local());
         let watcher = |bytes: u64| {
-            let before = read.fetch_add(bytes, Ordering::Relaxed);
-            if is_local && before / WRITEBACK_BYTES != (before + bytes) / WRITEBACK_BYTES {
-                draft.start_writeback();
-            }
             progress.advance((bytes as f64 / trace.max(1) as f64 * share as f64) as u64);
             observer.keep_going()
         };

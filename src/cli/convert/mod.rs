@@ -112,6 +112,8 @@ impl Arguments {
         };
         let printed = print(&text);
         signals::die_if_caught();
+        // Freeing what it knows of the code, piece by piece, would take longer than exiting does.
+        std::mem::forget(engine);
         printed.map(|()| status(&summary, strict))
     }
 }

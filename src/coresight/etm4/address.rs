@@ -77,6 +77,12 @@ impl Layout {
         })
     }
 
+    /// By form, and bit 7 of the first byte.
+    #[inline(always)]
+    pub fn all(aarch32: bool) -> &'static [[Option<Self>; 2]; 16] {
+        &LAYOUTS[usize::from(aarch32)]
+    }
+
     /// `None` for a form that is reserved or above 15.
     #[inline(always)]
     pub fn of(aarch32: bool, form: u8, first_byte: u8) -> Option<&'static Self> {
@@ -91,6 +97,12 @@ impl History {
             value: self.0[0] & !T32,
             t32: self.0[0] & T32 != 0,
         }
+    }
+
+    /// The same as one number, with bit 0 set for T32.
+    #[inline(always)]
+    pub fn newest_packed(&self) -> u64 {
+        self.0[0]
     }
 
     #[inline(always)]

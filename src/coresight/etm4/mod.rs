@@ -12,8 +12,9 @@ mod survey;
 
 use super::config::bit;
 use super::{
-    Consumer, Element, Etm4Registers, EventKind, Exception, PacketLine, Protocol, Run, RunEnd,
+    Consumer, Element, EndKind, Etm4Registers, EventKind, Exception, PacketLine, Protocol, Run,
 };
+use crate::cpu::vectorised;
 use crate::gap::{GapReason, Loss};
 use crate::isa::Isa;
 use common::RunLists;
@@ -216,9 +217,13 @@ impl Decoder {
         at: u64,
         consumer: &mut impl Consumer,
     ) -> usize {
-        let runs = lists.parse(&mut self.parser, set_0, bytes, at);
+        let parser = &mut self.parser;
+        let runs = vectorised(
+            #[inline(always)]
+            move || lists.parse(parser, set_0, bytes, at),
+        );
         consumer.runs(&runs);
-        let has_address = |run: &Run| matches!(run.end, RunEnd::Address(..));
+        let has_address = |run: &Run| run.kind == EndKind::Address;
         let mut latest_first = runs.runs.iter().rev();
         if let Some(last) = latest_first.find(|run| has_address(run) || run.atom_count() > 0) {
             self.just_synchronised = false;

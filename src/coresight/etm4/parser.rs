@@ -30,7 +30,6 @@ pub mod header {
     pub const TIMESTAMP_MARKER: u8 = 0x88;
     /// The low half of these headers is an address form.
     pub const ADDRESSES: u8 = 0x90;
-    pub const LAST_ADDRESS: u8 = 0x9f;
     pub const FIRST_ATOMS: u8 = 0xc0;
 }
 
@@ -177,7 +176,7 @@ impl Parser {
             header::CONTEXT => Packet::Context(Some(self.context(bytes)?)),
             0x82 | 0x83 | 0x85 | 0x86 => self.address_with_context(low | 8, bytes)?,
             header::TIMESTAMP_MARKER => Packet::TimestampMarker,
-            header::ADDRESSES..=header::LAST_ADDRESS => Packet::Address(self.address(low, bytes)?),
+            0x90..=0x9f => Packet::Address(self.address(low, bytes)?),
             0xa0..=0xaf if self.has_q_elements => self.q_element(low, bytes)?,
             0xb0..=0xb2 if self.ete => Packet::SourceAddress(self.address(low, bytes)?),
             0xb4..=0xb9 if self.ete => {

@@ -18,6 +18,7 @@ use super::interface::{Lock, Store, unless_absent};
 use super::lock::{self, with_folder};
 use crate::dataset::layout::{self, JOURNALS, PARTIAL, UNFINISHED, UNFINISHED_SUFFIX};
 use crate::error::{Error, Result};
+use crate::parallel;
 use crate::schema::Table;
 
 const SIDE_PREFIX: &str = ".etm2parquet-";
@@ -27,6 +28,8 @@ const SWAP: &str = ".swap";
 /// Syncing the whole file system is six times as fast for 800 small files, but it also waits for
 /// other programs' writes. So it is used only once this many files have been synced one by one.
 const MAX_SINGLE_SYNCS: usize = 128;
+/// A sync mostly waits for the disk.
+const SYNCS_AT_ONCE: usize = 8;
 
 pub struct Folder {
     root: PathBuf,
@@ -225,7 +228,8 @@ impl Store for Folder {
             let synced = unless_absent(File::open(path).and_then(|file| file.sync_all()));
             synced.map(drop).map_err(|cause| write_error(path, cause))
         };
-        paths.iter().rev().try_for_each(sync)?;
+        let synced = parallel::map(&Vec::from_iter(paths), SYNCS_AT_ONCE, sync);
+        synced.into_iter().collect::<Result<()>>()?;
         _ = parent.and_then(|parent| parent.sync_all());
         Ok(())
     }

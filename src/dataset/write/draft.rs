@@ -1,7 +1,6 @@
 //! A recording's files while they are written.
 
 use std::fs::{self, File};
-use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 
 use crate::dataset::file::TableFile;
@@ -30,21 +29,6 @@ impl Draft {
     /// Where to create a part.
     pub fn path(&self, table: Table, part: usize) -> PathBuf {
         self.root.join(layout::staged_part(table, &self.id, part))
-    }
-
-    /// Has the kernel begin to write the large tables out, so that the commit waits for less.
-    pub fn start_writeback(&self) {
-        for table in [Table::Branches, Table::Instructions] {
-            let parts = (0..)
-                .map(|part| self.path(table, part))
-                .take_while(|path| path.exists());
-            if let Some(Ok(file)) = parts.last().map(File::open) {
-                // SAFETY: the call takes no pointer. If it fails, the commit only has more to do.
-                unsafe {
-                    libc::sync_file_range(file.as_raw_fd(), 0, 0, libc::SYNC_FILE_RANGE_WRITE)
-                };
-            }
-        }
     }
 
     /// The files that a conversion has written, of which each table has the given number.

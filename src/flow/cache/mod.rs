@@ -18,6 +18,8 @@ pub struct Caches {
     pub runs: RunCache,
     /// Room for the legs of some runs, and for stores past their end.
     pub new_legs: Vec<LegId>,
+    /// Room for their timestamps: the ticks, and the taken atoms before each.
+    pub new_timestamps: Box<[(u64, u16); Runs::MAX_TIMESTAMPS]>,
 }
 
 impl Default for Caches {
@@ -40,6 +42,7 @@ impl Caches {
             targets: TargetCache::new(stores),
             // It stores only what the other two answered.
             runs: RunCache::new(),
+            new_timestamps: Box::new([(0, 0); _]),
             new_legs: vec![LegId::default(); 1 + Runs::MAX_TAKEN + MAX_RUN_LEGS],
         }
     }

@@ -12,7 +12,7 @@ pub const MAX_RUN_LEGS: usize = 8;
 #[derive(Clone, Copy, Default)]
 pub struct RunKey {
     pub atoms: u64,
-    pub address: u64,
+    pub value: u64,
     pub epoch: Epoch,
     pub node: u32,
 }
@@ -22,7 +22,7 @@ pub struct RunKey {
 struct Slot {
     legs: [LegId; MAX_RUN_LEGS],
     atoms: u64,
-    address: u64,
+    value: u64,
     epoch: Epoch,
     node: u32,
     next: u32,
@@ -37,7 +37,7 @@ impl RunKey {
     /// fetch a slot before the previous run is done.
     #[inline(always)]
     pub fn slot(&self, earlier: u64) -> usize {
-        let key = self.atoms ^ self.address << 12 ^ earlier << 30;
+        let key = self.atoms ^ self.value << 12 ^ earlier << 30;
         (key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - SLOT_BITS)) as usize
     }
 }
@@ -56,7 +56,7 @@ impl RunCache {
     pub fn get(&self, slot: usize, key: &RunKey) -> Option<(&[LegId; MAX_RUN_LEGS], u32)> {
         let slot = &self.slots[slot % SLOTS];
         let differences = slot.atoms ^ key.atoms
-            | slot.address ^ key.address
+            | slot.value ^ key.value
             | slot.epoch.0 ^ key.epoch.0
             | u64::from(slot.node ^ key.node);
         (differences == 0).then_some((&slot.legs, slot.next))
@@ -67,7 +67,7 @@ impl RunCache {
         self.slots[slot % SLOTS] = Slot {
             legs: *legs,
             atoms: key.atoms,
-            address: key.address,
+            value: key.value,
             epoch: key.epoch,
             node: key.node,
             next,

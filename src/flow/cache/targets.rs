@@ -5,6 +5,7 @@
 use rustc_hash::FxHashMap;
 
 use crate::address::RuntimeAddress;
+use crate::coresight::EndKind;
 use crate::flow::image::{LegId, SpaceId};
 use crate::isa::Isa;
 use crate::matching::slot;
@@ -33,6 +34,12 @@ impl Epoch {
     #[inline]
     pub fn with(self, isa: Isa) -> Self {
         Self(self.0 | isa as u64)
+    }
+
+    /// For the key of a run.
+    #[inline]
+    pub fn ending(self, kind: EndKind) -> Self {
+        Self(self.0 | (kind as u64) << 56)
     }
 }
 

@@ -188,7 +188,8 @@ impl Attempt {
         batches.push(batch);
         for batch in batches {
             batch.legs.shrink_to_fit();
-            batch.timestamps.shrink_to(batch.timestamps.len() + 1);
+            batch.settle_timestamps();
+            batch.timestamps.shrink_to_fit();
         }
         attempt
     }

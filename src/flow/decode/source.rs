@@ -94,6 +94,7 @@ impl<'a> SourceDecoder<'a> {
         while fed < end {
             fed = end.min(fed + BLOCK_BYTES.min(self.sizes.segment));
             self.feed_until(fed);
+            self.follower.batch.reserve_for(end - fed, self.sizes.batch);
             if self.follower.batch.weight() >= self.sizes.batch {
                 batches.push(self.cut_batch());
             }

@@ -3,13 +3,15 @@
 //! Such a run adds one leg for each taken atom and does nothing else, so its timestamps can be
 //! placed afterwards by counting. Any other run is replayed packet by packet.
 
+use std::hint::select_unpredictable;
 use std::ops::Range;
 
 use super::origins::Agreed;
+use super::timing::RunTimes;
 use super::walker::{Head, Walker};
 use super::{AWAITING, CodeFollower};
 use crate::address::RuntimeAddress;
-use crate::coresight::{Consumer, RunEnd, Runs};
+use crate::coresight::{Consumer, EndKind, Runs};
 use crate::flow::cache::FIRST_NODE;
 
 impl CodeFollower<'_> {
@@ -19,13 +21,15 @@ impl CodeFollower<'_> {
         while next < runs.runs.len() {
             let can_start = self.cursor >= FIRST_NODE || self.cursor == AWAITING;
             let logs = self.ranges.is_some() || self.logs_readings();
-            if can_start && !logs && self.is_steady(&times) {
+            if can_start && !logs && self.is_steady(times) {
                 let (first_leg, rest) = (self.batch.legs.len(), next..runs.runs.len());
                 let end = match self.state.config.return_stack() {
                     true => self.take_known_runs::<true>(runs, rest),
                     false => self.take_known_runs::<false>(runs, rest),
                 };
-                self.date_runs(runs, next..end, first_leg, &times);
+                if let RunTimes::Until(_) = times {
+                    self.date_runs(runs, next..end, first_leg);
+                }
                 next = end;
             }
             if next < runs.runs.len() {
@@ -55,34 +59,34 @@ impl CodeFollower<'_> {
             head.module_start.0 = self.state.ip(walk.location()).0.wrapping_sub(walk.next);
         }
         let (first_leg, mut end) = (self.batch.legs.len(), range.start);
-        let mut walker = Walker::new(self.caches, self.epoch.0, last_leg);
-        for run in &runs.runs[range] {
-            let next = match run.end {
-                RunEnd::Cycles(_) if run.atom_count() == 0 => None,
-                _ if RETURN_STACK => walker.take_with_returns(head, run, &mut self.returns),
-                _ => walker.take(head, run),
+        let mut walker = Walker::new(self.caches, self.epoch.0, runs, range.start, last_leg);
+        // The last run that ended with an address, and the cursor after it.
+        let mut agreed = (usize::MAX, 0);
+        for run in &runs.runs[range.clone()] {
+            let next = match RETURN_STACK {
+                _ if run.kind == EndKind::Cycles && run.atom_count() == 0 => None,
+                true => walker.take_with_returns(head, run, &mut self.returns),
+                false => walker.take(head, run),
             };
             let Some(next) = next else { break };
-            (head, end) = (next, end + 1);
-            let legs = first_leg + head.last + 1;
-            match run.end {
-                RunEnd::Open => {}
-                RunEnd::Address(..) => {
-                    self.agreed = Agreed {
-                        legs,
-                        cursor: head.cursor,
-                        position: runs.end_position(run),
-                    };
-                }
+            if run.kind == EndKind::Cycles {
                 // They belong to the leg of the last atom, whether that atom ended it or not.
-                RunEnd::Cycles(cycles) => {
-                    let ended = run.atoms >> (run.atom_count() - 1) & 1;
-                    self.batch.add_cycles(legs - ended as usize, cycles);
-                }
+                let goes_on = run.atoms >> (run.atom_count() - 1) & 1 == 0;
+                let leg = first_leg + next.last + usize::from(goes_on);
+                self.batch.add_cycles(leg, run.value as u32);
             }
+            agreed = select_unpredictable(run.kind == EndKind::Address, (end, next.cursor), agreed);
+            (head, end) = (next, end + 1);
         }
         self.batch.legs.extend_from_slice(walker.legs(head));
         self.cursor = head.cursor;
+        if let Some(run) = runs.runs.get(agreed.0) {
+            self.agreed = Agreed {
+                legs: first_leg + 1 + usize::from(run.taken - runs.before(range.start).taken),
+                cursor: agreed.1,
+                position: runs.end_position(run),
+            };
+        }
         end
     }
 }

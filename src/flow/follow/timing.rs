@@ -1,25 +1,22 @@
 //! Synchronisation points, timestamps and cycle counts.
 
+use std::hint::select_unpredictable;
 use std::ops::Range;
 
 use super::{AWAITING_SLOWLY, CodeFollower, OFF, PENDING};
-use crate::coresight::Runs;
+use crate::coresight::{RunTimestamp, Runs};
 use crate::flow::image::Kind;
 use crate::flow::timestamp::Timestamp;
 use crate::recording::Moment;
 
 /// What the timestamps of some runs mean.
-#[expect(clippy::large_enum_variant, reason = "there is one, on the stack")]
+#[derive(Clone, Copy)]
 pub(super) enum RunTimes {
     Ignored,
-    /// Only some of them count.
-    Mixed,
-    /// Their rows have the fragment's time.
-    Ticks,
-    Times {
-        each: [u64; Runs::MAX_TIMESTAMPS],
-        latest: u64,
-    },
+    /// Only some of them count, or the clock wraps among them.
+    Irregular,
+    /// The time of the latest.
+    Until(Option<u64>),
 }
 
 impl CodeFollower<'_> {
@@ -51,69 +48,62 @@ impl CodeFollower<'_> {
         }
     }
 
-    #[inline(always)]
     pub(super) fn time_runs(&self, runs: &Runs<'_>) -> RunTimes {
-        let zeros = runs.timestamps.iter().filter(|it| it.ticks == 0).count();
-        if zeros == runs.timestamps.len() || self.state.context.ignore_timestamps {
-            return RunTimes::Ignored;
-        } else if zeros > 0 {
-            return RunTimes::Mixed;
-        }
-        let Some(clock) = self.state.clock else {
-            return RunTimes::Ticks;
+        let widen = |(least, greatest): (u64, u64), it: &RunTimestamp| {
+            (least.min(it.ticks), greatest.max(it.ticks))
         };
-        let (mut each, mut latest) = ([0; _], 0);
-        for (time, timestamp) in each.iter_mut().zip(runs.timestamps) {
-            *time = clock.time_ns(timestamp.ticks);
-            latest = latest.max(*time);
+        let (least, greatest) = runs.timestamps.iter().fold((u64::MAX, 0), widen);
+        if greatest == 0 || self.state.context.ignore_timestamps {
+            RunTimes::Ignored
+        } else if least == 0 || !self.state.time_rises_between(least, greatest) {
+            RunTimes::Irregular
+        } else {
+            RunTimes::Until(self.state.time(Some(greatest)))
         }
-        RunTimes::Times { each, latest }
     }
 
     /// Whether those timestamps would only date legs and move the clock on.
-    pub(super) fn is_steady(&self, times: &RunTimes) -> bool {
-        match *times {
-            RunTimes::Ignored | RunTimes::Ticks => true,
-            RunTimes::Mixed => false,
-            RunTimes::Times { latest, .. } => self.state.is_steady_until(latest),
+    pub(super) fn is_steady(&self, times: RunTimes) -> bool {
+        match times {
+            RunTimes::Ignored => true,
+            RunTimes::Irregular => false,
+            RunTimes::Until(time) => self.state.is_steady_until(time),
         }
     }
 
     /// Takes the steady timestamps of some runs, whose taken atoms made the legs from `first_leg` on.
-    #[inline(always)]
-    pub(super) fn date_runs(
-        &mut self,
-        runs: &Runs<'_>,
-        range: Range<usize>,
-        first_leg: usize,
-        times: &RunTimes,
-    ) {
-        let (before, range) = (runs.before(range.start).taken, runs.timestamps_in(range));
-        let timestamps = &runs.timestamps[range.clone()];
+    #[inline(never)]
+    pub(super) fn date_runs(&mut self, runs: &Runs<'_>, range: Range<usize>, first_leg: usize) {
+        let before = runs.before(range.start).taken;
+        let timestamps = &runs.timestamps[runs.timestamps_in(range)];
         let Some((first, last)) = timestamps.first().zip(timestamps.last()) else {
             return;
         };
-        let dates = (timestamps.iter()).map(|it| {
-            move |time| {
-                Timestamp::new(
-                    first_leg + usize::from(it.taken - before),
-                    Some(it.ticks),
-                    time,
-                )
-            }
-        });
-        match times {
-            RunTimes::Ignored | RunTimes::Mixed => return,
-            RunTimes::Ticks => {
-                let time = self.state.time(None);
-                self.batch.date_all(dates.map(|date| date(time)));
-            }
-            RunTimes::Times { each, .. } => {
-                let each = &each[range];
-                (self.batch).date_all(dates.zip(each).map(|(date, &time)| date(Some(time))));
-                self.state.pass(each.iter().copied().max());
-            }
+        let time = self.state.times();
+        let date = move |&(ticks, taken): &(u64, u16)| {
+            let end = first_leg + usize::from(taken - before);
+            Timestamp::new(end, Some(ticks), time(ticks))
+        };
+        self.batch.date_until(date(&(first.ticks, first.taken)));
+        let distinct = &mut *self.caches.new_timestamps;
+        // A timestamp dates no leg if it follows another at once, and only moves that one's end if
+        // it reads the same. Half of them do either, which is hard to predict.
+        let (mut count, mut latest, mut greatest) = (0, (0, first.taken), first.ticks);
+        for next in &timestamps[1..] {
+            let has_legs = next.taken != latest.1;
+            count += usize::from(has_legs & (next.ticks != latest.0));
+            latest = (
+                select_unpredictable(has_legs, next.ticks, latest.0),
+                next.taken,
+            );
+            distinct[count % Runs::MAX_TIMESTAMPS] = latest;
+            greatest = greatest.max(next.ticks);
         }
+        if let [second, later @ ..] = &distinct[1..count + 1] {
+            self.batch.date_until(date(second));
+            self.batch.timestamps.extend(later.iter().map(date));
+        }
+        self.state.pass(time(greatest));
         self.clock.tick(first.ticks, &mut self.batch);
         self.clock.tick(last.ticks, &mut self.batch);
     }

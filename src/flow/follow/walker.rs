@@ -3,7 +3,7 @@
 use super::AWAITING;
 use super::return_stack::ReturnStack;
 use crate::address::RuntimeAddress;
-use crate::coresight::{Run, RunEnd};
+use crate::coresight::{EndKind, Run, Runs};
 use crate::flow::cache::{
     BlockCache, Caches, Departure, Epoch, Link, MAX_RUN_LEGS, RunCache, RunKey, TargetCache,
 };
@@ -25,7 +25,10 @@ pub struct Walker<'a> {
     blocks: &'a BlockCache,
     links: &'a [Link],
     targets: &'a TargetCache,
-    runs: &'a mut RunCache,
+    known: &'a mut RunCache,
+    runs: &'a Runs<'a>,
+    /// The atoms that were taken before its first run.
+    earlier_taken: u16,
     epoch: Epoch,
     legs: &'a mut [LegId],
     last_address: u64,
@@ -34,13 +37,21 @@ pub struct Walker<'a> {
 impl<'a> Walker<'a> {
     /// Its legs start with `last_leg`, which an address can still give a target.
     #[inline(always)]
-    pub fn new(caches: &'a mut Caches, epoch: Epoch, last_leg: LegId) -> Self {
+    pub fn new(
+        caches: &'a mut Caches,
+        epoch: Epoch,
+        runs: &'a Runs<'a>,
+        first: usize,
+        last_leg: LegId,
+    ) -> Self {
         caches.new_legs[0] = last_leg;
         Self {
             blocks: &caches.blocks,
             links: caches.blocks.links(),
             targets: &caches.targets,
-            runs: &mut caches.runs,
+            known: &mut caches.runs,
+            runs,
+            earlier_taken: runs.before(first).taken,
             epoch,
             legs: &mut caches.new_legs,
             last_address: 0,
@@ -54,22 +65,17 @@ impl<'a> Walker<'a> {
 
     #[inline(always)]
     pub fn take(&mut self, mut head: Head, run: &Run) -> Option<Head> {
-        let (address, isa) = match run.end {
-            RunEnd::Address(isa, address) => (address, isa),
-            // No instruction lies at an odd address.
-            _ => (1, Isa::A64),
-        };
         let key = RunKey {
             atoms: run.atoms,
-            address,
-            epoch: self.epoch.with(isa),
+            value: run.value,
+            epoch: self.epoch.with(self.runs.set_0).ending(run.kind),
             node: head.cursor,
         };
-        let slot = key.slot(std::mem::replace(&mut self.last_address, address));
+        let slot = key.slot(std::mem::replace(&mut self.last_address, run.value));
         let first = head.last + 1;
-        if let Some((legs, cursor)) = self.runs.get(slot, &key) {
+        if let Some((legs, cursor)) = self.known.get(slot, &key) {
             self.legs[first..][..MAX_RUN_LEGS].copy_from_slice(legs);
-            (head.cursor, head.last) = (cursor, head.last + usize::from(run.own_taken));
+            (head.cursor, head.last) = (cursor, usize::from(run.taken - self.earlier_taken));
             return Some(head);
         }
         let mut atoms = run.atoms;
@@ -77,13 +83,14 @@ impl<'a> Walker<'a> {
             self.take_atom(&mut head, atoms & 1 == 1)?;
             atoms >>= 1;
         }
-        if let RunEnd::Address(..) = run.end {
+        if run.kind == EndKind::Address {
+            let (address, isa) = self.runs.target(run);
             self.arrive(&mut head, RuntimeAddress(address), isa)?;
         }
         if (first..first + MAX_RUN_LEGS).contains(&head.last)
             && let Some(legs) = self.legs[first..].first_chunk()
         {
-            self.runs.store(slot, &key, legs, head.cursor);
+            self.known.store(slot, &key, legs, head.cursor);
         }
         Some(head)
     }
@@ -126,7 +133,8 @@ impl<'a> Walker<'a> {
             self.take_atom(&mut head, taken)?;
             atoms >>= 1;
         }
-        if let RunEnd::Address(isa, address) = run.end {
+        if run.kind == EndKind::Address {
+            let (address, isa) = self.runs.target(run);
             self.arrive_in_module(&mut head, RuntimeAddress(address), isa)?;
         }
         Some(head)

@@ -147,6 +147,13 @@ impl Code {
         &self.facts(id).leg
     }
 
+    /// Whether a leg has the same run-time addresses in every address space.
+    pub fn lies_alike_everywhere(&self, id: LegId) -> bool {
+        let leg = self.leg(id);
+        let is_fixed = |id| matches!(self.module(id).key.load_address, LoadAddress::Fixed(_));
+        is_fixed(leg.module) && leg.to.is_none_or(|to| is_fixed(to.module))
+    }
+
     /// How many legs and binaries are kept, as a measure of memory and of open maps.
     pub fn size(&self) -> (usize, usize) {
         let copied = self.patched.values.iter().map(|(_, it)| it.1.copied_bytes);

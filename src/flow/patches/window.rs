@@ -1,6 +1,6 @@
 //! Cuts one source's elements into windows, without a look at the code.
 
-use crate::coresight::{Consumer, Context, Element, RunEnd, Runs};
+use crate::coresight::{Consumer, Context, Element, EndKind, Runs};
 use crate::isa::Isa;
 
 /// The trace from one address in the kernel to the next address of any kind.
@@ -151,7 +151,8 @@ impl<C: WindowConsumer> Consumer for WindowCutter<C> {
             if self.began_at.is_some() {
                 self.window.atoms.push(run.atoms, run.atom_count());
             }
-            if let RunEnd::Address(isa, address) = run.end {
+            if run.kind == EndKind::Address {
+                let (address, isa) = runs.target(run);
                 self.address(address, isa, runs.end_position(run));
             }
         }

@@ -32,10 +32,10 @@ impl Sizes {
 impl Default for Sizes {
     fn default() -> Self {
         Self {
-            segment: 256 << 10,
+            segment: 512 << 10,
             lead_in: 1 << 10,
             overhang: 32 << 10,
-            batch: 3 << 16,
+            batch: 3 << 17,
         }
     }
 }

@@ -60,7 +60,7 @@ pub struct ExecutionState<'a> {
     /// Until then, a timestamp changes nothing but `known.now`.
     steady_until: Moment,
     /// Turns ticks into the `time` column, where that comes from the trace.
-    pub clock: Option<Clock>,
+    clock: Option<Clock>,
     /// Timestamps can be compared with the side-band records' moments.
     has_trace_time: bool,
     process: Option<&'a Space>,
@@ -297,8 +297,14 @@ impl<'a> ExecutionState<'a> {
     /// The `time` of rows that have these `ticks`.
     #[inline]
     pub fn time(&self, ticks: Option<u64>) -> Option<u64> {
-        let traced = self.clock.as_ref().zip(ticks);
-        (traced.map(|(clock, ticks)| clock.time_ns(ticks))).or(self.fragment.time)
+        ticks.map_or(self.fragment.time, self.times())
+    }
+
+    /// The same as a function, which borrows nothing.
+    #[inline]
+    pub fn times(&self) -> impl Fn(u64) -> Option<u64> + Copy + use<> {
+        let (clock, otherwise) = (self.clock, self.fragment.time);
+        move |ticks| clock.map(|clock| clock.time_ns(ticks)).or(otherwise)
     }
 
     /// Moves the clock on to a timestamp's `time`. If more may change by then, it gives that moment
@@ -315,8 +321,14 @@ impl<'a> ExecutionState<'a> {
     }
 
     /// Whether `pass` would do no more than move the clock.
-    pub fn is_steady_until(&self, time: u64) -> bool {
-        !self.has_trace_time || self.moment(time) < self.steady_until
+    pub fn is_steady_until(&self, time: Option<u64>) -> bool {
+        let time = time.filter(|_| self.has_trace_time);
+        time.is_none_or(|time| self.moment(time) < self.steady_until)
+    }
+
+    pub fn time_rises_between(&self, least: u64, greatest: u64) -> bool {
+        self.clock
+            .is_none_or(|clock| clock.rises_between(least, greatest))
     }
 
     fn moment(&self, time: u64) -> Moment {
