@@ -149,6 +149,17 @@ impl Origin {
             .filter(|_| self.is_kernel && path.ends_with("kcore"))
     }
 
+    /// A dataset may name any file, and a page shows its bytes. So a file that is no Arm ELF file is
+    /// read only from a snapshot's folder.
+    fn is_dump(&self) -> bool {
+        let real = self
+            .path
+            .as_deref()
+            .and_then(|path| path.canonicalize().ok());
+        let mut folders = real.iter().flat_map(|path| path.ancestors());
+        !self.is_elf && folders.any(|folder| folder.join("snapshot.ini").is_file())
+    }
+
     /// What `convert` asked for or, in place, a request that leads to the file that it found.
     fn wanted(&self, (dso, build_id): &Build, way: Way) -> Wanted {
         let (start, len, offset) = self.mapping;
@@ -160,7 +171,7 @@ impl Origin {
         let is_file = way == Way::InPlace && self.kcore_dir().is_none();
         let role = match dso.as_str() {
             dso if dso.ends_with(".apk") => Role::InArchive { offset },
-            _ if is_file && !self.is_elf => Role::Dump {
+            _ if is_file && self.is_dump() => Role::Dump {
                 file: file.clone().unwrap_or_default(),
                 offset,
                 address: start,

@@ -92,7 +92,7 @@ fn fits(code: &Code, counts: &BinaryCounts, block: Block, isa: Isa) -> bool {
         && (is_branch(last.class) || !counts.branches.contains_key(address))
 }
 
-/// Format 1 does not give it: it is the symbols' if that fits, or else the first that does.
+/// Format 1 does not give it, so it is the one in which the block fits best. The symbols' comes first.
 fn isa_of(code: &Code, counts: &BinaryCounts, block: Block) -> Isa {
     block.isa.unwrap_or_else(|| {
         let stated = code
@@ -101,8 +101,13 @@ fn isa_of(code: &Code, counts: &BinaryCounts, block: Block) -> Isa {
             .and_then(|modes| modes.at(block.address));
         let others = [Isa::A64, Isa::A32, Isa::T32].into_iter();
         let others = others.filter(|_| stated != Some(Isa::A64) && !code.is_kernel());
-        let mut candidates = stated.into_iter().chain(others);
-        let found = candidates.find(|&isa| fits(code, counts, block, isa));
+        let candidates = stated.into_iter().chain(others);
+        let mut fitting = candidates.filter(|&isa| fits(code, counts, block, isa));
+        let ends_at_waypoint = |&isa: &Isa| {
+            let last = walk(code, block, isa).last();
+            last.is_some_and(|(_, last)| last.class != Class::Plain)
+        };
+        let found = fitting.clone().find(ends_at_waypoint).or(fitting.next());
         found.or(stated).unwrap_or(Isa::A64)
     })
 }

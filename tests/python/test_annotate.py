@@ -238,6 +238,18 @@ def test_a_cold_part_is_no_copy_of_its_line(traced, annotate):
     assert connect(dataset).sql(query).fetchall() == [(100,)]
 
 
+def test_a_snapshots_dump_is_read_only_from_its_snapshot(corpus, convert, annotate, run, tmp_path):
+    snapshot = shutil.copytree(corpus / "snapshots/TC2", tmp_path / "TC2")
+    dataset = convert(snapshot)
+    [listing] = annotate(dataset, "kernel_dump.bin")
+    query = "SELECT address, executions FROM instruction_counts ORDER BY address"
+    counts = [(it["address"], it["executions"]) for it in listing["instructions"]]
+    assert counts == connect(dataset).sql(query).fetchall()
+    (snapshot / "snapshot.ini").unlink()
+    done = run("annotate", dataset, "--function", "kernel_dump.bin", check=False)
+    assert (done.returncode, done.stdout) == (1, "")
+
+
 @pytest.mark.parametrize("words", ["kcore ts=2", "ts=2"])
 def test_a_kernels_hottest_functions_have_all_their_instructions(
     flowgen, corpus, convert, annotate, words

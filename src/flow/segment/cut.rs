@@ -47,6 +47,8 @@ enum LaneUse<'a> {
         origin: u64,
         has_trace: bool,
     },
+    /// A source of a stream that is not wanted.
+    Unwanted,
     LeftForNextPass,
     Ignored,
 }
@@ -142,7 +144,7 @@ impl<'a> Segments<'a> {
         };
         let recording = self.recording;
         for lane in &self.deformatter.lanes()[pass.uses.len()..] {
-            pass.add_lane(recording, self.fragment, lane);
+            pass.add_lane(recording, self.fragment, lane, self.queues.only);
         }
         let last_frame = step.extent.end.saturating_sub(FRAME_BYTES as u64);
         let barrier = step.barrier.then(|| last_frame.max(step.extent.start));
@@ -165,7 +167,8 @@ impl<'a> Segments<'a> {
     }
 
     fn end_pass(&mut self, fragment: &'a Fragment, mut pass: Pass<'a>) -> Option<Pass<'a>> {
-        let has_source = pass.uses.iter().any(|it| matches!(it, LaneUse::Source(_)));
+        let is_source = |it: &LaneUse<'_>| matches!(it, LaneUse::Source(_) | LaneUse::Unwanted);
+        let has_source = pass.uses.iter().any(is_source);
         if pass.barrier.is_some() && !has_source {
             self.lose(fragment.stream, Loss::BARRIER, pass.barrier);
         }
@@ -239,7 +242,13 @@ impl<'a> Segments<'a> {
 }
 
 impl Pass<'_> {
-    fn add_lane(&mut self, recording: &Recording, index: usize, lane: &Lane) {
+    fn add_lane(
+        &mut self,
+        recording: &Recording,
+        index: usize,
+        lane: &Lane,
+        only: Option<Option<u32>>,
+    ) {
         let fragment = &recording.fragments[index];
         let lane_use = match unit_of(recording, fragment, lane.id) {
             _ if self.done.contains(&lane.id) => LaneUse::Ignored,
@@ -262,7 +271,9 @@ impl Pass<'_> {
                 };
                 let has_stream =
                     |it: &LaneUse<'_>| matches!(it, LaneUse::Source(it) if it.stream == stream);
-                if self.uses.iter().any(has_stream) {
+                if only.is_some_and(|only| only != stream) {
+                    LaneUse::Unwanted
+                } else if self.uses.iter().any(has_stream) {
                     LaneUse::LeftForNextPass
                 } else {
                     let barrier = self.barrier.map(|origin| recording.file_offset(origin));
