@@ -18,6 +18,7 @@ use crate::schema::Table;
 /// Fewer digits than these are more likely a name than the start of a build ID.
 const SHORTEST_BUILD_ID: usize = 8;
 const MAX_LISTED: usize = 20;
+pub const KERNEL: &str = "[kernel.kallsyms]";
 
 /// The rows of `binaries` that share a build ID or, where there is none, a path.
 #[derive(Default)]
@@ -26,8 +27,10 @@ pub struct Binary {
     pub dso: String,
     pub build_id: Option<String>,
     pub kernel: bool,
-    /// In the order of their addresses.
+    /// In the order of their addresses. None if any recording ran it from a copy of memory, such as
+    /// a lone `kcore`, since that one's addresses are not the file's.
     pub segments: Vec<Segment>,
+    pub ran_from_memory: bool,
     pub instructions: u64,
     pub found: bool,
     /// Every path under which it was recorded or found.
@@ -127,7 +130,10 @@ impl Binary {
         self.kernel |= row.flag("kernel") == Some(true);
         let instructions = row.uint("instructions").unwrap_or(0);
         self.instructions = self.instructions.saturating_add(instructions);
-        if self.segments.is_empty() {
+        self.ran_from_memory |= instructions > 0 && row.list("segments").next().is_none();
+        if self.ran_from_memory {
+            self.segments.clear();
+        } else if self.segments.is_empty() {
             self.segments = row.list("segments").filter_map(segment).collect();
             self.segments.sort_by_key(|segment| segment.address);
         }
@@ -136,7 +142,10 @@ impl Binary {
     fn is_named(&self, wanted: &str) -> bool {
         // `ends_with` compares whole components, so `sort` is not `/bin/qsort`.
         let relative = Path::new(wanted.trim_start_matches("./"));
-        !wanted.is_empty() && (self.paths.iter()).any(|path| Path::new(path).ends_with(relative))
+        let is_path = |path: &String| Path::new(path).ends_with(relative);
+        // A kernel whose code came from `kcore` has no path of that name.
+        let is_kernel = self.dso == KERNEL && relative == Path::new("vmlinux");
+        !wanted.is_empty() && self.paths.iter().any(is_path) || is_kernel
     }
 
     fn has_build_id(&self, wanted: &str) -> bool {

@@ -16,6 +16,7 @@ CONTEXTS = ["--format=llvm-profgen", "--contexts"]
 # Each context as it is, with none merged into another.
 UNMERGED = ["--csspgo-preinliner=0", "--gen-cs-nested-profile=0", "--csprof-merge-cold-context=0"]
 ELSEWHERE = 1
+KERNEL = "habits kcore ts=2 limit=3000000"
 
 
 def read_samples(path):
@@ -133,7 +134,7 @@ def test_the_contexts_add_up_to_the_flat_profile(built, run):
     ("recording", "binary", "known"),
     [
         ("compile task u limit=12000000", "cc1", 0.8),
-        ("habits kcore ts=2 limit=3000000", "[kernel.kallsyms]", 0.8),
+        (KERNEL, "[kernel.kallsyms]", 0.8),
     ],
 )
 def test_so_do_those_of_a_real_program(
@@ -164,3 +165,29 @@ def test_recordings_are_merged_by_build_id(corpus, convert, run, tmp_path):
     # The second thread moves between CPUs, and does what the first does.
     assert one[1:] == other[1:]
     assert both == tuple(a + b for a, b in zip(one, other, strict=True))
+
+
+def test_a_kernel_s_counts_are_at_the_addresses_of_its_file(flowgen, corpus, convert, run):
+    recording, vmlinux = flowgen(KERNEL) / "perf.data", corpus / "system/vmlinux"
+    cache = ["--buildid-dir", corpus / "system/habits/debug", "--summary-only"]
+    dataset = convert(recording, *cache, "--vmlinux", vmlinux)
+    done = run("export", dataset, "--format=llvm-profgen", "--binary=vmlinux", "-o-")
+    offset = int(re.search(r"LOAD +(\w+)", tool("llvm-readelf-22", "-l", vmlinux))[1], 16)
+    code, sources = vmlinux.read_bytes()[offset:], Counter()
+    for source, target, count in re.findall(r"^(\w{1,7})->(\w+):(\d+)", done.stdout, re.MULTILINE):
+        at = int(source, 16)
+        opcode = int.from_bytes(code[at : at + 4], "little")
+        # `B` and `BL` say where they go. A static key that was on is a `NOP` in the file.
+        if opcode >> 26 & 31 == 5:
+            is_right = (at + 4 * opcode - int(target, 16)) % 2**28 == 0
+            sources["direct" if is_right else "elsewhere"] += int(count)
+        elif opcode == 0xD503201F:
+            sources["patched"] += int(count)
+    assert sources["patched"] > 0
+    assert sources["direct"] > 1000 * sources["elsewhere"]
+
+    # With `kcore` alone, the addresses are those of one boot.
+    dataset = convert(recording, *cache[:2])
+    for options in (CONTEXTS, CONTEXTS[:1]):
+        done = run("export", dataset, *options, "--binary=vmlinux", "-o-", check=False)
+        assert (done.returncode, "--vmlinux" in done.stderr) == (1, True)

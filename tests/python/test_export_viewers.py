@@ -328,7 +328,7 @@ def test_a_call_chain_goes_from_the_kernel_to_the_program(flowgen, convert, expo
     expected = Counter()
     for tid, stack, dso in query(dataset, "instructions", "tid, stack_id, dso"):
         callers = (name if start else "[unknown]" for name, start in paths[tid, stack][1:])
-        expected[dso, *callers] += 1
+        expected.update([(dso, *callers)])
     assert any(chain[0] == "[kernel.kallsyms]" and "libc" in "".join(chain) for chain in expected)
     assert found == expected
 

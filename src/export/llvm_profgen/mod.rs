@@ -19,9 +19,6 @@ const PAGE_BYTES: u64 = 4096;
 
 pub fn write(request: &Request<'_>, out: &mut dyn Write) -> Result<()> {
     let selection = Selection::single(request)?;
-    if let Some(depth) = request.context_depth {
-        return samples::write(request, Profile::read(request, &selection, depth)?, out);
-    }
     let binary = &selection.binaries()[0];
     let Some(code) = binary.segments.iter().find(|segment| segment.executable) else {
         let message = format!(
@@ -31,6 +28,9 @@ pub fn write(request: &Request<'_>, out: &mut dyn Write) -> Result<()> {
         );
         return Err(Error::input(request.dataset.location(), message));
     };
+    if let Some(depth) = request.context_depth {
+        return samples::write(request, Profile::read(request, &selection, depth)?, out);
+    }
     let base = code.address.0 - code.address.0 % PAGE_BYTES;
     // The reader's addition wraps too, which brings `ELSEWHERE` back.
     let offset = |address: BinaryAddress| address.0.wrapping_sub(base);

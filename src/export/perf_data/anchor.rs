@@ -3,9 +3,8 @@
 use crate::dataset::read::Dataset;
 use crate::error::Result;
 use crate::export::recordings::ByRecording;
+use crate::export::selection::KERNEL;
 use crate::schema::Table;
-
-pub const KERNEL: &str = "[kernel.kallsyms]";
 
 #[derive(Clone)]
 pub struct Anchor {

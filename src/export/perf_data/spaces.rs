@@ -8,12 +8,13 @@ use std::ops::Range;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::anchor::{Anchor, FirstSymbol, KERNEL};
+use super::anchor::{Anchor, FirstSymbol};
 use super::mode::Mode;
 use crate::address::BinaryAddress;
 use crate::dataset::read::{Dataset, Row};
 use crate::error::Result;
 use crate::export::recordings::ByRecording;
+use crate::export::selection::KERNEL;
 use crate::schema::Table;
 
 /// A row of `mappings`.
