@@ -161,8 +161,8 @@ fn vmlinux_places(search: &Search<'_>, release: Option<&str>) -> Vec<PathBuf> {
 
 /// Where `vmlinux` has a symbol. A stripped one still has the sections that two of them begin.
 pub(super) fn linked_address(content: &Content, name: &str) -> Option<u64> {
-    let [from_symbols] = kernel_symbols::linked_addresses(content, [name]);
-    from_symbols.or_else(|| {
+    let [from_symbols] = kernel_symbols::linked(content, [name]);
+    from_symbols.map(|(address, _)| address).or_else(|| {
         let elf = content.elf.as_ref()?;
         let section = match name {
             "_text" => elf.section(".head.text").or_else(|| elf.section(".text")),

@@ -2,17 +2,15 @@
 
 use std::ops::Range;
 
-use memchr::memmem;
 use object::elf::SHT_SYMTAB;
 use rustc_hash::FxHashMap;
 
-use super::elf::Elf;
 use super::kernel_symbols::Landmarks;
 use super::patch_sites::{
     ALTERNATIVE_BYTES, Alternative, JUMP_ENTRY_BYTES, KEY_FLAGS, PatchSite, Replacement, Switch,
     relative,
 };
-use super::{Content, file};
+use super::{Content, file, spectre_v4};
 
 /// In no order. A copy of memory has its alternatives applied, and so only static keys are left.
 pub fn read(content: &Content, landmarks: &Landmarks) -> Vec<PatchSite> {
@@ -23,6 +21,9 @@ pub fn read(content: &Content, landmarks: &Landmarks) -> Vec<PatchSite> {
     let mut sites = table.map_or(Vec::new(), |table| keys(content, table));
     if !content.is_memory {
         sites.extend(alternatives(content, landmarks));
+        if let Some((start, size)) = landmarks.task_mitigation {
+            sites.extend(spectre_v4::witnesses(&content.code, start, size));
+        }
     }
     sites
 }
@@ -63,7 +64,7 @@ fn hook_slots(content: &Content) -> FxHashMap<u64, Switch> {
 fn alternatives(content: &Content, landmarks: &Landmarks) -> Vec<PatchSite> {
     let ssbs = landmarks
         .patch_spectre_v4
-        .and_then(|_| ssbs_capability(content.elf.as_ref()?));
+        .and_then(|_| spectre_v4::ssbs_capability(content.elf.as_ref()?));
     let table = content.elf.as_ref().and_then(|elf| {
         let section = elf.section(".altinstructions")?;
         Some((section.address, elf.contents(section)))
@@ -74,13 +75,13 @@ fn alternatives(content: &Content, landmarks: &Landmarks) -> Vec<PatchSite> {
     for entry in table.as_chunks::<ALTERNATIVE_BYTES>().0 {
         let pointer = relative(entry, address, 4);
         let alternative = Alternative::new(entry, relative(entry, address, 0), |is_callback| {
-            Some(match is_callback {
-                true if Some(pointer) == landmarks.patch_nops => Replacement::Nops,
-                true => Replacement::Callback {
-                    function: pointer,
-                    off_with: ssbs.filter(|_| Some(pointer) == landmarks.patch_spectre_v4),
-                },
-                false => Replacement::At(pointer),
+            Some(match (is_callback, ssbs) {
+                (true, _) if Some(pointer) == landmarks.patch_nops => Replacement::Nops,
+                (true, Some(ssbs)) if Some(pointer) == landmarks.patch_spectre_v4 => {
+                    Replacement::SpectreV4 { ssbs }
+                }
+                (true, _) => Replacement::Callback(pointer),
+                (false, _) => Replacement::At(pointer),
             })
         });
         let read = |address| file::u32_at(data(content, address), 0);
@@ -88,25 +89,6 @@ fn alternatives(content: &Content, landmarks: &Landmarks) -> Vec<PatchSite> {
         address = address.wrapping_add(ALTERNATIVE_BYTES as u64);
     }
     sites
-}
-
-/// The number that this kernel gives the capability SSBS, which its table of features has right
-/// after the pointer to the feature's description.
-///
-/// Every entry from user code passes a site of the Spectre-v4 workaround, whose two forms give the
-/// same trace. A CPU with SSBS needs no such workaround, and the trace does show SSBS.
-fn ssbs_capability(vmlinux: &Elf) -> Option<u16> {
-    const DESCRIPTION: &[u8] = b"Speculative Store Bypassing Safe (SSBS)\0";
-    let rodata = vmlinux.section(".rodata")?;
-    let find = |section, bytes: &[u8]| Some(memmem::find(vmlinux.contents(section), bytes)? as u64);
-    let pointer = (rodata.address.wrapping_add(find(rodata, DESCRIPTION)?)).to_le_bytes();
-    // A relocatable kernel may have the pointer only as an addend, two words after its place.
-    let relocated = vmlinux.section(".rela.dyn").and_then(|table| {
-        let entry = find(table, &pointer)?.checked_sub(16)?;
-        file::array(vmlinux.contents(table), entry).map(u64::from_le_bytes)
-    });
-    let place = relocated.or_else(|| Some(rodata.address.wrapping_add(find(rodata, &pointer)?)))?;
-    file::array(vmlinux.bytes_at(place)?, pointer.len() as u64).map(u16::from_le_bytes)
 }
 
 /// The bytes from a run-time address on, code or not.

@@ -34,6 +34,7 @@ mod patched;
 mod plt;
 mod registry;
 mod search;
+mod spectre_v4;
 mod split_dwarf;
 #[cfg(test)]
 mod tests;

@@ -39,10 +39,7 @@ pub fn alternatives(placed: &PlacedModule<'_>, code: &Code) -> Vec<PatchSite> {
         Alternative::new(entry, offset_of(placed, site)?, |is_callback| {
             Some(match is_callback {
                 true if symbol.is_named(PATCH_NOPS) => Replacement::Nops,
-                true => Replacement::Callback {
-                    function: placed.address_of(symbol).unwrap_or(placed.start),
-                    off_with: None,
-                },
+                true => Replacement::Callback(placed.address_of(symbol).unwrap_or(placed.start)),
                 false => Replacement::At(offset_of(placed, pointer)?),
             })
         })

@@ -33,9 +33,13 @@ pub enum Switch {
     Callback {
         function: u64,
         capability: u16,
-        /// A capability with which it is known to leave them in.
-        off_with: Option<u16>,
     },
+    /// The callback of the Spectre-v4 workaround, with the number of the capability SSBS.
+    SpectreV4 {
+        ssbs: u16,
+    },
+    /// Whether the kernel's command line leaves that workaround to each task.
+    SpectreV4PerTask,
     /// A static key, by its run-time address.
     Key(u64),
     /// The static key that calls one slot of a security hook, by that of the hook's first slot.
@@ -62,21 +66,23 @@ pub struct Alternative {
 pub enum Replacement {
     At(u64),
     Nops,
-    Callback {
-        function: u64,
-        off_with: Option<u16>,
-    },
+    Callback(u64),
+    SpectreV4 { ssbs: u16 },
 }
 
 impl Switch {
-    /// Another switch, and a value of it with which this one must be off.
-    pub fn off_if(self) -> Option<(Self, bool)> {
+    /// The value that it must have, given those of other switches.
+    pub fn implied_by(self, value_of: impl Fn(Self) -> Option<bool>) -> Option<bool> {
         match self {
-            Self::Callback { off_with, .. } => Some((Self::Capability(off_with?), true)),
+            // The kernel asks the firmware for each task only on CPUs that lack SSBS.
+            Self::SpectreV4 { ssbs } => match value_of(Self::Capability(ssbs))? {
+                true => Some(false),
+                false => value_of(Self::SpectreV4PerTask),
+            },
             // Security modules fill a hook's slots in order.
             Self::HookSlot { first, slot } => {
                 let slot = slot.checked_sub(1)?;
-                Some((Self::HookSlot { first, slot }, false))
+                value_of(Self::HookSlot { first, slot }).filter(|is_filled| !is_filled)
             }
             _ => None,
         }
@@ -91,7 +97,12 @@ impl Switch {
 impl PatchSite {
     /// Whether the two forms can give different trace.
     pub fn changes_flow(&self) -> bool {
-        self.forms.into_iter().any(is_waypoint)
+        !self.is_witness() && self.forms.into_iter().any(is_waypoint)
+    }
+
+    /// A *witness* is never rewritten, but runs only while its switch is on.
+    pub fn is_witness(&self) -> bool {
+        self.forms[0] == self.forms[1]
     }
 
     pub fn has_branch(&self) -> bool {
@@ -145,11 +156,11 @@ impl Alternative {
     pub fn sites(self, read: impl Fn(u64) -> Option<u32>) -> impl Iterator<Item = PatchSite> {
         let capability = self.capability;
         let switch = match self.replacement {
-            Replacement::Callback { function, off_with } => Switch::Callback {
+            Replacement::Callback(function) => Switch::Callback {
                 function,
                 capability,
-                off_with,
             },
+            Replacement::SpectreV4 { ssbs } => Switch::SpectreV4 { ssbs },
             _ => Switch::Capability(capability),
         };
         (0..self.bytes / 4).filter_map(move |index| {
@@ -162,8 +173,8 @@ impl Alternative {
                     moved(read(from)?, from, offset, stays_inside)
                 }
                 // What else a callback writes cannot be known, and leaves the flow as it is.
-                Replacement::Callback { .. } if !is_waypoint(original) => original,
-                Replacement::Callback { .. } | Replacement::Nops => NOP,
+                Replacement::Callback(_) if !is_waypoint(original) => original,
+                _ => NOP,
             };
             (patched != original).then_some(PatchSite {
                 offset,

@@ -116,8 +116,16 @@ def flowgen(corpus, tmp_path_factory):
     @functools.cache
     def record(description):
         machine, *words = description.split()
-        folder = tmp_path_factory.mktemp("recording")
-        command = [generator, corpus / "system" / machine, folder, *words]
+        run, folder = corpus / "system" / machine, tmp_path_factory.mktemp("recording")
+        if "el2" in words:
+            # The same flow, traced as that of a kernel at EL2.
+            words.remove("el2")
+            original, run = run, tmp_path_factory.mktemp("run")
+            for file in original.iterdir():
+                if file.name != "el":
+                    (run / file.name).symlink_to(file)
+            (run / "el").write_text("2")
+        command = [generator, run, folder, *words]
         subprocess.run(command, check=True, capture_output=True)
         return folder
 

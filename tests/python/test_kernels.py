@@ -4,11 +4,10 @@ import re
 
 import pytest
 
-# The greatest share of branches that may be lost. On the Cortex-A72 of `kpti`, the Spectre-v4
-# workaround alone loses 0.095%.
+# The greatest share of branches that may be lost.
 FROM_VMLINUX = {
-    "habits ts=2": 0.001,
-    "kpti": 0.0012,
+    "habits el2 ts=2": 0.001,
+    "kpti": 0.001,
     "habits retstack": 0.01,
     "kpti ete retstack": 0.01,
     # Its static keys flip, and its modules call the kernel through veneers.

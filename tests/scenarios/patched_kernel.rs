@@ -1,5 +1,6 @@
 //! Kernels and modules that patched their own code, in the ways that their tables list.
 
+use etm2parquet_testkit::elf::Table;
 use etm2parquet_testkit::patch_tables::{Alternative, Jump, KEYS_AFTER_TABLE, PatchTables};
 
 use crate::support::*;
@@ -34,6 +35,7 @@ fn tables(base: u64) -> PatchTables {
             replacement: Some(base + 0x10c),
         }],
         jumps: vec![jump(0, 8, 0), jump(0x200, 0x208, 0)],
+        ..PatchTables::default()
     }
 }
 
@@ -103,6 +105,16 @@ fn another_site_of_the_same_key_settles_it() {
     let output = run_vmlinux(0, &[("E", 0x200), ("E", 0), ("E", 0x100)]);
     assert_eq!(branches(&output)[2..4], ["jump 200", "return 208"]);
     assert_eq!(output.gaps("reason"), NONE);
+}
+
+#[test]
+fn a_key_may_have_flipped_before_its_first_proof_or_after_its_last() {
+    let before = run_vmlinux(0x200, &[("E", 0), ("E", 0x100)]);
+    let after = run_vmlinux(0, &[("E", 0x200), ("E", 0x100)]);
+    for output in [before, after] {
+        assert_eq!(branches(&output), ["jump 000", "return 008"]);
+        assert_eq!(output.gaps("reason"), ["patched_code"]);
+    }
 }
 
 #[test]
@@ -181,6 +193,26 @@ fn forms_that_meet_again_after_one_atom_lose_only_that_branch() {
     assert_eq!(output.gaps("reason"), ["patched_code"]);
 }
 
+/// The forms meet at 0x1c after two atoms. The return from there has no address.
+#[test]
+fn the_return_stack_outlasts_a_site_of_unknown_form() {
+    let at = |offset| TEXT + offset;
+    let forms = [NOP, b(at(0x14)), b(at(0x18)), b(at(0x1c)), b(at(0x1c))];
+    let code = [&[bl(at(8)), BR_X1], &forms[..], &[RET]].concat();
+    let kernel = kernel_with_keys(&code, &[(8, 0x10)]);
+    let unit = Unit {
+        return_stack: true,
+        ..etm4_unit(0)
+    };
+    let scenario = Scenario::on([unit]).kernel(&kernel, 0).vmlinux(&kernel);
+    let output = run(scenario, TEXT, 0, &[("E E E E", 0)]);
+    assert_eq!(
+        branches(&output),
+        ["call 000", "return 01c", "indirect_jump 004"]
+    );
+    assert_eq!(output.gaps("reason"), ["patched_code"]);
+}
+
 /// Two keys, each of which leads to an indirect call: at 0xc and at 0x14. The callee is at 0x1c.
 fn two_hooks() -> Elf {
     let code = [NOP, NOP, RET, BLR_X1, RET, BLR_X1, RET, RET];
@@ -209,4 +241,91 @@ fn the_slots_of_a_security_hook_are_filled_in_order() {
         run_kernel(&two_hooks(), &[("E", 0x1c)]).gaps("reason"),
         ["patched_code"]
     );
+}
+
+/// The Spectre-v4 site is at 0, and an alternative of SSBS at 0x10. The function that prepares a
+/// task, at 0x20, may test the task's flag or return early.
+fn spectre_v4_kernel() -> Elf {
+    const SSBS: u16 = 53;
+    let tst_w3_bit_25 = Instruction::word(0x7207_007f);
+    let (at, callback, rodata) = (|offset| TEXT + offset, TEXT + 0x40, TEXT + 0x400);
+    let tables = PatchTables {
+        alternatives: vec![Alternative {
+            site: at(0x10),
+            instructions: 1,
+            capability: SSBS,
+            replacement: None,
+        }],
+        callbacks: vec![(TEXT, callback)],
+        jumps: Vec::new(),
+    };
+    let description = b"Speculative Store Bypassing Safe (SSBS)\0";
+    let feature = [rodata, SSBS.into()].map(u64::to_le_bytes);
+    let bytes = [description, feature.as_flattened()].concat();
+    let words = bytes.as_chunks().0.iter().copied().map(u32::from_le_bytes);
+    let prepare = [cbz(at(0x28)), tst_w3_bit_25, RET];
+    let kernel = Elf::aarch64(Kind::Executable)
+        .code(TEXT, [b(at(0xc)), cbz(at(0xc)), NOP, RET])
+        .code(at(0x10), [b(at(0x18)), RET, RET])
+        .function("spectre_v4_enable_task_mitigation", at(0x20), prepare)
+        .function("spectre_v4_patch_fw_mitigation_enable", callback, [RET])
+        .code(rodata, words.map(Instruction::word).collect::<Vec<_>>())
+        .table(Table {
+            name: ".rodata",
+            address: rodata,
+            bytes,
+            relocations: Vec::new(),
+        });
+    tables.add_to_kernel(kernel.symbol("_text", TEXT, 0), TEXT + JUMP_TABLE)
+}
+
+#[test]
+fn the_spectre_v4_site_follows_from_ssbs_and_the_command_line() {
+    let first_branch = |ssbs, per_task| {
+        let steps = [("E", 0x10), (ssbs, 0x20), (per_task, 0)];
+        branches(&run_kernel(&spectre_v4_kernel(), &steps)).remove(0)
+    };
+    assert_eq!(first_branch("", "N"), "jump 000");
+    assert_eq!(first_branch("E", "N"), "conditional 004");
+    // Nothing shows the command line, so the first branch is a gap.
+    assert_eq!(first_branch("E", "E"), "return 00c");
+}
+
+/// With the kernel at EL2, thread IDs are in the VMID, and EL1 is a guest's. This one has another
+/// form of the alternative at the same address. Callbacks have turned on a loop against
+/// Spectre-BHB, and have taken out an `ISB`.
+#[test]
+fn a_kernel_at_el2_is_learnt_from_its_own_trace_and_not_from_a_guests() {
+    let at = |offset| TEXT + offset;
+    let vector = [b(at(0x30c)), b(at(0x308)), cbz(at(0x304)), ISB, RET];
+    let tables = PatchTables {
+        callbacks: vec![(at(0x300), at(0x400)), (at(0x30c), at(0x404))],
+        ..tables(TEXT)
+    };
+    let kernel = code(TEXT, Kind::Executable, NOP).code(at(0x300), vector);
+    let kernel = tables.add_to_kernel(kernel.symbol("_text", TEXT, 0), TEXT + JUMP_TABLE);
+    let unit = Unit {
+        thread_id: ThreadId::Vmid,
+        ..etm4_unit(0)
+    };
+    let output = Scenario::on([unit])
+        .kernel(&kernel, 0)
+        .vmlinux(&kernel)
+        .el(1)
+        .trace_on(at(0x100))
+        .branch_to(at(0x100))
+        .el(2)
+        .trace_on(at(0x300))
+        .atoms("E E E N")
+        .branch_to(at(0x100))
+        .atoms("E")
+        .branch_to(at(0))
+        .convert();
+    let in_loop = ["jump 304", "conditional 308", "jump 304", "return 310"];
+    assert_eq!(
+        branches(&output),
+        [&in_loop[..], &["jump 100", "return 108"]].concat()
+    );
+    assert_eq!(output.branches("el tid").last(), Some(&format!("2 {PID}")));
+    assert_eq!(output.gaps("reason"), ["missing_binary"]);
 }

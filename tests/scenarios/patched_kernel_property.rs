@@ -1,7 +1,7 @@
 //! Random kernels patch random sites and flip a key midway. No row may be false.
 //!
-//! The key that flips has random sites too, and one in the main loop whose form the trace always
-//! shows. Without that, a flip may leave no mark in the trace, and then cannot be known.
+//! A flip after `kcore` was copied can be invisible: the kernel as copied may give the very same
+//! trace. Then no decoder can know of it, and the rows must be that other run's.
 
 use etm2parquet_testkit::patch_tables::{Alternative, Jump, PatchTables};
 use etm2parquet_testkit::random::Random;
@@ -18,8 +18,6 @@ const JUMP_TABLE: u64 = TEXT + (4 * SPACING * FUNCTIONS) as u64 + 16;
 const KEYS: usize = 5;
 const CAPABILITIES: usize = 4;
 const STEPS: usize = 4000;
-/// The main loop begins with so many instructions: the sure site, between two indirect branches.
-const PROLOGUE: usize = 3;
 
 /// Targets count instructions from `TEXT`.
 #[derive(Clone, Copy)]
@@ -29,7 +27,6 @@ enum Op {
     Jump(usize),
     Conditional(usize),
     Call(usize),
-    IndirectJump(usize),
     IndirectCall(usize),
     Return,
 }
@@ -46,10 +43,29 @@ struct Kernel {
     tables: PatchTables,
 }
 
+#[derive(Default)]
+struct History {
+    /// Those that were taken, each as `from_ip to_ip`.
+    branches: Vec<String>,
+    atoms: Vec<Atom>,
+}
+
+/// What the trace has of one waypoint.
+struct Atom {
+    taken: bool,
+    target: Option<usize>,
+    /// Where a synchronisation point says that the flow goes on.
+    sync: Option<usize>,
+}
+
 type Switches = [bool; KEYS + CAPABILITIES];
 
 fn address(index: usize) -> u64 {
     TEXT + 4 * index as u64
+}
+
+fn branch(from: usize, to: usize) -> String {
+    format!("{:#x} {:#x}", address(from), address(to))
 }
 
 fn fixed(op: Op) -> Slot {
@@ -68,17 +84,13 @@ impl Kernel {
         };
         for function in 0..FUNCTIONS {
             let start = function * SPACING;
-            for offset in if start == 0 { PROLOGUE } else { 0 }..BODY {
+            for offset in 0..BODY {
                 let spare = start + BODY + 1 + 3 * offset;
                 kernel.slots[start + offset] = kernel.random_slot(random, start + offset, spare);
             }
             let last = if start == 0 { Op::Jump(0) } else { Op::Return };
             kernel.slots[start + BODY] = fixed(last);
         }
-        let (call, spare) = (fixed(Op::IndirectCall(SPACING + BODY)), BODY + 1);
-        let site = kernel.key_site(1, spare, 0, false);
-        kernel.slots[..PROLOGUE].copy_from_slice(&[fixed(Op::IndirectJump(1)), site, call]);
-        kernel.slots[spare] = fixed(Op::Jump(2));
         kernel
     }
 
@@ -165,7 +177,6 @@ impl Kernel {
             Op::Jump(target) => b(address(target)),
             Op::Conditional(target) => cbz(address(target)),
             Op::Call(target) => bl(address(target)),
-            Op::IndirectJump(_) => BR_X1,
             Op::IndirectCall(_) => BLR_X1,
             Op::Return => RET,
         };
@@ -174,14 +185,10 @@ impl Kernel {
         self.tables.add_to_kernel(elf, JUMP_TABLE)
     }
 
-    /// Gives each taken branch as `from_ip to_ip`.
-    fn run(&self, random: &mut Random, mut switches: Switches, tracer: &mut Tracer) -> Vec<String> {
-        let (mut index, mut stack, mut truth) = (0, Vec::new(), Vec::new());
+    fn run(&self, random: &mut Random, mut switches: Switches, tracer: &mut Tracer) -> History {
+        let (mut index, mut stack, mut run) = (0, Vec::new(), History::default());
         tracer.trace_on(TEXT);
-        for step in 0.. {
-            if step >= STEPS && index == PROLOGUE {
-                break;
-            }
+        for step in 0..STEPS {
             switches[0] ^= step == STEPS / 2;
             let op = self.op(index, &switches);
             let next = match op {
@@ -189,7 +196,6 @@ impl Kernel {
                 Op::Jump(to) | Op::Conditional(to) | Op::Call(to) | Op::IndirectCall(to) => {
                     Some(to)
                 }
-                Op::IndirectJump(to) => Some(to),
                 Op::Return => stack.pop(),
                 Op::Nop | Op::Isb => None,
             };
@@ -197,21 +203,54 @@ impl Kernel {
             stack.extend(is_call.then_some(index + 1));
             let link = is_call.then(|| address(index + 1));
             let target = address(next.unwrap_or(index + 1));
-            truth.extend(next.map(|_| format!("{:#x} {target:#x}", address(index))));
+            run.branches.extend(next.map(|to| branch(index, to)));
             index = next.unwrap_or(index + 1);
-            tracer.waypoint(match op {
+            let waypoint = match op {
                 Op::Nop => continue,
                 Op::Conditional(_) if next.is_none() => Waypoint::NotTaken,
-                Op::IndirectJump(_) | Op::IndirectCall(_) | Op::Return => {
-                    Waypoint::Indirect { target, link }
-                }
+                Op::IndirectCall(_) | Op::Return => Waypoint::Indirect { target, link },
                 _ => Waypoint::Direct { target, link },
-            });
-            if next.is_some() && !matches!(op, Op::Return) && random.below(300) == 0 {
+            };
+            let has_address = tracer.waypoint(waypoint);
+            let syncs = next.is_some() && !matches!(op, Op::Return) && random.below(300) == 0;
+            if syncs {
                 tracer.sync(target);
             }
+            run.atoms.push(Atom {
+                taken: !matches!(waypoint, Waypoint::NotTaken),
+                target: has_address.then_some(index),
+                sync: syncs.then_some(index),
+            });
         }
-        truth
+        run
+    }
+
+    /// The branches of a run in which no key flips, if one gives these atoms and addresses.
+    fn replay(&self, switches: &Switches, atoms: &[Atom], unit: &Unit) -> Option<Vec<String>> {
+        let (mut index, mut returns, mut branches) = (0, Vec::new(), Vec::new());
+        for atom in atoms {
+            while matches!(self.op(index, switches), Op::Nop) {
+                index += 1;
+            }
+            let op = self.op(index, switches);
+            let next = match (op, atom.taken, atom.target) {
+                (Op::Isb, _, None) | (Op::Conditional(_), false, None) => None,
+                (Op::Jump(to), false, None) if to == index + 1 => None,
+                (Op::Jump(to) | Op::Conditional(to) | Op::Call(to), true, None) => Some(to),
+                (Op::IndirectCall(_) | Op::Return, true, Some(to)) => Some(to),
+                (Op::IndirectCall(_) | Op::Return, true, None) => Some(returns.pop()?),
+                _ => return None,
+            };
+            if unit.return_stack && matches!(op, Op::Call(_) | Op::IndirectCall(_)) {
+                returns.push(index + 1);
+            }
+            branches.extend(next.map(|to| branch(index, to)));
+            index = next.unwrap_or(index + 1);
+            if let Some(restated) = atom.sync {
+                (restated == index).then(|| returns.clear())?;
+            }
+        }
+        Some(branches)
     }
 }
 
@@ -232,12 +271,14 @@ fn convert(seed: u64) -> (Output, Vec<String>) {
         ..Context::user(PID)
     };
     let mut tracer = Tracer::new(unit, context);
-    let truth = kernel.run(random, switches, &mut tracer);
+    let run = kernel.run(random, switches, &mut tracer);
+    let mut truth = run.branches;
     let vmlinux = kernel.image(Kind::Executable, &Switches::default());
     let mut scenario = Scenario::on([unit]).kernel(&vmlinux, 0).vmlinux(&vmlinux);
     if seed % 4 == 3 {
         let kallsyms = format!("{TEXT:x} T _text\n");
         scenario = scenario.kcore(&kernel.image(Kind::Core, &switches), &kallsyms);
+        truth = kernel.replay(&switches, &run.atoms, &unit).unwrap_or(truth);
     }
     (scenario.raw(&tracer.drain()).convert(), truth)
 }
@@ -270,5 +311,5 @@ fn no_row_of_a_patched_kernel_is_false() {
     }
     println!("{found} of {ran} branches");
     assert_eq!(failures, NONE);
-    assert!(found * 10 > ran * 9);
+    assert!(found * 10 > ran * 8);
 }

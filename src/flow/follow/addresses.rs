@@ -52,7 +52,7 @@ impl CodeFollower<'_> {
     }
 
     pub(super) fn set_pending(&mut self, address: RuntimeAddress, isa: Isa, position: u64) {
-        self.cursor = PENDING;
+        (self.cursor, self.ways) = (PENDING, None);
         self.pending = Pending {
             address,
             isa,
@@ -265,7 +265,7 @@ impl CodeFollower<'_> {
             self.batch.stops.push((self.batch.legs.len() - 1, false));
         }
         self.add_early_cycles(self.batch.legs.len());
-        self.cursor = OFF;
+        (self.cursor, self.ways) = (OFF, None);
         self.returns.clear();
     }
 }

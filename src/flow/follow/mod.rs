@@ -20,6 +20,7 @@ mod suspend;
 mod timing;
 mod walker;
 mod waypoints;
+mod ways;
 
 pub use self::origins::Origins;
 pub use self::ranges::ExecutedRange;
@@ -29,6 +30,7 @@ use self::{
     ranges::RangeLog,
     return_stack::ReturnStack,
     slice_parts::SliceClock,
+    ways::Ways,
 };
 use super::batch::{Event, LegBatch, SlicePart};
 use super::cache::{Caches, Departure, Epoch, EpochKey, FIRST_NODE};
@@ -80,6 +82,8 @@ pub struct CodeFollower<'a> {
     /// Cycles since an address with which trace begins. They are its first instruction's.
     early_cycles: u32,
     open_gap: Option<OpenGap>,
+    /// Within the gap after a patch site of unknown form.
+    ways: Option<Ways>,
     clock: SliceClock,
     ranges: Option<RangeLog>,
     /// The state's epoch, and the key that it was looked up by.
@@ -115,6 +119,7 @@ impl<'a> CodeFollower<'a> {
             agreed: Agreed::default(),
             early_cycles: 0,
             open_gap: None,
+            ways: None,
             clock: SliceClock::new(fragment),
             ranges: state.context.logs_ranges.then(RangeLog::default),
             epoch: (caches.targets.epoch(state.epoch_key), state.epoch_key),
@@ -184,6 +189,9 @@ impl Consumer for CodeFollower<'_> {
     }
 
     fn address(&mut self, address: u64, isa: Isa, at: u64) {
+        if let Some(ways) = self.ways.take() {
+            self.returns = ways.returns_at(RuntimeAddress(address));
+        }
         self.go_to(RuntimeAddress(address), isa, at);
         self.agree(at);
     }

@@ -1,23 +1,22 @@
 //! Patch sites of the kernel that had no one form throughout, at which a module's code has a hole.
 
+use super::ways::{Step, Ways};
 use super::{CodeFollower, PENDING};
-use crate::address::RuntimeAddress;
 use crate::binary::PatchSite;
-use crate::flow::image::{Kind, LoadAddress, ModuleBytes, ModuleKey, ModuleOffset, Walk};
+use crate::flow::image::{LoadAddress, ModuleBytes, ModuleKey, ModuleOffset};
 use crate::flow::patches::{Point, StreamUnit};
 use crate::flow::state::Located;
 use crate::gap::GapReason;
 use crate::isa::Isa;
 
 /// The pending instruction, when it is an open site.
-struct OpenSite<'a> {
+struct OpenSite {
     location: ModuleOffset,
-    site: &'a PatchSite,
     /// Its form at this point of the trace, if that is known.
     opcode: Option<u32>,
 }
 
-impl<'a> CodeFollower<'a> {
+impl CodeFollower<'_> {
     /// Runs into the pending address if it is an open site, and says whether it is one.
     pub(super) fn enter_open_site(&mut self, located: Located, at: u64) -> bool {
         let Some(open) = self.open_site(located, at) else {
@@ -35,34 +34,57 @@ impl<'a> CodeFollower<'a> {
         true
     }
 
-    /// Takes an atom if the pending site's form is unknown, but both lead to one address with it.
-    /// The gap then has just that atom, and the return stack still holds.
-    pub(super) fn cross_open_site(&mut self, taken: bool, at: u64) -> bool {
-        if self.cursor != PENDING || !self.state.pe().kernel {
+    /// Takes an atom if the pending site's form is unknown, or that of one a little earlier.
+    pub(super) fn take_in_all_ways(&mut self, taken: bool, at: u64) -> bool {
+        let Some(ways) = self.ways.take().or_else(|| self.fork(at)) else {
             return false;
+        };
+        let module = self.code.module(ways.module);
+        let ways = ways.take(&Step {
+            taken,
+            module,
+            rules: self.rules,
+            has_return_stack: self.state.config.return_stack(),
+            form: |site: &PatchSite| self.opcode(site, at),
+        });
+        match ways.as_ref().and_then(Ways::only) {
+            Some((next, returns)) => {
+                self.returns = returns.clone();
+                self.set_pending(next, Isa::A64, at);
+            }
+            None => self.ways = ways,
         }
-        let located = self.locate().located;
-        let Some(open) = self.open_site(located, at).filter(|it| it.opcode.is_none()) else {
-            return false;
-        };
-        let [off, on] = (open.site.forms).map(|form| self.after_atom(open.location, form, taken));
-        let Some(next) = off.filter(|_| off == on) else {
-            return false;
-        };
-        let returns = self.returns.clone();
-        self.miss_form(open.location, at);
-        self.returns = returns;
-        self.set_pending(next, Isa::A64, at);
         true
     }
 
-    fn open_site(&self, located: Located, at: u64) -> Option<OpenSite<'a>> {
+    /// Begins a gap if the pending instruction is a site of unknown form.
+    fn fork(&mut self, at: u64) -> Option<Ways> {
+        self.take_implied_target(at);
+        if self.cursor != PENDING || !self.state.pe().kernel {
+            return None;
+        }
+        let located = self.locate().located;
+        let open = self
+            .open_site(located, at)
+            .filter(|it| it.opcode.is_none())?;
+        let ModuleOffset { module, offset } = open.location;
+        let start = self.state.ip(ModuleOffset { module, offset: 0 });
+        let ways = Ways::new(module, start, offset, self.returns.clone());
+        self.miss_form(open.location, at);
+        Some(ways)
+    }
+
+    fn open_site(&self, located: Located, at: u64) -> Option<OpenSite> {
         let Located::At(location) = located else {
             return None;
         };
-        let patches = self.state.context.load_map.patches?;
         let site = self.code.module(location.module).open_site(location.offset);
         let site = site.filter(|_| self.pending.isa == Isa::A64)?;
+        let opcode = self.opcode(site, at);
+        Some(OpenSite { location, opcode })
+    }
+
+    fn opcode(&self, site: &PatchSite, at: u64) -> Option<u32> {
         let stream_unit = StreamUnit {
             stream: self.batch.stream,
             unit: self.state.source.unit,
@@ -71,11 +93,7 @@ impl<'a> CodeFollower<'a> {
             fragment: self.state.source.fragment,
             position: at,
         };
-        Some(OpenSite {
-            location,
-            site,
-            opcode: patches.opcode(site, stream_unit, point),
-        })
+        (self.state.context.load_map.patches?).opcode(site, stream_unit, point)
     }
 
     /// Each form of a site is a module of one instruction, so that the caches can keep both.
@@ -89,27 +107,6 @@ impl<'a> CodeFollower<'a> {
             ..module.key
         });
         ModuleOffset { module, offset: 0 }
-    }
-
-    /// Where one form goes on after the next waypoint, if that is a jump.
-    fn after_atom(&self, site: ModuleOffset, opcode: u32, taken: bool) -> Option<RuntimeAddress> {
-        let after_site = ModuleOffset {
-            offset: site.offset + size_of_val(&opcode) as u64,
-            ..site
-        };
-        let to_waypoint = |start: ModuleOffset| {
-            let mut walk = Walk::new(start, Isa::A64, self.rules);
-            Some((walk.advance_to_atom(self.code.module(start.module))?, walk))
-        };
-        let (met, walk) =
-            to_waypoint(self.form(site, opcode)).or_else(|| to_waypoint(after_site))?;
-        let offset = match (met.branch_kind()?, taken) {
-            (Kind::Jump | Kind::Conditional, true) => met.instruction.target?.0,
-            (Kind::Conditional, false) => walk.next,
-            _ => return None,
-        };
-        let module = walk.module;
-        Some(self.state.ip(ModuleOffset { module, offset }))
     }
 
     fn miss_form(&mut self, site: ModuleOffset, at: u64) {

@@ -66,6 +66,13 @@ impl ReturnStack {
         Some(target)
     }
 
+    /// The newest entries that the two have in common.
+    pub fn common(mut self, other: Self) -> Self {
+        let both = 0..self.depth.min(other.depth);
+        self.depth = both.take_while(|&n| self.nth(n) == other.nth(n)).count();
+        self
+    }
+
     pub fn clear(&mut self) {
         self.depth = 0;
     }

@@ -3,6 +3,7 @@
 use super::origins::{Agreed, OpenGap};
 use super::return_stack::ReturnStack;
 use super::slice_parts::SliceClock;
+use super::ways::Ways;
 use super::{AWAITING_SLOWLY, CodeFollower, PENDING, Pending};
 use crate::address::RuntimeAddress;
 use crate::flow::batch::LegBatch;
@@ -27,6 +28,7 @@ pub struct Suspended {
     agreed: Option<(usize, Cursor, u64)>,
     early_cycles: u32,
     open_gap: Option<OpenGap>,
+    ways: Option<Ways>,
     clock: SliceClock,
 }
 
@@ -89,6 +91,7 @@ impl CodeFollower<'_> {
             return_address: self.return_address.filter(|_| awaits_handler),
             returns: std::mem::take(&mut self.returns),
             open_gap: self.open_gap.take(),
+            ways: self.ways.take(),
             clock: self.clock.clone(),
         }
     }
@@ -127,6 +130,7 @@ impl CodeFollower<'_> {
         self.return_address = suspended.return_address;
         self.returns = suspended.returns;
         self.open_gap = suspended.open_gap;
+        self.ways = suspended.ways;
         self.clock = suspended.clock;
     }
 

@@ -21,6 +21,7 @@ pub(super) enum RunTimes {
 
 impl CodeFollower<'_> {
     pub(super) fn synchronise(&mut self) {
+        self.ways = None;
         self.returns.clear();
         if self.logs_readings() {
             self.log_sync();

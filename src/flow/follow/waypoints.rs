@@ -13,7 +13,7 @@ impl CodeFollower<'_> {
         self.position = at;
         for index in 0..count {
             self.take_atom(outcomes >> index & 1 == 1, at);
-            if self.cursor == OFF {
+            if self.cursor == OFF && self.ways.is_none() {
                 return;
             }
         }
@@ -22,7 +22,7 @@ impl CodeFollower<'_> {
     fn take_atom(&mut self, taken: bool, at: u64) {
         loop {
             if self.cursor < FIRST_NODE
-                && (self.cross_open_site(taken, at) || self.find_code(at).is_none())
+                && (self.take_in_all_ways(taken, at) || self.find_code(at).is_none())
             {
                 return;
             }

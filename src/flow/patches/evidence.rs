@@ -2,62 +2,50 @@
 
 use std::collections::BTreeMap;
 
+use rustc_hash::{FxHashMap, FxHashSet};
+
 use super::doubts::Doubts;
+use super::timeline::{Span, StreamUnit, Timeline};
 use crate::binary::Switch;
-
-/// One trace unit's part of one stream, within which points are in order of time.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct StreamUnit {
-    pub stream: Option<u32>,
-    pub unit: u32,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Point {
-    pub fragment: u32,
-    pub position: u64,
-}
-
-/// Windows that prove one value of a switch, with none between them that proves the other.
-#[derive(Clone, Copy, Debug)]
-pub struct Proofs {
-    pub value: bool,
-    pub count: u64,
-    /// The stretch in which the switch surely had the value: its start is exclusive, its end is not.
-    pub after: Point,
-    pub until: Point,
-}
 
 #[derive(Default)]
 pub struct Evidence {
-    /// Each list is in order.
-    pub proofs: BTreeMap<(Switch, StreamUnit), Vec<Proofs>>,
+    /// For each switch that is set at boot, how many windows prove it off and on.
+    pub votes: FxHashMap<Switch, [u64; 2]>,
+    pub keys: BTreeMap<(Switch, StreamUnit), Timeline>,
     pub doubts: Doubts,
-}
-
-impl Proofs {
-    /// Takes in those that come next, unless they prove the other value.
-    #[inline]
-    pub fn extend(&mut self, later: &Self) -> bool {
-        if self.value == later.value {
-            (self.count, self.until) = (self.count + later.count, later.until);
-        }
-        self.value == later.value
-    }
+    /// From the first to the last window that was given up, in which any key may have been met.
+    pub unexamined: BTreeMap<StreamUnit, Span>,
+    /// The keys of windows that do not fit a copy of memory, and do not show which key has flipped.
+    pub suspects: FxHashSet<Switch>,
 }
 
 impl Evidence {
-    pub fn add_proofs(&mut self, switch: Switch, stream_unit: StreamUnit, later: Proofs) {
-        let list = self.proofs.entry((switch, stream_unit)).or_default();
-        if !list.last_mut().is_some_and(|last| last.extend(&later)) {
-            list.push(later);
-        }
+    pub fn add_votes(&mut self, switch: Switch, [off, on]: [u64; 2]) {
+        let votes = self.votes.entry(switch).or_default();
+        *votes = [votes[0] + off, votes[1] + on];
+    }
+
+    pub fn timeline(&mut self, key: Switch, stream_unit: StreamUnit) -> &mut Timeline {
+        self.keys.entry((key, stream_unit)).or_default()
+    }
+
+    pub fn add_unexamined(&mut self, stream_unit: StreamUnit, span: Span) {
+        let all = self.unexamined.entry(stream_unit).or_insert(span);
+        *all = all.join(span);
     }
 
     pub fn append(&mut self, later: Self) {
-        for ((switch, stream_unit), list) in later.proofs {
-            (list.into_iter()).for_each(|proofs| self.add_proofs(switch, stream_unit, proofs));
+        for (switch, votes) in later.votes {
+            self.add_votes(switch, votes);
+        }
+        for ((key, stream_unit), timeline) in later.keys {
+            self.timeline(key, stream_unit).append(timeline);
+        }
+        for (stream_unit, span) in later.unexamined {
+            self.add_unexamined(stream_unit, span);
         }
         self.doubts.append(later.doubts);
+        self.suspects.extend(later.suspects);
     }
 }

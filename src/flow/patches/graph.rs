@@ -78,10 +78,7 @@ pub struct Node {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Stop {
-    Site {
-        switch: SwitchId,
-        forms: [u32; 2],
-    },
+    Site(Site),
     Direct {
         target: u64,
         can_pass: bool,
@@ -95,11 +92,23 @@ pub enum Stop {
     Other,
     /// There is no code to read at `last`.
     Unknown,
+    /// The code at `last` was replaced during the recording, and a window has no time.
+    Replaced,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Site {
+    pub switch: SwitchId,
+    pub is_key: bool,
+    pub is_witness: bool,
+    /// The switch's value when the code was copied from memory.
+    pub in_memory: Option<bool>,
+    forms: [u32; 2],
 }
 
 pub struct Graph<'a> {
     code: &'a KernelCode<'a>,
-    waypoints: Waypoints,
+    pub waypoints: Waypoints,
     nodes: Vec<Node>,
     by_start: FxHashMap<u64, NodeId>,
     pub switches: Vec<Switch>,
@@ -144,7 +153,7 @@ impl<'a> Graph<'a> {
         let Node { last, stop, .. } = *self.node(id);
         let next = match stop {
             Stop::Direct { target, .. } if choice => self.start(target),
-            Stop::Site { forms, .. } => {
+            Stop::Site(Site { forms, .. }) => {
                 let (end, stop) = match self.waypoint(forms[usize::from(choice)], last) {
                     Some(stop) => (last, stop),
                     None => self.scan(last.wrapping_add(4)),
@@ -170,7 +179,7 @@ impl<'a> Graph<'a> {
     /// The first waypoint or patch site from `start` on, with its address.
     fn scan(&mut self, start: u64) -> (u64, Stop) {
         let Some((binary, offset)) = self.code.locate(start) else {
-            return (start, Stop::Unknown);
+            return (start, Stop::Replaced);
         };
         let code = binary.code(FileOffset(offset));
         let (words, _) = code[..code.len().min(MAX_RUN_BYTES)].as_chunks();
@@ -184,18 +193,32 @@ impl<'a> Graph<'a> {
         let mut passed = sites[sites.partition_point(|site| site.offset < offset)..]
             .iter()
             .take_while(|site| site.offset - offset <= 4 * index as u64);
-        match passed.find(|site| site.changes_flow()) {
-            Some(site) => (start.wrapping_add(site.offset - offset), self.fork(site)),
+        match passed.find(|site| site.changes_flow() || site.is_witness()) {
+            Some(site) => (
+                start.wrapping_add(site.offset - offset),
+                self.fork(site, binary),
+            ),
             None => (address_of(index), stop),
         }
     }
 
-    fn fork(&mut self, &PatchSite { switch, forms, .. }: &PatchSite) -> Stop {
-        let switch = self.id_of(switch);
-        Stop::Site { switch, forms }
+    fn fork(&mut self, site: &PatchSite, binary: &Binary) -> Stop {
+        let copied = binary.opcode_at(site.offset).filter(|_| binary.is_memory());
+        Stop::Site(Site {
+            switch: self.id_of(site.switch),
+            is_key: site.switch.is_key(),
+            is_witness: site.is_witness(),
+            in_memory: copied.map(|opcode| opcode == site.forms[1]),
+            forms: site.forms,
+        })
     }
 
-    pub fn id_of(&mut self, switch: Switch) -> SwitchId {
+    /// `None` if no site of the switch has been met.
+    pub fn known_id(&self, switch: Switch) -> Option<SwitchId> {
+        self.switch_ids.get(&switch).copied()
+    }
+
+    fn id_of(&mut self, switch: Switch) -> SwitchId {
         *self.switch_ids.entry(switch).or_insert_with(|| {
             self.switches.push(switch);
             self.switches.len() as SwitchId - 1

@@ -1,15 +1,20 @@
 //! One way through the code that fits the trace so far.
 
-use super::graph::{NodeId, SwitchId};
+use super::graph::{NodeId, Site, SwitchId};
 use super::return_stack::ReturnStack;
+use super::timeline::{Proofs, Span};
 
-/// The value that a switch must have. `None` if the switch was met, but either value fits.
+/// What some paths through a window say of a switch that they met. The arrays are for off and on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Finding {
     pub switch: SwitchId,
-    pub value: Option<bool>,
-    /// It was met more than once, so a key may have flipped in between.
-    pub is_repeated: bool,
+    pub is_key: bool,
+    /// Every path passed some site in this form.
+    proved: [bool; 2],
+    /// Some path did.
+    possible: [bool; 2],
+    /// Every path passed a site in another form than a copy of memory has.
+    pub has_flipped: bool,
 }
 
 /// What holds for all the paths that were merged into one.
@@ -18,6 +23,48 @@ pub struct Findings {
     pub switches: Vec<Finding>,
     /// They all took the same branches.
     pub branches_agree: bool,
+    /// None of them is the path through a copy of memory.
+    pub differs_from_memory: bool,
+}
+
+impl Finding {
+    #[inline]
+    pub fn value(&self) -> Option<bool> {
+        let [off, on] = self.proved;
+        (off != on).then_some(on)
+    }
+
+    /// Whether the window leaves the form of some site open.
+    #[inline]
+    pub fn is_in_doubt(&self) -> bool {
+        self.value().is_none() || self.is_key && self.possible != self.proved
+    }
+
+    /// If the key may have flipped within the window, its proof holds up to the window's edges.
+    #[inline]
+    pub fn proofs(&self, span: Span) -> Option<Proofs> {
+        (self.proved != [false; 2]).then(|| Proofs {
+            value: self.value(),
+            span: match self.is_in_doubt() {
+                true => span.reversed(),
+                false => span,
+            },
+        })
+    }
+
+    /// Some path may have passed more sites than were seen.
+    pub fn allow_both(&mut self) {
+        self.possible = [true; 2];
+    }
+
+    /// `other` is `None` for paths that did not meet the switch.
+    fn merge(&mut self, other: Option<&Self>) {
+        for form in 0..2 {
+            self.proved[form] &= other.is_some_and(|it| it.proved[form]);
+            self.possible[form] |= other.is_some_and(|it| it.possible[form]);
+        }
+        self.has_flipped &= other.is_some_and(|it| it.has_flipped);
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -51,6 +98,7 @@ impl Path {
             findings: Findings {
                 switches: Vec::new(),
                 branches_agree: true,
+                differs_from_memory: false,
             },
             own_calls: 0,
             branches: 0,
@@ -59,19 +107,26 @@ impl Path {
 
     pub fn value_of(&self, switch: SwitchId) -> Option<bool> {
         let mut findings = self.findings.switches.iter();
-        findings.find(|it| it.switch == switch)?.value
+        findings.find(|it| it.switch == switch)?.value()
     }
 
-    pub fn assume(&mut self, switch: SwitchId, value: bool) {
-        let (findings, value) = (&mut self.findings.switches, Some(value));
-        match findings.iter_mut().find(|it| it.switch == switch) {
-            Some(finding) => (finding.value, finding.is_repeated) = (value, true),
-            None => findings.push(Finding {
-                switch,
-                value,
-                is_repeated: false,
-            }),
-        }
+    pub fn assume(&mut self, site: &Site, value: bool) {
+        let findings = &mut self.findings.switches;
+        let index = findings.iter().position(|it| it.switch == site.switch);
+        let index = index.unwrap_or_else(|| {
+            findings.push(Finding {
+                switch: site.switch,
+                is_key: site.is_key,
+                proved: [false; 2],
+                possible: [false; 2],
+                has_flipped: false,
+            });
+            findings.len() - 1
+        });
+        let (finding, form) = (&mut findings[index], usize::from(value));
+        (finding.proved[form], finding.possible[form]) = (true, true);
+        finding.has_flipped |= site.in_memory == Some(!value);
+        self.findings.differs_from_memory |= finding.has_flipped;
     }
 
     #[inline]
@@ -88,6 +143,21 @@ impl Path {
     pub fn pop(&mut self) -> Option<NodeId> {
         self.own_calls = self.own_calls.saturating_sub(1);
         self.returns.pop()
+    }
+
+    /// An indirect branch that no address follows went to the top of the return stack.
+    pub fn pop_target(&mut self, link: Option<NodeId>) -> Option<NodeId> {
+        let target = self.pop();
+        match target {
+            Some(target) => {
+                self.place = Place::At(target);
+                link.into_iter().for_each(|link| self.push(link));
+            }
+            // No kernel calls a return address.
+            None if self.returns.is_complete || link.is_some() => {}
+            None => self.lose(),
+        }
+        target
     }
 
     pub fn has_returned(&self) -> bool {
@@ -115,24 +185,18 @@ impl Path {
     pub fn merge(&mut self, other: &Self) {
         let (own, others) = (&mut self.findings.switches, &other.findings.switches);
         for finding in own.iter_mut() {
-            let twin = others.iter().find(|it| it.switch == finding.switch);
-            finding.value = finding
-                .value
-                .filter(|_| twin.is_some_and(|it| it.value == finding.value));
-            finding.is_repeated |= twin.is_some_and(|it| it.is_repeated);
+            finding.merge(others.iter().find(|it| it.switch == finding.switch));
         }
-        for other in others {
+        for &(mut other) in others {
             if own.iter().all(|finding| finding.switch != other.switch) {
-                own.push(Finding {
-                    value: None,
-                    ..*other
-                });
+                other.merge(None);
+                own.push(other);
             }
         }
+        self.findings.differs_from_memory &= other.findings.differs_from_memory;
         self.findings.branches_agree &=
             other.findings.branches_agree && self.branches == other.branches;
         self.own_calls = self.own_calls.min(other.own_calls);
-        self.returns.intersect(&other.returns);
     }
 }
 

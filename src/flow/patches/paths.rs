@@ -4,26 +4,37 @@
 //! dies where the atom or the window's end contradicts it. Paths that meet again are merged, so
 //! the work is linear in the window's length.
 
-use super::graph::{Graph, Node, NodeId, Stop, SwitchId};
-use super::path::{Findings, Path, Place, merge_those_that_met};
+use super::graph::{Graph, Node, NodeId, Site, Stop};
+use super::path::{Finding, Findings, Path, Place, merge_those_that_met};
 use super::return_stack::ReturnStack;
 use super::window::{End, Window};
 use crate::binary::Switch;
 
 /// With more paths than this, a window proves nothing further.
-const MAX_PATHS: usize = 64;
+const MAX_PATHS: usize = 256;
 
-/// Values of switches that other windows have proved.
-pub trait Known: Fn(Switch) -> Option<bool> {}
+/// The values that other windows have proved for switches, throughout a window.
+pub trait Known: Fn(Switch, &Window) -> Option<bool> {}
 
-impl<F: Fn(Switch) -> Option<bool>> Known for F {}
+impl<F: Fn(Switch, &Window) -> Option<bool>> Known for F {}
+
+/// The same, for the window in hand.
+trait KnownHere: Fn(Switch) -> Option<bool> {}
+
+impl<F: Fn(Switch) -> Option<bool>> KnownHere for F {}
 
 pub struct PathFinder<'a> {
     pub graph: Graph<'a>,
-    /// As it is before the next window; `None` if the trace unit uses none.
-    pub returns: Option<ReturnStack>,
+    pub has_return_stack: bool,
+    /// What the unit's return stack may hold after the last window, and before it.
+    pub returns: Vec<ReturnStack>,
+    pub returns_before: Vec<ReturnStack>,
+    /// A path that a decoder can follow was lost in the last window, or its return stack was earlier.
+    pub has_given_up: bool,
     /// Paths keep their calls even if the unit has no return stack.
     follows_calls: bool,
+    /// The findings on keys are those of a chain's first window.
+    notes_keys: bool,
     paths: Vec<Path>,
     forks: Vec<Path>,
 }
@@ -32,16 +43,27 @@ impl<'a> PathFinder<'a> {
     pub fn new(graph: Graph<'a>, has_return_stack: bool) -> Self {
         Self {
             graph,
-            returns: has_return_stack.then(ReturnStack::default),
+            has_return_stack,
+            returns: Vec::new(),
+            returns_before: Vec::new(),
+            has_given_up: false,
             follows_calls: false,
+            notes_keys: true,
             paths: Vec::new(),
             forks: Vec::new(),
         }
     }
 
+    pub fn empty_return_stack(&mut self) {
+        self.returns.clear();
+        (self.returns).extend(self.has_return_stack.then(ReturnStack::empty));
+        self.has_given_up = false;
+    }
+
     /// With every switch free. Empty also if no path fits.
     pub fn findings(&mut self, window: &Window) -> Findings {
         let mut paths = self.begin(window, false);
+        self.has_given_up &= self.has_return_stack;
         self.follow(&mut paths, window, &|_| None);
         self.conclude(paths)
     }
@@ -49,25 +71,33 @@ impl<'a> PathFinder<'a> {
     /// Goes on from the first window for as long as paths differ in the calls that they have made.
     pub fn findings_of_chain(&mut self, chain: &[Window], known: &impl Known) -> Findings {
         let mut paths = self.begin(&chain[0], true);
-        self.follow(&mut paths, &chain[0], known);
+        self.has_given_up = self.returns_before.iter().any(|it| !it.is_complete);
+        self.follow(&mut paths, &chain[0], &|it| known(it, &chain[0]));
+        let has_given_up = self.has_given_up;
+        self.notes_keys = false;
         for window in &chain[1..] {
             if !self.arrive(&mut paths, window.start) || paths.len() < 2 {
                 break;
             }
-            self.follow(&mut paths, window, known);
+            self.follow(&mut paths, window, &|it| known(it, window));
         }
+        self.has_given_up = has_given_up;
         self.conclude(paths)
     }
 
     fn begin(&mut self, window: &Window, follows_calls: bool) -> Vec<Path> {
-        self.follows_calls = follows_calls || self.returns.is_some();
+        (self.follows_calls, self.notes_keys) = (follows_calls || self.has_return_stack, true);
         let mut paths = std::mem::take(&mut self.paths);
         let start = self.graph.start(window.start);
-        paths.push(Path::new(start, self.returns.unwrap_or_default()));
+        std::mem::swap(&mut self.returns, &mut self.returns_before);
+        paths.extend(self.returns_before.iter().map(|&it| Path::new(start, it)));
+        if paths.is_empty() {
+            paths.push(Path::new(start, ReturnStack::default()));
+        }
         paths
     }
 
-    fn follow(&mut self, paths: &mut Vec<Path>, window: &Window, known: &impl Known) {
+    fn follow(&mut self, paths: &mut Vec<Path>, window: &Window, known: &impl KnownHere) {
         for taken in window.atoms.iter() {
             self.advance(paths, |this, path| this.take_atom(path, taken, known));
             if paths.len() > 1 {
@@ -100,15 +130,24 @@ impl<'a> PathFinder<'a> {
     }
 
     fn conclude(&mut self, mut paths: Vec<Path>) -> Findings {
+        self.returns.clear();
+        if self.has_return_stack {
+            for path in &paths {
+                if !self.returns.contains(&path.returns) {
+                    self.returns.push(path.returns);
+                }
+            }
+            (self.returns).extend(paths.is_empty().then(ReturnStack::default));
+        }
         let merged = paths.drain(..).reduce(|mut merged, other| {
             merged.merge(&other);
             merged
         });
         self.paths = paths;
-        let (returns, findings) = merged
-            .map(|it| (it.returns, it.findings))
-            .unwrap_or_default();
-        self.returns = self.returns.and(Some(returns));
+        let mut findings = merged.map(|it| it.findings).unwrap_or_default();
+        if self.has_given_up {
+            findings.switches.iter_mut().for_each(Finding::allow_both);
+        }
         findings
     }
 
@@ -118,7 +157,7 @@ impl<'a> PathFinder<'a> {
         let mut index = 0;
         while index < paths.len() {
             if paths.len() > MAX_PATHS {
-                paths[index].lose();
+                self.give_up(&mut paths[index]);
             }
             if step(self, &mut paths[index]) {
                 index += 1;
@@ -132,23 +171,16 @@ impl<'a> PathFinder<'a> {
     }
 
     #[inline]
-    fn take_atom(&mut self, path: &mut Path, taken: bool, known: &impl Known) -> bool {
-        loop {
-            let id = match path.place {
-                Place::At(id) => id,
-                Place::AwaitingTarget { link, .. } => match self.pop_target(path, link) {
-                    true => continue,
-                    false => return false,
-                },
-                Place::Lost => return true,
-            };
+    fn take_atom(&mut self, path: &mut Path, taken: bool, known: &impl KnownHere) -> bool {
+        while let Some(id) = self.next_node(path) {
             let Node { last, stop, .. } = *self.graph.node(id);
             match stop {
-                Stop::Site { switch, .. } => {
-                    self.enter_site(path, id, switch, known);
+                Stop::Site(site) => {
+                    self.enter_site(path, id, &site, known);
                     continue;
                 }
                 Stop::Unknown => path.lose(),
+                Stop::Replaced => self.give_up(path),
                 Stop::Direct { can_pass, .. } if !taken && !can_pass => return false,
                 Stop::Indirect { .. } if !taken => return false,
                 Stop::Indirect { is_call, is_return } => {
@@ -169,9 +201,10 @@ impl<'a> PathFinder<'a> {
             }
             return true;
         }
+        path.place == Place::Lost
     }
 
-    fn end(&mut self, path: &mut Path, end: End, known: &impl Known) -> bool {
+    fn end(&mut self, path: &mut Path, end: End, known: &impl KnownHere) -> bool {
         match (end, path.place) {
             (End::Open, _) => path.lose(),
             (End::Address(address), Place::At(id)) => return self.graph.node(id).start == address,
@@ -193,24 +226,17 @@ impl<'a> PathFinder<'a> {
         path: &mut Path,
         goal: u64,
         passes_branches: bool,
-        known: &impl Known,
+        known: &impl KnownHere,
     ) -> bool {
-        loop {
-            let id = match path.place {
-                Place::At(id) => id,
-                Place::AwaitingTarget { link, .. } => match self.pop_target(path, link) {
-                    true => continue,
-                    false => return false,
-                },
-                Place::Lost => return true,
-            };
+        while let Some(id) = self.next_node(path) {
             let node = *self.graph.node(id);
             if goal <= node.last {
                 return node.start <= goal;
             }
             match node.stop {
-                Stop::Site { switch, .. } => self.enter_site(path, id, switch, known),
+                Stop::Site(site) => self.enter_site(path, id, &site, known),
                 Stop::Unknown => path.lose(),
+                Stop::Replaced => self.give_up(path),
                 Stop::Direct { can_pass, .. } if !(can_pass && passes_branches) => return false,
                 Stop::Indirect { .. } => return false,
                 Stop::Direct { .. } | Stop::Other => {
@@ -218,28 +244,42 @@ impl<'a> PathFinder<'a> {
                 }
             }
         }
+        path.place == Place::Lost
     }
 
-    /// Takes the form that the path has a value for, or else one form while a fork takes the other.
-    fn enter_site(&mut self, path: &mut Path, id: NodeId, switch: SwitchId, known: &impl Known) {
-        let named = self.graph.switches[switch as usize];
-        let earlier = path
-            .value_of(switch)
-            .inspect(|&value| path.assume(switch, value));
-        let mut value = known(named).or(earlier);
-        if let (None, Some((other, with))) = (value, named.off_if())
-            && known(other).or_else(|| path.value_of(self.graph.id_of(other))) == Some(with)
-        {
-            path.assume(switch, *value.insert(false));
+    /// Takes the form that is known, or else one form while a fork takes the other.
+    fn enter_site(&mut self, path: &mut Path, id: NodeId, site: &Site, known: &impl KnownHere) {
+        let switch = self.graph.switches[site.switch as usize];
+        if let Some(value) = known(switch).filter(|_| !site.is_witness) {
+            path.place = Place::At(self.graph.next(id, value));
+            return;
         }
+        let value_of = |it| known(it).or_else(|| path.value_of(self.graph.known_id(it)?));
+        let value = match site {
+            Site { is_key: true, .. } => None,
+            Site {
+                is_witness: true, ..
+            } => Some(true),
+            _ => (path.value_of(site.switch)).or_else(|| switch.implied_by(value_of)),
+        };
         if value.is_none() {
             let mut fork = path.clone();
-            fork.assume(switch, true);
-            fork.place = Place::At(self.graph.next(id, true));
+            self.take_form(&mut fork, id, site, true);
             self.forks.push(fork);
-            path.assume(switch, false);
         }
-        path.place = Place::At(self.graph.next(id, value.unwrap_or(false)));
+        self.take_form(path, id, site, value.unwrap_or(false));
+    }
+
+    fn take_form(&mut self, path: &mut Path, id: NodeId, site: &Site, value: bool) {
+        if self.notes_keys || !site.is_key {
+            path.assume(site, value);
+        }
+        path.place = Place::At(self.graph.next(id, value));
+    }
+
+    fn give_up(&mut self, path: &mut Path) {
+        self.has_given_up = true;
+        path.lose();
     }
 
     /// What a waypoint pushes on the return stack.
@@ -248,18 +288,13 @@ impl<'a> PathFinder<'a> {
         (is_call && self.follows_calls).then(|| self.graph.next(id, false))
     }
 
-    /// An indirect branch that no address follows went to the top of the return stack.
-    fn pop_target(&self, path: &mut Path, link: Option<NodeId>) -> bool {
-        if self.returns.is_none() {
-            return false;
+    /// Where the path goes on. `None` if it is lost, or if it needs an address and has none.
+    #[inline]
+    fn next_node(&self, path: &mut Path) -> Option<NodeId> {
+        match path.place {
+            Place::At(id) => Some(id),
+            Place::AwaitingTarget { link, .. } if self.has_return_stack => path.pop_target(link),
+            Place::AwaitingTarget { .. } | Place::Lost => None,
         }
-        match path.pop() {
-            Some(target) => path.place = Place::At(target),
-            // No kernel calls a return address.
-            None if path.returns.is_complete || link.is_some() => return false,
-            None => path.lose(),
-        }
-        link.into_iter().for_each(|link| path.push(link));
-        true
     }
 }

@@ -1,6 +1,6 @@
 //! What is known of a trace unit's return stack, or of the calls that a path has made.
 
-use super::graph::NodeId;
+use super::graph::{Graph, NodeId};
 
 /// The architecture allows 15.
 const DEPTH: usize = 16;
@@ -12,6 +12,12 @@ pub struct ReturnStack {
     entries: [Option<NodeId>; DEPTH],
     /// The unit has no entries below these.
     pub is_complete: bool,
+}
+
+/// A return stack that any graph can take.
+pub struct SavedStack {
+    oldest_first: Vec<u64>,
+    is_complete: bool,
 }
 
 impl ReturnStack {
@@ -38,15 +44,20 @@ impl ReturnStack {
         top
     }
 
-    /// Keeps the newest entries that the two have in common.
-    pub fn intersect(&mut self, other: &Self) {
-        let pairs = self.entries.iter().zip(&other.entries);
-        let common = pairs.take_while(|(own, other)| own == other).count();
-        self.entries[common..].fill(None);
-        self.is_complete &= other.is_complete && common == DEPTH;
+    pub fn save(&self, graph: &Graph<'_>) -> SavedStack {
+        let entries = self.entries.iter().rev().flatten();
+        SavedStack {
+            oldest_first: entries.map(|&id| graph.node(id).start).collect(),
+            is_complete: self.is_complete,
+        }
     }
 
-    pub fn oldest_first(&self) -> impl Iterator<Item = NodeId> {
-        self.entries.iter().rev().flatten().copied()
+    pub fn restore(saved: &SavedStack, graph: &mut Graph<'_>) -> Self {
+        let mut stack = Self {
+            is_complete: saved.is_complete,
+            ..Self::default()
+        };
+        (saved.oldest_first.iter()).for_each(|&address| stack.push(graph.start(address)));
+        stack
     }
 }

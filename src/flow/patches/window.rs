@@ -1,11 +1,14 @@
 //! Cuts one source's elements into windows, without a look at the code.
 
+use super::timeline::Span;
 use crate::coresight::{Consumer, Context, Element, EndKind, Runs};
 use crate::isa::Isa;
 
 /// The trace from one address in the kernel to the next address of any kind.
-#[derive(Clone, Debug, Default, Hash)]
+#[derive(Clone, Debug, Default)]
 pub struct Window {
+    /// Of the packets that begin and end it.
+    pub span: Span,
     pub start: u64,
     pub atoms: Atoms,
     pub end: End,
@@ -75,8 +78,7 @@ pub fn is_in_kernel(address: u64) -> bool {
 }
 
 pub trait WindowConsumer {
-    /// `from` and `to` are the positions of the packets that begin and end the window.
-    fn window(&mut self, window: &Window, from: u64, to: u64);
+    fn window(&mut self, window: &Window);
 
     /// The trace unit has emptied its return stack.
     fn empty_return_stack(&mut self);
@@ -88,8 +90,8 @@ pub trait WindowConsumer {
 pub struct WindowCutter<C> {
     pub consumer: C,
     window: Window,
-    /// The position at which `window` began; `None` outside the host's kernel.
-    began_at: Option<u64>,
+    /// `window` has begun, as it does only in the host's kernel.
+    is_open: bool,
     /// A synchronisation point lies before the next address.
     synced: bool,
     context: Context,
@@ -97,11 +99,13 @@ pub struct WindowCutter<C> {
 }
 
 impl<C: WindowConsumer> WindowCutter<C> {
-    pub fn new(consumer: C, kernel_at_el2: bool) -> Self {
+    pub fn new(consumer: C, fragment: u32, kernel_at_el2: bool) -> Self {
+        let mut window = Window::default();
+        (window.span.after.fragment, window.span.until.fragment) = (fragment, fragment);
         Self {
             consumer,
-            window: Window::default(),
-            began_at: None,
+            window,
+            is_open: false,
             synced: false,
             context: Context::default(),
             kernel_at_el2,
@@ -110,9 +114,9 @@ impl<C: WindowConsumer> WindowCutter<C> {
 
     #[inline]
     pub fn end(&mut self, end: End, at: u64) {
-        if let Some(from) = self.began_at.take() {
-            self.window.end = end;
-            self.consumer.window(&self.window, from, at);
+        if std::mem::take(&mut self.is_open) {
+            (self.window.end, self.window.span.until.position) = (end, at);
+            self.consumer.window(&self.window);
         }
     }
 
@@ -125,8 +129,8 @@ impl<C: WindowConsumer> WindowCutter<C> {
             self.kernel_at_el2 |= self.context.el == Some(2);
             // A guest's kernel may lie at the host's addresses.
             let is_guest = self.kernel_at_el2 && self.context.el == Some(1);
-            self.began_at = Some(at).filter(|_| !is_guest);
-            self.window.start = address;
+            self.is_open = !is_guest;
+            (self.window.start, self.window.span.after.position) = (address, at);
             self.window.atoms.clear();
         }
     }
@@ -135,7 +139,7 @@ impl<C: WindowConsumer> WindowCutter<C> {
 impl<C: WindowConsumer> Consumer for WindowCutter<C> {
     #[inline]
     fn atoms(&mut self, outcomes: u32, count: u32, _: u64) {
-        if self.began_at.is_some() {
+        if self.is_open {
             self.window.atoms.push(outcomes.into(), count);
         }
     }
@@ -148,7 +152,7 @@ impl<C: WindowConsumer> Consumer for WindowCutter<C> {
 
     fn runs(&mut self, runs: &Runs<'_>) {
         for run in runs.runs {
-            if self.began_at.is_some() {
+            if self.is_open {
                 self.window.atoms.push(run.atoms, run.atom_count());
             }
             if run.kind == EndKind::Address {

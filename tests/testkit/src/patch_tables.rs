@@ -10,6 +10,8 @@ pub const KEYS_AFTER_TABLE: u64 = 0x10_0000;
 #[derive(Clone, Default)]
 pub struct PatchTables {
     pub alternatives: Vec<Alternative>,
+    /// In a kernel: sites of one instruction, each with the function that patches it.
+    pub callbacks: Vec<(u64, u64)>,
     pub jumps: Vec<Jump>,
 }
 
@@ -61,6 +63,11 @@ impl PatchTables {
             relative(&mut bytes, alternative.site);
             relative(&mut bytes, alternative.replacement.unwrap_or(patch_nops));
             alternative.put_tail(&mut bytes);
+        }
+        for &(site, function) in &self.callbacks {
+            relative(&mut bytes, site);
+            relative(&mut bytes, function);
+            bytes.u16(1 << 15).u8(4).u8(0);
         }
         let mut jumps = Vec::new();
         for jump in &self.jumps {

@@ -77,7 +77,9 @@ impl Tracer {
         }
     }
 
-    pub fn waypoint(&mut self, waypoint: Waypoint) {
+    /// Says whether the trace has its target.
+    pub fn waypoint(&mut self, waypoint: Waypoint) -> bool {
+        let mut has_address = false;
         let link = match waypoint {
             Waypoint::NotTaken => {
                 self.atom(false);
@@ -96,6 +98,7 @@ impl Tracer {
             }
             Waypoint::Direct { target, link } | Waypoint::Indirect { target, link } => {
                 self.encoder.branch_to(target);
+                has_address = true;
                 link
             }
         };
@@ -110,6 +113,7 @@ impl Tracer {
         if self.uncommitted > self.unit.speculation / 2 {
             self.commit();
         }
+        has_address
     }
 
     /// An exception into code that is not traced. `last` is the last instruction to run, if any

@@ -225,7 +225,8 @@ impl<'a> Walk<'a> {
         self.position = next;
         self.tally.instructions += u64::from(plain) + 1;
         if !taken {
-            return tracer.waypoint(Waypoint::NotTaken);
+            tracer.waypoint(Waypoint::NotTaken);
+            return;
         }
         // The units have no return stack, so the links do not matter.
         let (target, link) = (self.pc(), None);
