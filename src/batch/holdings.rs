@@ -293,7 +293,11 @@ pub fn pair<'a>(recording: &'a Recording, rows: &[&BinaryRow]) -> Vec<(&'a Wante
         let is_its_row = |&index: &usize| match (id, &rows[index].build_id) {
             (Some(id), Some(hex)) => same_build(id, hex),
             (Some(_), None) => false,
-            (None, hex) => !rows[index].verified && (rows[index].found || hex.is_none()),
+            (None, hex) => {
+                let row = rows[index];
+                // Code from `kcore` is verified with no build ID.
+                (!row.verified || row.kernel) && (row.found || hex.is_none())
+            }
         };
         let mut own = by_name
             .get(&*wanted.path)?

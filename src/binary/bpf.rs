@@ -31,6 +31,7 @@ pub fn load(mut search: Search<'_>, start: u64, len: u64) -> Result<Content, Sta
             bytes: file::part(&memory, 0, len),
         }]),
         file: Some(kcore.path),
+        verified: true,
         identities: vec![kcore.identity, kallsyms.identity.clone()],
         listing: Some(Listing {
             kallsyms,

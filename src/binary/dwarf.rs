@@ -1,9 +1,7 @@
-//! Loads DWARF sections, and reads a unit's file names.
-
-use std::sync::Arc;
+//! Loads DWARF sections.
 
 use bytes::Bytes;
-use gimli::{DwarfSections, EndianSlice, LittleEndian, SectionId};
+use gimli::{DwarfSections, EndianSlice, LittleEndian, SectionId, UnitHeader};
 use object::elf::{self, SHT_SYMTAB};
 
 use super::elf::{Elf, Section};
@@ -12,6 +10,7 @@ use super::file::{self, MAX_UNPACKED_BYTES};
 pub type Reader<'a> = EndianSlice<'a, LittleEndian>;
 pub type Dwarf<'a> = gimli::Dwarf<Reader<'a>>;
 pub type Unit<'a> = gimli::Unit<Reader<'a>>;
+pub type Entry<'a> = gimli::DebuggingInformationEntry<Reader<'a>>;
 
 pub fn is_in(elf: &Elf) -> bool {
     find(elf, ".debug_line").is_some() && find(elf, ".debug_info").is_some()
@@ -123,30 +122,12 @@ fn relocated(elf: &Elf, section: &Section, data: Bytes) -> Bytes {
     data.into()
 }
 
-/// A unit's source files by their numbers, each joined to its folder and the compiler's.
-pub fn file_names<'a>(dwarf: &Dwarf<'a>, unit: &Unit<'a>) -> Vec<Option<Arc<str>>> {
-    let Some(program) = &unit.line_program else {
-        return Vec::new();
-    };
-    let header = program.header();
-    let text = |value| dwarf.attr_string(unit, value).ok();
-    let name = |number| {
-        let file = header.file(number)?;
-        // Folder 0 is the compiler's own.
-        let folder = file
-            .directory(header)
-            .filter(|_| file.directory_index() != 0)
-            .and_then(text);
-        let compiler_folder = unit.comp_dir.or_else(|| text(header.directory(0)?));
-        let mut path = std::path::PathBuf::new();
-        for part in [compiler_folder, folder, Some(text(file.path_name())?)]
-            .into_iter()
-            .flatten()
-        {
-            path.push(&*part.to_string_lossy());
-        }
-        Some(path.to_string_lossy().into())
-    };
-    // They count from 0 in DWARF 5, and from 1 before.
-    (0..=header.file_names().len() as u64).map(name).collect()
+pub fn reader(data: &Bytes) -> Reader<'_> {
+    EndianSlice::new(data, LittleEndian)
+}
+
+/// As far as they can be read.
+pub fn headers<'a>(dwarf: &Dwarf<'a>) -> impl Iterator<Item = UnitHeader<Reader<'a>>> + use<'a> {
+    let mut headers = dwarf.units();
+    std::iter::from_fn(move || headers.next().ok()?)
 }

@@ -11,8 +11,9 @@ use xxhash_rust::xxh3::Xxh3;
 use super::content::Content;
 use super::elf::Segment;
 use super::functions::{Function, Functions};
-use super::lines::{self, LineRange};
+use super::lines::{LineRange, LineReader, LineTable, ShareLines};
 use super::modes::Modes;
+use super::patched::Edits;
 use super::wanted::{Role, Status, Wanted};
 use super::{build_id, dwarf};
 use crate::address::{BinaryAddress, FileOffset};
@@ -42,7 +43,7 @@ impl Binary {
         let (status, content) = match outcome {
             Ok(content) => (
                 Status::Found {
-                    verified: content.verified,
+                    verified: content.verified || content.is_memory,
                 },
                 content,
             ),
@@ -183,9 +184,19 @@ impl Binary {
         self.content.elves().any(dwarf::is_in)
     }
 
-    /// Visits the line table in order of address; no range crosses a function's end.
+    /// `None` if it has no lines.
+    pub fn line_reader(&self) -> Option<LineReader<'_>> {
+        LineReader::open(&self.content)
+    }
+
+    /// Visits the lines of the unpatched code in order of address, on this thread.
     pub fn lines(&self, visit: &mut dyn FnMut(&LineRange)) {
-        lines::visit(&self.content, || self.functions(), visit);
+        let mut lines = ShareLines::default();
+        if let Some(reader) = self.line_reader() {
+            (reader.shares()).for_each(|share| lines.append(reader.read(&share)));
+        }
+        let table = LineTable::new(self, lines, &Edits::default());
+        table.visit(0..table.rows(), |range| visit(&range));
     }
 
     /// Differs if a search has found other files, or the same ones with other content.

@@ -11,7 +11,7 @@ use bytes::Bytes;
 use gimli::{DwarfPackageSections, DwarfSections, EndianSlice, LittleEndian};
 
 use super::build_trees::BuildTrees;
-use super::dwarf::{self, Dwarf, Reader, Unit};
+use super::dwarf::{self, Dwarf, Reader, Unit, reader};
 use super::elf::Elf;
 use super::file::{self, FileIdentity, below};
 
@@ -114,40 +114,29 @@ impl<'a> SplitFiles<'a> {
     }
 
     /// Offers `take` each file's DWARF that may hold the unit of `skeleton`, until it accepts one.
-    /// Says whether it did.
-    pub fn offer(
+    pub fn offer<T>(
         &self,
         parent: &Dwarf<'_>,
         skeleton: &Unit<'_>,
-        mut take: impl FnMut(&Dwarf<'_>) -> bool,
-    ) -> bool {
-        let Some(id) = skeleton.dwo_id else {
-            return false;
-        };
-        let in_package = self.packages.iter().any(|sections| {
+        mut take: impl FnMut(&Dwarf<'_>) -> Option<T>,
+    ) -> Option<T> {
+        let id = skeleton.dwo_id?;
+        let in_package = self.packages.iter().find_map(|sections| {
             let package = sections.borrow(reader, EndianSlice::new(&[], LittleEndian));
-            let split = package.and_then(|package| package.find_cu(id, parent));
-            split.ok().flatten().is_some_and(|split| take(&split))
+            take(&package.ok()?.find_cu(id, parent).ok()??)
         });
-        in_package
-            || self
-                .places
-                .dwo_files(parent, skeleton)
-                .iter()
-                .filter_map(|path| read(path))
-                .any(|elf| {
-                    let load =
-                        |id| Ok::<_, std::convert::Infallible>(dwarf::split_section(&elf, id));
-                    let Ok(sections) = DwarfSections::load(load);
-                    let mut split = sections.borrow(reader);
-                    split.make_dwo(parent);
-                    take(&split)
-                })
+        in_package.or_else(|| {
+            let paths = self.places.dwo_files(parent, skeleton);
+            paths.iter().find_map(|path| {
+                let elf = read(path)?;
+                let load = |id| Ok::<_, std::convert::Infallible>(dwarf::split_section(&elf, id));
+                let Ok(sections) = DwarfSections::load(load);
+                let mut split = sections.borrow(reader);
+                split.make_dwo(parent);
+                take(&split)
+            })
+        })
     }
-}
-
-fn reader(data: &Bytes) -> Reader<'_> {
-    EndianSlice::new(data, LittleEndian)
 }
 
 fn read(path: &Path) -> Option<Elf> {

@@ -88,7 +88,8 @@ pub enum Role {
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Status {
-    /// `verified` if the recording names a build ID and the file has it.
+    /// `verified` if the recording names a build ID and the file has it, or if the code is from
+    /// the recording's own copy of the kernel's memory.
     Found { verified: bool },
     /// The text gives the cause and the remedy.
     Missing(String),

@@ -130,6 +130,20 @@ impl Watch {
     }
 }
 
+/// Takes the whole pages of `bytes` out of resident memory, if they are a mapped file's.
+pub fn release(bytes: &[u8]) {
+    if Watch::of([bytes]).is_empty() {
+        return;
+    }
+    // SAFETY: the call has no precondition.
+    let page = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
+    let skipped = bytes.as_ptr().align_offset(page).min(bytes.len());
+    let pages = &bytes[skipped..][..(bytes.len() - skipped) / page * page];
+    let start = pages.as_ptr().cast_mut().cast();
+    // SAFETY: they lie in a map that is shared and read-only, and so come back unchanged.
+    unsafe { libc::madvise(start, pages.len(), libc::MADV_DONTNEED) };
+}
+
 /// Of the maps that have been dropped, the first whose file had changed.
 pub fn first_change() -> Option<Error> {
     FIRST_CHANGE.get().cloned()

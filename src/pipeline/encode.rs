@@ -20,6 +20,11 @@ impl<T> Outlet<'_, T> {
     pub fn send(&mut self, result: T) -> Flow {
         self.job.send_timed(&self.results, result)
     }
+
+    /// For a result that is the sequencer's, and not the writer's.
+    pub fn reply<R>(&mut self, channel: &Sender<Timed<R>>, result: R) -> Flow {
+        self.job.send_timed(channel, result)
+    }
 }
 
 type Work<'a, T> = Box<dyn FnOnce(&mut Outlet<'_, T>) -> Flow + Send + 'a>;

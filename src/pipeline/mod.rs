@@ -21,6 +21,7 @@ mod engine;
 mod fingerprint;
 mod jobs;
 mod learn;
+mod lines;
 #[cfg(feature = "cli")]
 mod merge;
 mod pool;

@@ -29,6 +29,15 @@ fn the_rows_since_the_last_address_are_withdrawn_and_the_gap_covers_their_bytes(
 }
 
 #[test]
+fn dump_withdraws_its_ranges_too() {
+    let scenario = program().trace_on(0x1000).branch_to(0x1004).atoms("E");
+    let files = scenario.branch_to(0x101c).atoms("E").files();
+    let output = files.run("dump perf.data --ranges --symfs symfs");
+    let has_range = |start| output.stdout.lines().any(|line| line.contains(start));
+    assert_eq!(["1000", "100c", "101c"].map(has_range), [true, false, true]);
+}
+
+#[test]
 fn an_impossible_atom_withdraws_rows_too() {
     let output = program().trace_on(0x1014).atoms("E E E N").convert();
     assert_eq!(output.flow(), NONE);

@@ -142,6 +142,8 @@ fn a_key_may_flip_after_kcore_was_copied() {
     );
     assert_eq!(branches(&output), ["return 004", "jump 000", "return 008"]);
     assert_eq!(output.gaps("reason"), NONE);
+    // No image with the build ID is at hand, but the copy is the code itself.
+    assert_eq!(output.table("binaries", "verified"), ["true"]);
 }
 
 #[test]
@@ -197,9 +199,9 @@ fn forms_that_meet_again_after_one_atom_lose_only_that_branch() {
 #[test]
 fn the_return_stack_outlasts_a_site_of_unknown_form() {
     let at = |offset| TEXT + offset;
-    let forms = [NOP, b(at(0x14)), b(at(0x18)), b(at(0x1c)), b(at(0x1c))];
+    let forms = [NOP, b(at(0x14)), NOP, b(at(0x1c)), b(at(0x1c))];
     let code = [&[bl(at(8)), BR_X1], &forms[..], &[RET]].concat();
-    let kernel = kernel_with_keys(&code, &[(8, 0x10)]);
+    let kernel = kernel_with_keys(&code, &[(8, 0x18)]);
     let unit = Unit {
         return_stack: true,
         ..etm4_unit(0)
@@ -328,4 +330,54 @@ fn a_kernel_at_el2_is_learnt_from_its_own_trace_and_not_from_a_guests() {
     );
     assert_eq!(output.branches("el tid").last(), Some(&format!("2 {PID}")));
     assert_eq!(output.gaps("reason"), ["missing_binary"]);
+}
+
+/// Adds DWARF that puts so many instructions from `TEXT` on one line.
+fn with_one_line(kernel: Elf, instructions: u8) -> Elf {
+    let with_length = |body: &[u8]| [&(body.len() as u32).to_le_bytes(), body].concat();
+    let (version, unit_with_lines) = ([4, 0], [1, 0x11, 0, 0x10, 0x17, 0, 0, 0]);
+    let unit = [&version[..], &[0, 0, 0, 0, 8, 1, 0, 0, 0, 0]].concat();
+    let header = with_length(b"\x04\x01\x01\x00\x01\x03\x00\x01\0a.c\0\0\0\0\0");
+    let (set_address, add_row, advance, end) = ([0, 9, 2], [1], [2, instructions], [0, 1, 1]);
+    let address = TEXT.to_le_bytes();
+    let program = [&set_address[..], &address, &add_row, &advance, &end].concat();
+    let sections = [
+        (".debug_abbrev", unit_with_lines.to_vec()),
+        (".debug_info", with_length(&unit)),
+        (
+            ".debug_line",
+            with_length(&[&version[..], &header, &program].concat()),
+        ),
+    ];
+    sections.into_iter().fold(kernel, |kernel, (name, bytes)| {
+        kernel.table(Table {
+            name,
+            address: 0,
+            bytes,
+            relocations: Vec::new(),
+        })
+    })
+}
+
+#[test]
+fn lines_has_the_conditional_branches_of_the_patched_code() {
+    let at = |offset| TEXT + offset;
+    let alternative = |site, replacement| Alternative {
+        site: at(site),
+        instructions: 1,
+        capability: 7,
+        replacement,
+    };
+    let tables = PatchTables {
+        alternatives: vec![alternative(0, None), alternative(8, Some(at(0x14)))],
+        ..PatchTables::default()
+    };
+    let code = [cbz(at(0x10)), b(at(8)), NOP, RET, RET, cbz(at(0x10))];
+    let kernel = Elf::aarch64(Kind::Executable).function("_text", TEXT, code);
+    let kernel = with_one_line(tables.add_to_kernel(kernel, TEXT + JUMP_TABLE), 5);
+    let output = run_kernel(&kernel, &[("E N", 0)]);
+    assert_eq!(branches(&output), ["jump 004", "return 00c"]);
+    let listed = output.table("lines", "conditional_branches").concat();
+    let is_listed = |offset| listed.contains(&at(offset).to_string());
+    assert_eq!([0, 8].map(is_listed), [false, true], "{listed}");
 }

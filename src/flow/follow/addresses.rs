@@ -1,6 +1,6 @@
 //! Addresses and contexts: where the flow begins, moves to other code, and ends.
 
-use super::ranges::RangeEnd;
+use super::ranges::{RangeEnd, RangeLog};
 use super::{AWAITING, AWAITING_SLOWLY, CodeFollower, OFF, PENDING, Pending};
 use crate::address::RuntimeAddress;
 use crate::coresight::Context;
@@ -266,6 +266,7 @@ impl CodeFollower<'_> {
         }
         self.add_early_cycles(self.batch.legs.len());
         (self.cursor, self.ways) = (OFF, None);
+        self.ranges.iter_mut().for_each(RangeLog::agree);
         self.returns.clear();
     }
 }

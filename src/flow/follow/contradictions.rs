@@ -5,6 +5,7 @@
 //! provisional, and a contradiction withdraws them.
 
 use super::origins::Agreed;
+use super::ranges::{ExecutedRange, RangeLog};
 use super::{AWAITING_SLOWLY, CodeFollower};
 use crate::binary::Status;
 use crate::flow::cache::FIRST_NODE;
@@ -24,6 +25,12 @@ impl CodeFollower<'_> {
             cursor: self.cursor,
             position,
         };
+        self.ranges.iter_mut().for_each(RangeLog::agree);
+    }
+
+    /// Gives away the ranges that no contradiction can withdraw.
+    pub fn take_ranges(&mut self) -> Vec<ExecutedRange> {
+        (self.ranges.as_mut()).map_or_else(Vec::new, |log| log.take(MAX_PROVISIONAL_LEGS))
     }
 
     pub fn agreed_position(&self) -> Option<u64> {
@@ -77,6 +84,7 @@ impl CodeFollower<'_> {
         let has_more = self.walk().is_some_and(|walk| walk.instructions > 0);
         self.batch
             .withdraw_from(standing, standing + usize::from(has_more));
+        self.ranges.iter_mut().for_each(RangeLog::withdraw);
         self.disconnect();
         self.batch.set_pe_context(self.state.pe());
     }

@@ -128,10 +128,6 @@ impl<'a> CodeFollower<'a> {
         }
     }
 
-    pub fn take_ranges(&mut self) -> Vec<ExecutedRange> {
-        self.ranges.as_mut().map_or_else(Vec::new, RangeLog::take)
-    }
-
     /// Must follow every call that can change the execution state.
     fn state_changed(&mut self) {
         let pe = self.state.pe();

@@ -5,7 +5,7 @@ use crate::flow::image::Walk;
 use crate::isa::{Class, Isa};
 
 /// Instructions up to a waypoint or an exception.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct ExecutedRange {
     pub start: RuntimeAddress,
     /// Exclusive.
@@ -27,9 +27,11 @@ pub enum RangeEnd {
     Mapping,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default, PartialEq)]
 pub struct RangeLog {
     ranges: Vec<ExecutedRange>,
+    /// How many of them no contradiction can withdraw.
+    standing: usize,
     last_may_go_on: bool,
 }
 
@@ -63,6 +65,7 @@ impl RangeLog {
 
     /// Makes one range of those from index `first` on.
     pub fn join_from(&mut self, first: usize) {
+        let first = first.min(self.ranges.len());
         let joined = self.ranges.drain(first..).reduce(|a, b| ExecutedRange {
             start: a.start,
             instructions: a.instructions + b.instructions,
@@ -71,7 +74,20 @@ impl RangeLog {
         self.ranges.extend(joined);
     }
 
-    pub fn take(&mut self) -> Vec<ExecutedRange> {
-        std::mem::take(&mut self.ranges)
+    /// All so far stand.
+    pub fn agree(&mut self) {
+        self.standing = self.ranges.len();
+    }
+
+    pub fn withdraw(&mut self) {
+        self.ranges.truncate(self.standing);
+        self.last_may_go_on = false;
+    }
+
+    /// Gives away those that stand, and any more that leave `provisional` behind.
+    pub fn take(&mut self, provisional: usize) -> Vec<ExecutedRange> {
+        let all = self.ranges.len();
+        let count = std::mem::take(&mut self.standing).clamp(all.saturating_sub(provisional), all);
+        self.ranges.drain(..count).collect()
     }
 }

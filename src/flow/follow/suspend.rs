@@ -1,6 +1,7 @@
 //! Where a batch, a segment or a source ends.
 
 use super::origins::{Agreed, OpenGap};
+use super::ranges::RangeLog;
 use super::return_stack::ReturnStack;
 use super::slice_parts::SliceClock;
 use super::ways::Ways;
@@ -29,6 +30,8 @@ pub struct Suspended {
     early_cycles: u32,
     open_gap: Option<OpenGap>,
     ways: Option<Ways>,
+    /// Those that do not stand yet.
+    ranges: Option<RangeLog>,
     clock: SliceClock,
 }
 
@@ -92,6 +95,7 @@ impl CodeFollower<'_> {
             returns: std::mem::take(&mut self.returns),
             open_gap: self.open_gap.take(),
             ways: self.ways.take(),
+            ranges: self.ranges.clone(),
             clock: self.clock.clone(),
         }
     }
@@ -131,6 +135,7 @@ impl CodeFollower<'_> {
         self.returns = suspended.returns;
         self.open_gap = suspended.open_gap;
         self.ways = suspended.ways;
+        self.ranges = suspended.ranges;
         self.clock = suspended.clock;
     }
 

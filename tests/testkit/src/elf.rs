@@ -31,7 +31,7 @@ pub struct Elf {
 /// A section of data, in no segment.
 #[derive(Clone, Debug, Hash)]
 pub struct Table {
-    /// `.altinstructions` or `__jump_table`.
+    /// One of `SECTION_NAMES`.
     pub name: &'static str,
     pub address: u64,
     pub bytes: Vec<u8>,
@@ -411,4 +411,4 @@ impl Elf {
 }
 
 const SECTION_NAMES: &str = "\0.text\0.note.gnu.build-id\0.symtab\0.strtab\0.shstrtab\0.gnu_debugdata\0\
-    .altinstructions\0__jump_table\0.rela\0";
+    .altinstructions\0__jump_table\0.rela\0.rodata\0.debug_abbrev\0.debug_info\0.debug_line\0";

@@ -1,0 +1,127 @@
+//! The tasks that make `lines`. A kernel has 1.5 million rows, so reading and encoding both divide.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+
+use crossbeam_channel::bounded;
+
+use super::engine::Engine;
+use super::jobs::Job;
+use super::stop::Flow;
+use super::tables::{Tables, send_rows};
+use super::timings::Stage;
+use crate::address::BinaryAddress;
+use crate::binary::{LineReader, LineTable, ShareLines};
+use crate::flow::{BinaryId, Place};
+use crate::synth::Coverage;
+use crate::table::{self, GROUP_ROWS, LineRow, Source};
+
+/// Rows of a line table in one task. Inlined calls split some, so this leaves room in a row group.
+const TASK_ROWS: usize = GROUP_ROWS * 3 / 4;
+
+struct BinaryLines<'a> {
+    id: BinaryId,
+    table: LineTable<'a>,
+    /// Each instruction that ran and how often, in order of address.
+    counts: OnceLock<Vec<(BinaryAddress, u64)>>,
+}
+
+pub(super) fn write_lines<'scope>(
+    tables: &Tables<'scope, '_>,
+    binaries: &[BinaryId],
+    coverage: &Arc<Coverage>,
+    job: &mut Job<'_>,
+) -> Flow {
+    let start = |job: &mut Job<'_>, stretches: Vec<(Arc<BinaryLines<'scope>>, Range<usize>)>| {
+        let coverage = coverage.clone();
+        tables.start(job, Stage::Describe, move |source, outlet| {
+            let mut rows = Vec::new();
+            for (lines, range) in stretches {
+                lines.add_rows(range, source, &coverage, &mut rows);
+            }
+            send_rows(source, &rows, table::lines, outlet)
+        })
+    };
+    // Small binaries share a task, and so a row group.
+    let (mut stretches, mut room) = (Vec::new(), TASK_ROWS);
+    for &id in binaries {
+        let Some(lines) = BinaryLines::read(tables, id, job)?.map(Arc::new) else {
+            continue;
+        };
+        let mut next = 0;
+        while next < lines.table.rows() {
+            let count = room.min(lines.table.rows() - next);
+            stretches.push((lines.clone(), next..next + count));
+            (next, room) = (next + count, room - count);
+            if room == 0 {
+                start(job, std::mem::take(&mut stretches))?;
+                room = TASK_ROWS;
+            }
+        }
+    }
+    start(job, stretches)
+}
+
+impl<'a> BinaryLines<'a> {
+    fn read(tables: &Tables<'a, '_>, id: BinaryId, job: &mut Job<'_>) -> Flow<Option<Self>> {
+        let synth = tables.source.synth;
+        let binary = synth.code().binary(id);
+        let Some(reader) = binary.line_reader() else {
+            return Ok(None);
+        };
+        let lines = read_shares(tables, &Arc::new(reader), job)?;
+        let edits = synth.load_map().patches.map(|it| it.edits(binary));
+        Ok(Some(Self {
+            id,
+            table: LineTable::new(binary, lines, &edits.unwrap_or_default()),
+            counts: OnceLock::new(),
+        }))
+    }
+
+    fn add_rows(
+        &self,
+        range: Range<usize>,
+        source: Source<'_>,
+        coverage: &Coverage,
+        rows: &mut Vec<LineRow>,
+    ) {
+        let (id, code) = (self.id, source.synth.code());
+        let counts = (self.counts).get_or_init(|| coverage.binaries[&id].by_instruction(code));
+        self.table.visit(range, |range| {
+            let Range { start, end } = range.addresses;
+            let from_start = &counts[counts.partition_point(|(address, _)| *address < start)..];
+            let within = from_start.iter().take_while(|(address, _)| *address < end);
+            let within = within.map(|(_, count)| *count);
+            rows.push(LineRow {
+                place: Place::new(Some(id), Some(start), code.binary(id).function_at(start)),
+                range,
+                executions: within.clone().max().unwrap_or(0),
+                instructions: within.sum(),
+            });
+        });
+    }
+}
+
+fn read_shares<'a>(
+    tables: &Tables<'a, '_>,
+    reader: &Arc<LineReader<'a>>,
+    job: &mut Job<'_>,
+) -> Flow<ShareLines> {
+    let (mut shares, mut started) = (reader.shares(), VecDeque::new());
+    let mut lines = ShareLines::default();
+    loop {
+        let room = Engine::window(tables.jobs) - started.len();
+        for share in shares.by_ref().take(room) {
+            let ((reply, result), reader) = (bounded(1), reader.clone());
+            (tables.encoders).start(job, Stage::Describe, move |outlet| {
+                outlet.reply(&reply, reader.read(&share))
+            })?;
+            started.push_back(result);
+        }
+        match started.pop_front() {
+            Some(result) => lines.append(job.receive_timed(&result)?),
+            None => return Ok(lines),
+        }
+    }
+}
