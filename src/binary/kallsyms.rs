@@ -15,7 +15,8 @@ use super::function_entry::FunctionEntry;
 pub struct Kallsyms {
     pub identity: FileIdentity,
     text: Bytes,
-    /// Each module's symbols in order of address. The kernel's own are under the empty name.
+    /// In order of address. Decoding need not wait for the kernel's own, which are nearly all.
+    of_kernel: OnceLock<Vec<Entry>>,
     by_module: OnceLock<HashMap<Bytes, Vec<Entry>>>,
 }
 
@@ -50,6 +51,7 @@ impl KallsymsFiles {
         let kallsyms = Arc::new(Kallsyms {
             identity: identity.clone(),
             text,
+            of_kernel: OnceLock::new(),
             by_module: OnceLock::new(),
         });
         let mut files = files();
@@ -60,49 +62,66 @@ impl KallsymsFiles {
 }
 
 impl Kallsyms {
+    /// The kernel's own symbols are under the empty name.
     pub fn of_module(&self, module: &str) -> &[Entry] {
-        self.modules()
-            .get(module.as_bytes())
-            .map_or(&[], Vec::as_slice)
+        match module {
+            "" => self.of_kernel(),
+            _ => (self.modules().get(module.as_bytes())).map_or(&[], Vec::as_slice),
+        }
     }
 
     pub fn all(&self) -> impl Iterator<Item = &Entry> {
-        self.modules().values().flatten()
+        (self.of_kernel().iter()).chain(self.modules().values().flatten())
     }
 
-    /// The address of one of the kernel's own symbols. It parses only the lines that hold `name`.
+    /// The address of one of the kernel's own symbols.
     pub fn address_of(&self, name: &str) -> Option<u64> {
-        let text = &self.text[..];
-        let line_at = |at| {
-            let start = memchr::memrchr(b'\n', &text[..at]).map_or(0, |newline| newline + 1);
-            let len = memchr::memchr(b'\n', &text[at..]).unwrap_or(text.len() - at);
-            self.entry(&text[start..at + len])
-        };
-        let (_, entry) = (memchr::memmem::find_iter(text, name).filter_map(line_at))
+        let (_, entry) = (self.entries_at(memchr::memmem::find_iter(&self.text, name)))
             .find(|(module, entry)| module.is_empty() && entry.name == name)?;
-        Some(entry.address).filter(|&address| address != 0)
+        Some(entry.address)
+    }
+
+    fn of_kernel(&self) -> &[Entry] {
+        self.of_kernel.get_or_init(|| {
+            let starts = memchr::memchr_iter(b'\n', &self.text).map(|newline| newline + 1);
+            let all = self.entries_at([0].into_iter().chain(starts));
+            let own = all.filter_map(|(module, entry)| module.is_empty().then_some(entry));
+            let mut entries: Vec<_> = own.collect();
+            entries.sort_by_key(|entry| entry.address);
+            entries
+        })
     }
 
     fn modules(&self) -> &HashMap<Bytes, Vec<Entry>> {
         self.by_module.get_or_init(|| {
             let mut modules = HashMap::<Bytes, Vec<Entry>>::new();
-            // A reader without the right to see addresses is shown zeros.
-            for (module, entry) in self.entries().filter(|(_, entry)| entry.address != 0) {
-                modules
-                    .entry(self.text.slice_ref(module))
-                    .or_default()
-                    .push(entry);
+            for (module, entry) in self.entries_at(memchr::memchr_iter(b'[', &self.text)) {
+                let entries = modules.entry(self.text.slice_ref(module)).or_default();
+                entries.push(entry);
             }
-            modules
-                .values_mut()
-                .for_each(|entries| entries.sort_by_key(|entry| entry.address));
+            modules.retain(|module, entries| {
+                entries.sort_by_key(|entry| entry.address);
+                !module.is_empty()
+            });
             modules
         })
     }
 
-    fn entries(&self) -> impl Iterator<Item = (&[u8], Entry)> {
-        let lines = self.text.split(|&byte| byte == b'\n');
-        lines.filter_map(|line| self.entry(line))
+    /// Parses only the lines that hold these offsets, each once.
+    fn entries_at(
+        &self,
+        offsets: impl Iterator<Item = usize>,
+    ) -> impl Iterator<Item = (&[u8], Entry)> {
+        let (text, mut next_line) = (&self.text[..], 0);
+        let entries = offsets.filter_map(move |at| {
+            let before = text.get(next_line..at)?;
+            let start = next_line + memchr::memrchr(b'\n', before).map_or(0, |it| it + 1);
+            let end = memchr::memchr(b'\n', &text[at..]).map_or(text.len(), |it| at + it);
+            next_line = end + 1;
+            self.entry(&text[start..end])
+        });
+        // A reader without the right to see addresses is shown zeros.
+        entries.filter(|(_, entry)| entry.address != 0)
     }
 
     /// A line is `ADDRESS LETTER NAME`, then perhaps `[MODULE]`.

@@ -377,7 +377,6 @@ fn lines_has_the_conditional_branches_of_the_patched_code() {
     let kernel = with_one_line(tables.add_to_kernel(kernel, TEXT + JUMP_TABLE), 5);
     let output = run_kernel(&kernel, &[("E N", 0)]);
     assert_eq!(branches(&output), ["jump 004", "return 00c"]);
-    let listed = output.table("lines", "conditional_branches").concat();
-    let is_listed = |offset| listed.contains(&at(offset).to_string());
-    assert_eq!([0, 8].map(is_listed), [false, true], "{listed}");
+    let listed = output.table("lines", "conditional_branches");
+    assert_eq!(listed, [format!("[{:#x}]", at(8))]);
 }
