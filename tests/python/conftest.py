@@ -3,6 +3,7 @@
 import functools
 import os
 import resource
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -121,9 +122,9 @@ def flowgen(corpus, tmp_path_factory):
             # The same flow, traced as that of a kernel at EL2.
             words.remove("el2")
             original, run = run, tmp_path_factory.mktemp("run")
-            for file in original.iterdir():
-                if file.name != "el":
-                    (run / file.name).symlink_to(file)
+            shutil.copy(original / "flow.zst", run)
+            for name in ["task", "wide"]:
+                (run / name).symlink_to(original / name)
             (run / "el").write_text("2")
         command = [generator, run, folder, *words]
         subprocess.run(command, check=True, capture_output=True)

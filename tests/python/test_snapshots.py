@@ -8,6 +8,8 @@ from rows import assert_same_lists, by_key, query, read_csv
 
 REFUSED = {"a55-test-tpiu": "DSTREAM", "armv8_1m_branches": "Cortex-M"}
 CODE_DID_NOT_RUN = {"juno_r1_1", "infrastructure"}
+# OpenCSD keeps the few instructions between the last address and a contradiction.
+CONTRADICTED = {"ete_ip", "q_elem"}
 EXPECTED = Path(os.environ.get("ETM2PARQUET_CORPUS", "")) / "snapshots" / "expected"
 NAMES = sorted(path.stem for path in EXPECTED.glob("*.csv") if path.stem not in REFUSED)
 # In A32 and T32, OpenCSD takes these for plain indirect jumps.
@@ -39,7 +41,7 @@ def comparable(start, end, instructions, isa, taken, kind):
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_ranges_equal_opencsds(run, corpus, name):
+def test_ranges_equal_opencsds(run, convert, corpus, name):
     lines = run("dump", "--ranges", corpus / "snapshots" / name, *trust(name)).stdout.splitlines()[
         1:
     ]
@@ -59,7 +61,16 @@ def test_ranges_equal_opencsds(run, corpus, name):
         for r in expected_elements(name)
         if r["element"] == "range"
     )
-    assert_same_lists(found, expected)
+    if name not in CONTRADICTED:
+        assert_same_lists(found, expected)
+        return
+    for source, ranges in expected.items():
+        rest = iter(ranges)
+        assert all(ours in rest for ours in found[source]), source
+    # What is withdrawn is what the tables lack.
+    instructions = sum(int(ours[2]) for ranges in found.values() for ours in ranges)
+    dataset = convert(corpus / "snapshots" / name)
+    assert query(dataset, "select sum(insn_count) from {branches}") == [(instructions,)]
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -78,8 +89,7 @@ def test_tables_hold_opencsds_instructions_events_and_unknown_paths(convert, cor
     for source, gaps in query(
         dataset, f"{contradicted} where reason = 'wrong_binary' group by all"
     ):
-        # OpenCSD keeps the few instructions between the last address and a contradiction.
-        assert name in ("ete_ip", "q_elem")
+        assert name in CONTRADICTED
         assert 0 < totals[source] - found[source] < 30 * gaps
         totals[source] = found[source]
     assert found == totals

@@ -209,7 +209,7 @@ fn the_depth_of_speculation_must_be_given() {
     let mut tracer = Tracer::new(unit, Context::user(PID));
     tracer.trace_on(0x1000);
     let (target, link) = (0x1004, None);
-    (0..20).for_each(|_| tracer.waypoint(Waypoint::Direct { target, link }));
+    (0..20).for_each(|_| _ = tracer.waypoint(Waypoint::Direct { target, link }));
     let output = folder(tracer.drain()).run(&format!("{CONVERT} --elf spin"));
     output.assert_failed(1, &["--register TRCIDR8=", "trcidr/trcidr8"]);
     let output = converted(
@@ -250,7 +250,7 @@ fn a_kernels_patches_are_worked_out() {
             capability: 7,
             replacement: Some(TEXT + 12),
         }],
-        jumps: Vec::new(),
+        ..PatchTables::default()
     };
     let mut encoder = Encoder::new(etm4_unit(0));
     let context = Context {
