@@ -16,6 +16,7 @@ pub struct Branches(pub BTreeMap<Place, Branch>);
 pub struct Branch {
     pub kind: Kind,
     pub not_taken: u64,
+    /// Those of a return are not told apart.
     pub targets: BTreeMap<Place, u64>,
 }
 
@@ -93,7 +94,11 @@ impl Edges {
             let kind = row.numbered(kind, |name| Kind::named(name) as u32);
             let kind = kind.map_or(Kind::Return, |number| Kind::ALL[number as usize]);
             let [taken, not_taken] = [taken, not_taken].map(|column| row.uint(column).unwrap_or(0));
-            let edge = (names.place(row, from), kind, names.place(row, to));
+            let target = match kind {
+                Kind::Return => Place::default(),
+                _ => names.place(row, to),
+            };
+            let edge = (names.place(row, from), kind, target);
             edges.count(edge, Outcomes { taken, not_taken });
             Ok(())
         })?;

@@ -59,7 +59,7 @@ impl Builds {
 }
 
 /// An instruction.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Place {
     pub function: Function,
     pub address: Option<u64>,
@@ -143,7 +143,7 @@ impl Names {
     }
 
     /// Reads a binary's columns, then `symbol` and `function`.
-    #[inline]
+    #[inline(always)] // As a call, it was 5% of a report of many recordings.
     pub fn function(&mut self, row: &Row, first: usize) -> Function {
         Function {
             binary: self.binary(row, first),
@@ -153,7 +153,7 @@ impl Names {
     }
 
     /// Reads a function's columns, then `address`.
-    #[inline]
+    #[inline(always)] // As a call, it was 4% of the same.
     pub fn place(&mut self, row: &Row, first: usize) -> Place {
         Place {
             function: self.function(row, first),

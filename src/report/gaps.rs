@@ -197,7 +197,7 @@ impl Losses {
         }
     }
 
-    /// The groups that lost most, each with its share of the bytes that were lost.
+    /// The groups that lost most, and 1% or more, each with its share of the bytes that were lost.
     fn shares(
         &self,
         group: impl Fn(&Location) -> Option<String>,
@@ -211,6 +211,7 @@ impl Losses {
             }
         }
         let groups = greatest_first(&groups).into_iter().take(MAX_NAMED);
+        let groups = groups.filter(|(_, loss)| loss.bytes >= all.bytes.map(|bytes| bytes / 100));
         let described = groups.map(|(name, loss)| {
             let share = Cell::ratio(loss.bytes.unwrap_or(0), all.bytes.unwrap_or(0));
             format!("{} ({})", describe(name, loss), share.shown(Format::Share))

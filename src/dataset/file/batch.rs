@@ -39,10 +39,10 @@ struct Entry {
 }
 
 impl Strings {
-    pub fn with_capacity(bytes: usize) -> Self {
+    pub fn with_capacity(bytes: usize, strings: usize) -> Self {
         Self {
             text: String::with_capacity(bytes),
-            entries: Vec::new(),
+            entries: Vec::with_capacity(strings),
         }
     }
 
@@ -54,6 +54,11 @@ impl Strings {
             end: self.text.len(),
             number: Cell::new(None),
         });
+    }
+
+    /// For another scan, which may number them in another way.
+    pub fn forget_numbers(&mut self) {
+        (self.entries.iter_mut()).for_each(|entry| entry.number.set(None));
     }
 
     pub fn len(&self) -> usize {

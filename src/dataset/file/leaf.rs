@@ -1,5 +1,6 @@
 //! Decodes one column chunk, a batch of rows at a time.
 
+use std::mem::swap;
 use std::sync::{Arc, LazyLock};
 
 use parquet::basic::Type as Physical;
@@ -9,11 +10,15 @@ use parquet::errors::Result;
 use parquet::schema::types::{ColumnDescPtr, ColumnDescriptor, ColumnPath, Type, TypePtr};
 
 use super::batch::{Strings, Values};
+use super::direct::Decoded;
 use super::pages::{Pages, malformed};
 
 /// A column that has no fields, or one field of a list's elements.
+#[derive(Default)]
 pub struct Leaf {
-    reader: Reader,
+    /// `None` if the chunk was decoded directly.
+    reader: Option<Box<Reader>>,
+    kind: Kind,
     levels: Levels,
     /// The batch: a value for each row or, in a list, for each element.
     values: Vec<Option<i64>>,
@@ -22,15 +27,23 @@ pub struct Leaf {
     pub offsets: Vec<usize>,
 }
 
+#[derive(Default)]
+enum Kind {
+    Flags,
+    #[default]
+    Integers,
+    Texts,
+}
+
 enum Reader {
     Flags(ColumnReaderImpl<BoolType>),
+    /// Also of indices in a dictionary of strings.
     Narrow(ColumnReaderImpl<Int32Type>),
     Wide(ColumnReaderImpl<Int64Type>),
-    /// Of a dictionary of strings.
-    Indices(ColumnReaderImpl<Int32Type>),
     Texts(ColumnReaderImpl<ByteArrayType>),
 }
 
+#[derive(Default)]
 struct Levels {
     definitions: Vec<i16>,
     repetitions: Vec<i16>,
@@ -46,33 +59,68 @@ impl Leaf {
         element_level: Option<i16>,
         mut pages: Pages,
     ) -> Result<Self> {
-        let levels = Levels {
-            definitions: Vec::new(),
-            repetitions: Vec::new(),
-            present: column.max_def_level(),
-            element: element_level,
-        };
-        let strings = match column.physical_type() {
-            Physical::BYTE_ARRAY => pages.take_strings()?,
-            _ => None,
-        };
-        let pages = Box::new(pages);
-        let reader = match column.physical_type() {
-            _ if strings.is_some() => {
-                Reader::Indices(ColumnReaderImpl::new(as_int32(&column), pages))
+        let mut leaf = Self::default();
+        let physical = leaf.begin(&column, element_level, &mut pages)?;
+        leaf.reader = Some(Reader::new(column, physical, pages));
+        Ok(leaf)
+    }
+
+    /// Becomes all `rows` rows of another chunk, in the buffers that it has.
+    pub fn decode_whole(
+        &mut self,
+        column: ColumnDescPtr,
+        element_level: Option<i16>,
+        mut pages: Pages,
+        rows: usize,
+        scratch: &mut Decoded,
+    ) -> Result<()> {
+        let physical = self.begin(&column, element_level, &mut pages)?;
+        if scratch.fill(&column, physical, pages.each()).is_some() {
+            swap(&mut self.levels.definitions, &mut scratch.definitions);
+            swap(&mut self.levels.repetitions, &mut scratch.repetitions);
+            (self.levels).spread(
+                scratch.values.iter().copied(),
+                &mut self.values,
+                &mut self.offsets,
+            );
+            if element_level.map_or(self.values.len(), |_| self.offsets.len() - 1) == rows {
+                return Ok(());
             }
-            Physical::BOOLEAN => Reader::Flags(ColumnReaderImpl::new(column, pages)),
-            Physical::INT32 => Reader::Narrow(ColumnReaderImpl::new(column, pages)),
-            Physical::INT64 => Reader::Wide(ColumnReaderImpl::new(column, pages)),
-            _ => Reader::Texts(ColumnReaderImpl::new(column, pages)),
+        }
+        self.reader = Some(Reader::new(column, physical, pages));
+        self.advance(rows)
+    }
+
+    /// Gives the type of the values that are left in the pages.
+    fn begin(
+        &mut self,
+        column: &ColumnDescriptor,
+        element_level: Option<i16>,
+        pages: &mut Pages,
+    ) -> Result<Physical> {
+        self.reader = None;
+        (self.levels.present, self.levels.element) = (column.max_def_level(), element_level);
+        self.kind = match column.physical_type() {
+            Physical::BOOLEAN => Kind::Flags,
+            Physical::INT32 | Physical::INT64 => Kind::Integers,
+            _ => Kind::Texts,
         };
-        Ok(Self {
-            reader,
-            levels,
-            values: Vec::new(),
-            strings: strings.unwrap_or_default(),
-            offsets: Vec::new(),
-        })
+        if let Kind::Texts = self.kind
+            && let Some(strings) = pages.take_strings()?
+        {
+            self.strings = strings;
+            return Ok(Physical::INT32);
+        }
+        Ok(column.physical_type())
+    }
+
+    pub fn forget_numbers(&mut self) {
+        self.strings.forget_numbers();
+    }
+
+    #[cfg(test)]
+    pub fn is_direct(&self) -> bool {
+        self.reader.is_none()
     }
 
     /// Decodes the next `rows` rows.
@@ -84,12 +132,15 @@ impl Leaf {
             strings,
             ..
         } = self;
-        match &mut self.reader {
+        let Some(reader) = &mut self.reader else {
+            return Err(malformed("a column has too few rows"));
+        };
+        match &mut **reader {
             Reader::Flags(reader) => {
                 let flags = levels.read(reader, rows)?;
                 levels.spread(flags.into_iter().map(i64::from), values, offsets);
             }
-            Reader::Narrow(reader) | Reader::Indices(reader) => {
+            Reader::Narrow(reader) => {
                 let integers = levels.read(reader, rows)?;
                 levels.spread(integers.into_iter().map(i64::from), values, offsets);
             }
@@ -113,15 +164,27 @@ impl Leaf {
     }
 
     pub fn values(&self) -> Values<'_> {
-        match self.reader {
-            Reader::Flags(_) => Values::Flags(&self.values),
-            Reader::Narrow(_) | Reader::Wide(_) => Values::Integers(&self.values),
-            Reader::Indices(_) | Reader::Texts(_) => Values::Texts(&self.values, &self.strings),
+        match self.kind {
+            Kind::Flags => Values::Flags(&self.values),
+            Kind::Integers => Values::Integers(&self.values),
+            Kind::Texts => Values::Texts(&self.values, &self.strings),
         }
     }
 }
 
-/// The same levels, with another type of value.
+impl Reader {
+    fn new(column: ColumnDescPtr, physical: Physical, pages: Pages) -> Box<Self> {
+        let pages = Box::new(pages);
+        Box::new(match physical {
+            Physical::BOOLEAN => Self::Flags(ColumnReaderImpl::new(column, pages)),
+            Physical::INT32 => Self::Narrow(ColumnReaderImpl::new(as_int32(&column), pages)),
+            Physical::INT64 => Self::Wide(ColumnReaderImpl::new(column, pages)),
+            _ => Self::Texts(ColumnReaderImpl::new(column, pages)),
+        })
+    }
+}
+
+/// The same levels, with values of type `INT32`.
 fn as_int32(column: &ColumnDescriptor) -> ColumnDescPtr {
     static INT32: LazyLock<TypePtr> = LazyLock::new(|| {
         let built = Type::primitive_type_builder("index", Physical::INT32).build();

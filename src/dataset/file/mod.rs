@@ -2,14 +2,19 @@
 //!
 //! Scans use the `parquet` crate's column readers, and not its Arrow reader. An archive has tens
 //! of thousands of small files, for each of which that one builds a schema and a zstd context for
-//! each column, and then copies every string. Arrow is used only to write a file anew.
+//! each column, and then copies every string. Arrow is used only to write a file anew. Small row
+//! groups take a shorter way still, through `whole` and `direct`.
 
 mod batch;
 mod damage;
+mod direct;
 mod leaf;
 mod pages;
 mod rewrite;
 mod table_file;
+#[cfg(test)]
+mod tests;
+mod whole;
 
 pub use self::batch::{Column, Values};
 pub use self::damage::damaged;

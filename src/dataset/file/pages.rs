@@ -16,6 +16,9 @@ use zstd::bulk::Decompressor;
 
 use super::batch::Strings;
 
+/// A page's buffer is not worth shrinking below this.
+const SLACK_BYTES: usize = 16 << 10;
+
 pub struct Pages(VecDeque<Page>);
 
 thread_local! {
@@ -73,6 +76,10 @@ impl Pages {
             .map(Self)
     }
 
+    pub fn each(&self) -> impl Iterator<Item = &Page> {
+        self.0.iter()
+    }
+
     /// If all values are indices in a dictionary of strings, gives that, and puts the numbers from
     /// 0 in its place. The pages can then be read as a column of `INT32`.
     pub fn take_strings(&mut self) -> Result<Option<Strings>> {
@@ -89,7 +96,10 @@ impl Pages {
         else {
             return Ok(None);
         };
-        let (mut strings, mut rest) = (Strings::with_capacity(buf.len()), &buf[..]);
+        let (mut strings, mut rest) = (
+            Strings::with_capacity(buf.len(), buf.len().min(*num_values as usize)),
+            &buf[..],
+        );
         for _ in 0..*num_values {
             let split = rest.split_first_chunk().and_then(|(length, rest)| {
                 rest.split_at_checked(u32::from_le_bytes(*length) as usize)
@@ -117,7 +127,7 @@ fn decompressed(page: &[u8], plain: usize, room: usize) -> Result<Bytes> {
     end.set_position(plain as u64);
     DECOMPRESSOR
         .with_borrow_mut(|decompressor| decompressor.decompress_to_buffer(frames, &mut end))?;
-    bytes.shrink_to_fit();
+    bytes.shrink_to(SLACK_BYTES);
     Ok(bytes.into())
 }
 

@@ -19,6 +19,7 @@ use super::batch::{Column, Values};
 use super::damage::{decode, no_column};
 use super::leaf::Leaf;
 use super::pages::Pages;
+use super::whole::Group;
 use crate::error::{Error, Result};
 use crate::schema::{FORMAT_VERSION, FORMAT_VERSION_KEY, Table};
 
@@ -145,6 +146,11 @@ impl<'a> TableFile<'a> {
             .collect::<Result<Vec<_>>>()?;
         for group in self.footer.row_groups().get(groups).unwrap_or_default() {
             let mut left = decode(self.name, || usize::try_from(group.num_rows()))?;
+            let mut chunks = places.iter().flat_map(|place| &place.leaves);
+            if left > 0 && chunks.all(|&index| Group::is_small(group.column(index), left)) {
+                Group::with_last(|last| self.scan_whole(group, &places, last, visit))?;
+                continue;
+            }
             let mut leaves: Vec<Vec<Leaf>> = decode(self.name, || {
                 places
                     .iter()
@@ -172,6 +178,35 @@ impl<'a> TableFile<'a> {
             }
         }
         Ok(())
+    }
+
+    /// Visits a small group's rows as one batch.
+    fn scan_whole(
+        &self,
+        group: &RowGroupMetaData,
+        places: &[Place<'_>],
+        last: &mut Group,
+        visit: &mut dyn FnMut(&[Column<'_>], usize) -> Result<()>,
+    ) -> Result<()> {
+        let rows = group.num_rows() as usize;
+        let chunks = places.iter().flat_map(|place| {
+            (place.leaves.iter()).map(|&index| (group.column(index), place.element_level))
+        });
+        decode(self.name, || {
+            chunks
+                .enumerate()
+                .try_for_each(|(index, chunk)| match &self.content {
+                    Content::Read(bytes) => last.decode(index, bytes, chunk, rows),
+                    Content::Open(file) => last.decode(index, file, chunk, rows),
+                })
+        })?;
+        let mut rest = &last.leaves[..];
+        let columns = places.iter().map(|place| {
+            let own;
+            (own, rest) = rest.split_at(place.leaves.len());
+            place.column(own)
+        });
+        visit(&Vec::from_iter(columns), rows)
     }
 
     /// `None` if the file has no such column of the right type, and it cannot be NULL.
