@@ -47,7 +47,7 @@ function explainFlame({ frames, pruned, largest_pruned }) {
   const keys = [
     ...named.map((binary) => [binary, shade(hueOf(binary))]),
     present.size > named.length && ["other binaries", shade(OTHER_HUE)],
-    labels.some((label) => label.inlined) && ["paler: inlined", shade(HUES[0], true)],
+    labels.some((label) => label.inlined) && ["paler: inlined", shade(hueOf(named[0]), true)],
     !isEmpty && ["matches the search", MATCH],
   ];
   showLegend("#flame", keys.filter(Boolean));
