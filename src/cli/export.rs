@@ -17,6 +17,7 @@ use crate::settings::Spelled;
 const EXAMPLES: &str = "\
 Examples:
   etm2parquet export out --format bolt --binary sort -o sort.preagg
+  etm2parquet export out --format llvm-profgen --contexts --binary sort -o sort.perfscript
   etm2parquet export out --format folded -o - | flamegraph.pl > flame.svg";
 
 /// Write a dataset's profile for a compiler or a profile viewer
@@ -92,6 +93,12 @@ impl Arguments {
         }
         if let Some(warning) = self.format.warning(&request)? {
             say("warning", &warning);
+        }
+        if self.contexts {
+            say(
+                "note",
+                "llvm-profgen reads contexts with --perfscript, not --unsymbolized-profile",
+            );
         }
         Ok(Status::Done)
     }

@@ -191,3 +191,10 @@ def test_a_kernel_s_counts_are_at_the_addresses_of_its_file(flowgen, corpus, con
     for options in (CONTEXTS, CONTEXTS[:1]):
         done = run("export", dataset, *options, "--binary=vmlinux", "-o-", check=False)
         assert (done.returncode, "--vmlinux" in done.stderr) == (1, True)
+
+
+def test_a_kernel_s_contexts_need_all_threads(flowgen, corpus, convert, run):
+    code = ["--vmlinux", corpus / "system/vmlinux", "--buildid-dir", corpus / "system/habits/debug"]
+    dataset = convert(flowgen(KERNEL) / "perf.data", *code, "--tid=1-9999")
+    done = run("export", dataset, *CONTEXTS, "--binary=vmlinux", "-o-", check=False)
+    assert (done.returncode, "--tid=1-9999" in done.stderr) == (1, True)

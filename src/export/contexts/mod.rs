@@ -90,7 +90,10 @@ fn recordings_that_ran(dataset: &Dataset, selection: &Selection) -> Result<Vec<D
             Ok(())
         })?;
         let row = &recording.recordings()[0];
-        if let Some(option) = Spelled(&row.options).thins_branches().filter(|_| ran) {
+        let (options, is_kernel) = (Spelled(&row.options), selection.binaries()[0].kernel);
+        // The row in which a kernel switches threads has instructions of both.
+        let filters = Some(options.filters()).filter(|filters| is_kernel && !filters.is_empty());
+        if let Some(option) = options.thins_branches().or(filters).filter(|_| ran) {
             let message = format!(
                 "--contexts needs every branch of a thread, and {option} left some of those of \
                  {:?} out. Convert it again without that option, or choose other recordings with \
