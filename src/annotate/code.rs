@@ -239,10 +239,18 @@ impl Code {
         self.origin.is_kernel
     }
 
+    fn is_kcore(&self) -> bool {
+        self.is_kernel()
+            && self
+                .binary
+                .file()
+                .is_some_and(|file| file.ends_with("kcore"))
+    }
+
     pub fn caveat(&self) -> Option<String> {
         let file = self.binary.file()?;
         let caveat = match self.binary.status {
-            _ if file.ends_with("kcore") && self.is_kernel() => return None,
+            _ if self.is_kcore() => return None,
             _ if self.is_kernel() => "the kernel patches its own code, and these are the bytes of",
             Status::Found { verified: false } => "no build ID vouches for the bytes of",
             _ => return None,
@@ -251,10 +259,10 @@ impl Code {
     }
 
     fn check(&self, misfits: Misfits) -> Result<(), String> {
-        // A kernel patches some of its branches.
-        if misfits.blocks <= if self.is_kernel() { misfits.of / 2 } else { 0 }
-            || self.is_kernel() && self.origin.is_elf && self.caveat().is_some()
-        {
+        let is_verified = self.binary.status == Status::Found { verified: true };
+        // A kernel may patch a branch after its memory was copied.
+        let allowed = if self.is_kernel() { misfits.of / 2 } else { 0 };
+        if is_verified && self.origin.is_elf && !self.is_kcore() || misfits.blocks <= allowed {
             return Ok(());
         }
         let file = self.binary.file().unwrap_or(Path::new("")).display();

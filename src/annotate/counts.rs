@@ -49,6 +49,14 @@ pub struct Branch {
     pub targets: BTreeMap<Place, u64>,
 }
 
+impl Branch {
+    /// As far as its targets are known.
+    pub fn goes_only_to(&self, address: u64) -> bool {
+        let mut known = self.targets.keys().filter_map(|place| place.address);
+        known.all(|target| target == address)
+    }
+}
+
 impl Counts {
     pub fn read(dataset: &Dataset, functions: &[FunctionId]) -> Result<Self> {
         let mut counts = Self(BTreeMap::new());

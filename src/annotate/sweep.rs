@@ -87,6 +87,7 @@ fn fits(code: &Code, counts: &BinaryCounts, block: Block, isa: Isa) -> bool {
         return false;
     };
     all.len() as u64 == block.instructions
+        && (isa == Isa::T32 || block.address.is_multiple_of(4))
         && address + u64::from(last.size) == block.end
         && others.iter().all(|(_, other)| !is_branch(other.class))
         && (is_branch(last.class) || !counts.branches.contains_key(address))
@@ -102,12 +103,18 @@ fn isa_of(code: &Code, counts: &BinaryCounts, block: Block) -> Isa {
         let others = [Isa::A64, Isa::A32, Isa::T32].into_iter();
         let others = others.filter(|_| stated != Some(Isa::A64) && !code.is_kernel());
         let candidates = stated.into_iter().chain(others);
-        let mut fitting = candidates.filter(|&isa| fits(code, counts, block, isa));
-        let ends_at_waypoint = |&isa: &Isa| {
-            let last = walk(code, block, isa).last();
-            last.is_some_and(|(_, last)| last.class != Class::Plain)
-        };
-        let found = fitting.clone().find(ends_at_waypoint).or(fitting.next());
+        let fitting = candidates.filter(|&isa| fits(code, counts, block, isa));
+        // By chance, a direct branch that goes where the trace went is rarer than any other waypoint.
+        let found = fitting.min_by_key(|&isa| {
+            let (address, last) = walk(code, block, isa).last()?;
+            let seen = counts.branches.get(&address);
+            let agrees = |(target, _)| seen.is_some_and(|branch| branch.goes_only_to(target));
+            Some((
+                !last.target.is_some_and(agrees),
+                last.target.is_some(),
+                last.class == Class::Plain,
+            ))
+        });
         found.or(stated).unwrap_or(Isa::A64)
     })
 }
@@ -228,9 +235,10 @@ impl Sweep<'_> {
         listed
     }
 
-    /// Writes a direct branch's last operand as objdump does. The trace knows better than the
-    /// bytes where it leads, as in a kernel module, whose calls are linked only when it is loaded.
+    /// Writes a direct branch's last operand as objdump does. In a kernel the trace knows better
+    /// than the bytes where it leads: a module's calls are linked only when it is loaded.
     fn name_target(&self, target: u64, branch: Option<&Branch>, listed: &mut Instruction) {
+        let branch = branch.filter(|_| self.code.is_kernel());
         let mut taken = branch.iter().flat_map(|branch| branch.targets.keys());
         let is_unlinked = self.code.is_kernel() && target == listed.address;
         listed.target = (taken.find(|place| place.address.is_some()).cloned())

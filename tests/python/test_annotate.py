@@ -238,13 +238,14 @@ def test_a_cold_part_is_no_copy_of_its_line(traced, annotate):
     assert connect(dataset).sql(query).fetchall() == [(100,)]
 
 
-def test_a_snapshots_dump_is_read_only_from_its_snapshot(corpus, convert, annotate, run, tmp_path):
-    snapshot = shutil.copytree(corpus / "snapshots/TC2", tmp_path / "TC2")
+@pytest.mark.parametrize("name", ["TC2", "juno_r1_1"])
+def test_a_dump_is_read_only_from_its_snapshot(corpus, convert, annotate, run, tmp_path, name):
+    snapshot = shutil.copytree(corpus / "snapshots" / name, tmp_path / name)
     dataset = convert(snapshot)
     [listing] = annotate(dataset, "kernel_dump.bin")
     query = "SELECT address, executions FROM instruction_counts ORDER BY address"
     counts = [(it["address"], it["executions"]) for it in listing["instructions"]]
-    assert counts == connect(dataset).sql(query).fetchall()
+    assert counts == [(at % 2**64, runs) for at, runs in connect(dataset).sql(query).fetchall()]
     (snapshot / "snapshot.ini").unlink()
     done = run("annotate", dataset, "--function", "kernel_dump.bin", check=False)
     assert (done.returncode, done.stdout) == (1, "")
