@@ -182,6 +182,13 @@ impl FromStr for Register {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self, Error> {
+        // A list that is made of a file's lines may have empty items.
+        if text.trim().is_empty() {
+            return Ok(Self {
+                name: None,
+                value: 0,
+            });
+        }
         // `grep` prints a colon after a file's name.
         let (name, value) = (text.rsplit_once('=').or_else(|| text.rsplit_once(':')))
             .ok_or_else(|| Error::usage("write NAME=VALUE, such as TRCIDR2=0x488"))?;

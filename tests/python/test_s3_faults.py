@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import threading
@@ -61,6 +62,15 @@ class Handler(BaseHTTPRequestHandler):
         self.server.before(self)
         self.server.objects[self.key()] = content
         self.answer(200)
+
+    def do_POST(self):
+        """Deletes the objects that the request lists."""
+        request = self.rfile.read(int(self.headers["Content-Length"])).decode()
+        keys = re.findall("<Key>(.*?)</Key>", request)
+        for key in keys:
+            self.server.objects.pop(key, None)
+        deleted = "".join(f"<Deleted><Key>{key}</Key></Deleted>" for key in keys)
+        self.answer(200, f"<DeleteResult>{deleted}</DeleteResult>".encode())
 
     def listing(self, query):
         after = (

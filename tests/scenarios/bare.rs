@@ -118,7 +118,7 @@ fn a_register_may_be_named_as_arm_sysfs_or_a_snapshot_does() {
         "TRCCONFIGR=0x10c1",
         "trcconfigr=0X10C1",
         "trcconfig=10c1",
-        "mgmt/trcconfig:0x10c1",
+        "mgmt/trcconfig:0x10c1\r,,",
         "TRCCONFIGR(0x004)=000010C1,TRCAUTHSTATUS=0xcc",
     ] {
         output = converted(output, &format!("{CONVERT} --register {register}"));

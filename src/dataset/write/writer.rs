@@ -127,7 +127,7 @@ impl Writer {
             let _alone = self.store.exclude_readers()?;
             let is_new = self
                 .store
-                .list_some(Table::Recordings.name(), 1)?
+                .list_some(Table::Recordings.name(), SAMPLE)?
                 .is_empty();
             let _lease = match is_new {
                 true => None,

@@ -49,7 +49,8 @@ fn as_elf(
     folder: &Folder<'_>,
     memory: &mut Memory,
 ) -> Option<Vec<Mapping>> {
-    let file = &folder.path_of(&dump.file);
+    // `annotate` reads it again, from any working directory.
+    let file = &std::path::absolute(folder.path_of(&dump.file)).ok()?;
     let elf = &Placeable::read(file).ok().filter(|elf| elf.has_sections)?;
     let named = Named {
         elf,
