@@ -313,6 +313,20 @@ fn what_is_no_such_trace_is_refused_with_what_it_looks_like() {
 }
 
 #[test]
+fn a_few_bytes_that_parse_by_chance_do_not_hide_the_true_protocol() {
+    let mut ptm = Encoder::new(Unit::new(Protocol::Ptm, 0));
+    ptm.trace_on(0x1000, Context::user(PID));
+    ptm.atom(true);
+    let mut frames = Formatter::default();
+    frames.push(1, &[0xf7; 20_000]).push(2, &ptm.drain());
+    let mut etm4 = loop_packets(etm4_unit(0), 1);
+    etm4.extend([0xf7; 20_000]);
+    let trace = frames.push(3, &etm4).finish();
+    let output = folder(trace).run("info trace.bin --raw ptm");
+    output.assert_failed(1, &["looks like etm4 trace"]);
+}
+
+#[test]
 fn info_script_and_dump_take_a_bare_buffer() {
     let mut output = folder(framed_loop(0x1000));
     for (command, printed) in [

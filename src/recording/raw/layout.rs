@@ -9,8 +9,10 @@ use super::samples::{Fit, Packaging, Samples};
 use crate::coresight::{Config, FRAME_BYTES, FULL_SYNC, Port};
 
 const FRAME: u64 = FRAME_BYTES as u64;
-/// So many stretches are tried from the start on, and then as many spread over the rest.
-const STRETCHES: u64 = 32;
+/// For `find`: enough for a buffer that is mostly something else.
+pub const STRETCHES: u64 = 16;
+/// Even with cycle counts and timestamps, trace has a packet of atoms or an address this often.
+const MAX_BYTES_FOR_A_PACKET: u64 = 64;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Layout {
@@ -25,41 +27,41 @@ pub struct Reading {
     pub fit: Fit,
     /// Another layout parses as well, and gives other packets.
     pub is_ambiguous: bool,
+    /// Little of the stretch is such trace, so what parsed may have done so by chance.
+    pub is_sparse: bool,
 }
 
 /// The best reading of the first stretch that is trace. If none is, the error is the closest one.
-pub fn find(ring: &Ring<'_>, candidates: &[Config]) -> Result<Reading, Fit> {
-    let (mut place, mut closest) = (0, Fit::default());
+/// So many `stretches` are tried from the start on, and then as many spread over the rest.
+pub fn find(ring: &Ring<'_>, candidates: &[Config], stretches: u64) -> Result<Reading, Fit> {
+    let (mut place, mut closest, mut sparse) = (0, Fit::default(), None);
     let mut step = BLOCK_BYTES;
-    for stretch in 0..2 * STRETCHES {
-        // An A-sync is mostly zeros.
+    for stretch in 0..2 * stretches {
         let Some(start) = ring.first_nonzero(place) else {
             break;
         };
+        // The zeros just before may be an A-sync's.
         let start = start.saturating_sub(2 * FRAME) / FRAME * FRAME;
         // Stretches overlap, so that one of them holds a whole period of synchronisation.
-        match read(
-            ring,
-            start,
-            &ring.read(start..start + 2 * BLOCK_BYTES),
-            candidates,
-        ) {
-            Some(reading) if reading.fit.is_trace() => return Ok(reading),
+        let bytes = ring.read(start..start + 2 * BLOCK_BYTES);
+        match read(ring, start, &bytes, candidates) {
+            Some(reading) if reading.fit.is_trace() && !reading.is_sparse => return Ok(reading),
+            Some(reading) if reading.fit.is_trace() => _ = sparse.get_or_insert(reading),
             Some(Reading { fit, .. }) if fit.packets > closest.packets => closest = fit,
             _ => {}
         }
-        if stretch == STRETCHES {
-            step = step.max(ring.len() / STRETCHES);
+        if stretch == stretches {
+            step = step.max(ring.len() / stretches);
         }
         place = start + step;
     }
-    Err(closest)
+    sparse.ok_or(closest)
 }
 
 /// `bytes` lie at `place`, which is a multiple of a frame's size.
 fn read(ring: &Ring<'_>, place: u64, bytes: &[u8], candidates: &[Config]) -> Option<Reading> {
-    // However frames split an A-sync, two of its zeros stay together.
-    memchr::memmem::find(bytes, &[0, 0])?;
+    // However frames split an A-sync, three of its zeros stay together.
+    memchr::memmem::find(bytes, &[0; 3])?;
     let frames = |start| (Packaging::Frames, start);
     // A buffer mostly begins with a frame, or else ends with one.
     let last = (ring.len() % FRAME) as usize;
@@ -95,6 +97,8 @@ fn read(ring: &Ring<'_>, place: u64, bytes: &[u8], candidates: &[Config]) -> Opt
             _ => layout,
         },
         fit,
+        is_sparse: MAX_BYTES_FOR_A_PACKET * fit.packets
+            < bytes.iter().filter(|&&byte| byte != 0).count() as u64,
         is_ambiguous: rank >= likely && best.iter().any(|way| is_rival(way.3)),
     })
 }

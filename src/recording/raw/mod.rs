@@ -54,8 +54,8 @@ pub fn index(
     )?;
     let configs = architecture.candidates(registers);
     let no_trace = |closest| refusal::no_trace(&ring, architecture, registers, closest);
-    let reading = layout::find(&ring, &configs).map_err(no_trace)?;
-    refusal::check(&ring, &reading)?;
+    let reading = layout::find(&ring, &configs, layout::STRETCHES).map_err(no_trace)?;
+    refusal::check(&ring, architecture, &reading)?;
     let (layout, samples) = sample_all(&ring, reading.layout, configs[0]);
 
     let sources = Sources::of(&samples, architecture, registers)?;

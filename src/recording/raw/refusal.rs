@@ -43,11 +43,7 @@ pub fn no_trace(
     if is_dstream(ring) {
         return DSTREAM.into();
     }
-    let fit = |other: Architecture| {
-        let reading = layout::find(ring, &other.candidates(&Registers::default()));
-        Some((other, reading.ok()?.fit))
-    };
-    let fits = Vec::from_iter(Architecture::ALL.into_iter().filter_map(fit));
+    let fits = likely_protocols(ring);
     let names = Vec::from_iter(given.iter().map(|(name, _)| name)).join(", ");
     match (Fit::best(&fits, |it| it.1).first(), closest.first_fault) {
         _ if fits.iter().any(|it| it.0 == architecture) => format!(
@@ -65,6 +61,16 @@ pub fn no_trace(
              packet that instructions follow, in frames or not"
         ),
     }
+}
+
+/// Those as which much of the buffer's start or middle parses, with no register given.
+fn likely_protocols(ring: &Ring<'_>) -> Vec<(Architecture, Fit)> {
+    let fit = |architecture: Architecture| {
+        let candidates = architecture.candidates(&Registers::default());
+        let reading = layout::find(ring, &candidates, 2).ok()?;
+        (!reading.is_sparse).then_some((architecture, reading.fit))
+    };
+    Architecture::ALL.into_iter().filter_map(fit).collect()
 }
 
 pub fn looks_like(named: Architecture, other: Architecture) -> String {
@@ -90,9 +96,15 @@ fn is_dstream(ring: &Ring<'_>) -> bool {
 }
 
 /// Refuses a reading that parses, but is not to be trusted.
-pub fn check(ring: &Ring<'_>, reading: &Reading) -> Result<(), String> {
+pub fn check(ring: &Ring<'_>, architecture: Architecture, reading: &Reading) -> Result<(), String> {
     if is_dstream(ring) {
         return Err(DSTREAM.into());
+    }
+    if reading.is_sparse
+        && let Some(&&(other, _)) = Fit::best(&likely_protocols(ring), |it| it.1).first()
+        && other != architecture
+    {
+        return Err(looks_like(architecture, other));
     }
     if reading.is_ambiguous {
         return Err(
