@@ -45,6 +45,21 @@ fn an_impossible_atom_withdraws_rows_too() {
 }
 
 #[test]
+fn a_direct_branch_to_unknown_code_takes_no_other_address_for_its_target() {
+    let scenario = Scenario::new().code(0x1000, [b(0x10_0000), RET]);
+    let output = scenario
+        .trace_on(0x1000)
+        .branch_to(0x1004)
+        .atoms("E")
+        .convert();
+    assert_eq!(
+        output.flow(),
+        ["trace_begin NULL 0x1004 0", "return 0x1004 NULL 1"]
+    );
+    assert_eq!(output.gaps("reason ip"), ["wrong_binary 0x1000"]);
+}
+
+#[test]
 fn a_restated_address_confirms_what_ran_before_it() {
     let scenario = program().trace_on(0x1004).atoms("E N").sync(0x100c);
     let output = scenario.atoms("E E").convert();

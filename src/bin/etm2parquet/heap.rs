@@ -20,10 +20,8 @@ pub fn spare_page_faults() {
     let cores = std::thread::available_parallelism();
     // Reading a dataset makes many small blocks: with one arena, `report` takes twice as long.
     let command = std::env::args_os().nth(1).unwrap_or_default();
-    let reads_dataset = ["report", "export", "list", "merge", "remove"]
-        .iter()
-        .any(|name| command == *name);
-    if !reads_dataset && cores.is_ok_and(|cores| cores.get() <= MAX_CORES_FOR_ONE_ARENA) {
+    let decodes = command == "convert" || command == "script";
+    if decodes && cores.is_ok_and(|cores| cores.get() <= MAX_CORES_FOR_ONE_ARENA) {
         use_one_arena_of_huge_pages();
     }
 }

@@ -9,6 +9,8 @@ use crate::flow::image::{Kind, Leg, ModuleId, ModuleOffset, Walk, flags};
 use crate::flow::state::{Answer, Located, WayIn};
 use crate::isa::{self, Isa, SystemCall};
 
+const ELSEWHERE: &str = "the trace goes on at an address that the code does not lead to";
+
 impl CodeFollower<'_> {
     /// An address that the target cache could not take.
     #[inline(never)]
@@ -24,10 +26,19 @@ impl CodeFollower<'_> {
                 if let Some(&branch) = branch.filter(|_| walk.instructions == 0) {
                     self.replace_last(Leg { to: None, ..branch });
                 }
-                let detail = "the trace goes on at an address that the code does not lead to";
-                self.contradict(walk.location(), detail, at);
+                self.contradict(walk.location(), ELSEWHERE, at);
             }
             self.pause(at);
+        } else if self.cursor == PENDING
+            && self.pending.address != address
+            && !self.state.context.trust_code
+            && let Some(branch) = self
+                .last_leg()
+                .filter(|leg| leg.kind.is_direct_branch() && leg.to.is_none())
+        {
+            // The code gives its target, even if no code is known there.
+            let space = self.batch.pe(self.batch.legs.len() - 1).space;
+            self.contradict_in(space, branch.source(), ELSEWHERE, at);
         }
         let branch = self.batch.legs.last().copied();
         let branch = branch.filter(|_| self.cursor == AWAITING);

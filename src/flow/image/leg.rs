@@ -179,6 +179,10 @@ impl Kind {
         self <= Self::ExceptionReturn
     }
 
+    pub fn is_direct_branch(self) -> bool {
+        matches!(self, Self::Jump | Self::Conditional | Self::Call)
+    }
+
     pub fn is_call(self) -> bool {
         matches!(self, Self::Call | Self::IndirectCall)
     }
