@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use serde_json::json;
 
 use super::choice::ChoiceOptions;
-use super::options::CodeOptions;
+use super::options::SearchOptions;
 use super::output::{print, say};
 use super::status::Status;
 use crate::annotate::{self, Chosen, Listing, SourceDir, Text};
@@ -39,7 +39,7 @@ pub struct Arguments {
     #[command(flatten)]
     choice: ChoiceOptions,
     #[command(flatten)]
-    code: CodeOptions,
+    search: SearchOptions,
 }
 
 impl Arguments {
@@ -53,7 +53,7 @@ impl Arguments {
             say("warning", warning);
         }
         let chosen = Chosen::find(&dataset, &self.function)?;
-        let search = self.code.settings().search;
+        let search = self.search.paths();
         let mut listings = annotate::listings(&dataset, &chosen.functions(), &search)?;
         chosen.narrow(&mut listings);
 

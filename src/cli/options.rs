@@ -17,7 +17,7 @@ use crate::settings::{Filter, IdList, Itrace, Settings, TimeRanges};
 
 #[derive(Args)]
 #[command(next_help_heading = "Where code is found")]
-pub struct CodeOptions {
+pub struct SearchOptions {
     /// Look for binaries below this folder, at their recorded paths; may be repeated
     #[arg(long, value_name = "DIR", value_parser = existing)]
     symfs: Vec<PathBuf>,
@@ -37,6 +37,13 @@ pub struct CodeOptions {
     /// The image of the kernel that guests ran
     #[arg(long, value_name = "FILE", value_parser = existing)]
     guestvmlinux: Option<PathBuf>,
+}
+
+/// The options of the commands that read a trace.
+#[derive(Args)]
+pub struct CodeOptions {
+    #[command(flatten)]
+    search: SearchOptions,
     /// Carry on, as perf does, where the trace contradicts the binary
     #[arg(long)]
     trust_code: bool,
@@ -113,39 +120,34 @@ fn existing(path: &str) -> Result<PathBuf, String> {
         .map_err(|cause| cause.to_string())
 }
 
-impl CodeOptions {
-    pub fn settings(self) -> Settings {
-        let Self {
-            symfs,
-            binaries,
-            buildid_dir,
-            vmlinux,
-            kallsyms,
-            guestvmlinux,
-            trust_code,
-            bare,
-        } = self;
-        let given = Given {
-            raw: bare.raw,
-            elves: bare.elf,
-            registers: bare.register.into_iter().collect(),
-            write_pointer: bare.write_pointer,
-        };
-        if let Some(warning) = kallsyms.as_deref().and_then(kallsyms_warning) {
+impl SearchOptions {
+    pub fn paths(self) -> SearchPaths {
+        if let Some(warning) = self.kallsyms.as_deref().and_then(kallsyms_warning) {
             say("warning", &warning);
         }
-        let search = SearchPaths {
-            symfs,
-            binaries,
-            buildid_dir,
-            vmlinux,
-            kallsyms,
-            guest_vmlinux: guestvmlinux,
+        SearchPaths {
+            symfs: self.symfs,
+            binaries: self.binaries,
+            buildid_dir: self.buildid_dir,
+            vmlinux: self.vmlinux,
+            kallsyms: self.kallsyms,
+            guest_vmlinux: self.guestvmlinux,
+        }
+    }
+}
+
+impl CodeOptions {
+    pub fn settings(self) -> Settings {
+        let given = Given {
+            raw: self.bare.raw,
+            elves: self.bare.elf,
+            registers: self.bare.register.into_iter().collect(),
+            write_pointer: self.bare.write_pointer,
         };
         Settings {
-            search,
+            search: self.search.paths(),
             given,
-            trust_code,
+            trust_code: self.trust_code,
             ..Settings::default()
         }
     }

@@ -5,7 +5,7 @@ use std::num::{NonZeroUsize, ParseIntError};
 use std::path::{Path, PathBuf};
 
 use super::choice::ChoiceOptions;
-use super::options::CodeOptions;
+use super::options::SearchOptions;
 use super::output::{counted, print, replace_file, say};
 use super::progress::Progress;
 use super::status::Status;
@@ -55,7 +55,7 @@ pub struct Arguments {
     #[command(flatten)]
     choice: ChoiceOptions,
     #[command(flatten)]
-    code: CodeOptions,
+    search: SearchOptions,
 }
 
 #[derive(clap::Args)]
@@ -139,7 +139,7 @@ impl Arguments {
         if let Some(path) = &self.html {
             let page_options = PageOptions {
                 source_dir: self.source_dir.as_deref().unwrap_or(Path::new(".")),
-                search: &self.code.settings().search,
+                search: &self.search.paths(),
             };
             let page = report.page(&dataset, &page_options)?;
             replace_file(path, |file| {
