@@ -16,8 +16,8 @@ use super::weight::Unit;
 use crate::dataset::read::{Dataset, Numbering, StackShares};
 use crate::error::Result;
 
-/// A tree of this many nodes takes about 130 MB. It may be passed by one thread's contexts.
-const MAX_NODES: usize = 1 << 20;
+/// One thread's contexts may take a tree past this.
+const MAX_NODES: usize = if cfg!(test) { 16 } else { 1 << 20 };
 
 pub struct StacksRequest<'a> {
     pub unit: Unit,
@@ -317,5 +317,69 @@ impl Merger {
             [] if self.stacks.keep != Keep::Nothing => self.stacks.tree = tree,
             _ => self.stacks.add_tree(&tree, |&function| function),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn function(start: u64) -> Function {
+        let start = Some(start);
+        Function {
+            start,
+            ..Function::default()
+        }
+    }
+
+    #[test]
+    fn the_tree_is_bounded_across_threads_and_the_counts_stay_exact() {
+        const THREADS: u64 = 100;
+        let mut merger = Merger::keeping(Keep::Heaviest);
+        for thread in 1..=THREADS {
+            // Function 0 calls one that only this thread has, which calls function 0.
+            for (depth, start) in (0..).zip([0, thread, 0]) {
+                let context = Context {
+                    thread: (None, Some(thread as i64)),
+                    link: Link {
+                        root_known: true,
+                        depth: Some(depth),
+                        stack_id: Some(depth),
+                        parent_id: (depth > 0).then_some(depth - 1),
+                    },
+                    folded: false,
+                    faulted: false,
+                    function: function(start),
+                    counts: Counts {
+                        calls: 1,
+                        instructions: 1,
+                        weight: 1,
+                        below: 0,
+                    },
+                };
+                merger.push(context, Builds::Apart);
+                assert!(
+                    merger.tree.nodes.len().max(merger.stacks.tree.nodes.len()) <= 2 * MAX_NODES
+                );
+            }
+        }
+        merger.merge();
+        merger.settle();
+        let Stacks {
+            functions,
+            calls,
+            tree,
+            ..
+        } = merger.stacks;
+        let counts = functions[&function(0)];
+        assert_eq!(
+            (counts.own.weight, counts.total),
+            (2 * THREADS, 3 * THREADS)
+        );
+        assert_eq!(
+            calls[&(Caller::Function(function(0)), function(7))].total,
+            2
+        );
+        assert_eq!(tree.totals()[ROOT], 3 * THREADS);
     }
 }
