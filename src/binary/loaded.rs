@@ -11,9 +11,7 @@ use xxhash_rust::xxh3::Xxh3;
 use super::content::Content;
 use super::elf::Segment;
 use super::functions::{Function, Functions};
-use super::lines::{LineRange, LineReader, LineTable, ShareLines};
 use super::modes::Modes;
-use super::patched::Edits;
 use super::wanted::{Role, Status, Wanted};
 use super::{build_id, dwarf};
 use crate::address::{BinaryAddress, FileOffset};
@@ -182,21 +180,6 @@ impl Binary {
 
     pub fn has_lines(&self) -> bool {
         self.content.elves().any(dwarf::is_in)
-    }
-
-    /// `None` if it has no lines.
-    pub fn line_reader(&self) -> Option<LineReader<'_>> {
-        LineReader::open(&self.content)
-    }
-
-    /// Visits the lines of the unpatched code in order of address, on this thread.
-    pub fn lines(&self, visit: &mut dyn FnMut(&LineRange)) {
-        let mut lines = ShareLines::default();
-        if let Some(reader) = self.line_reader() {
-            (reader.shares()).for_each(|share| lines.append(reader.read(&share)));
-        }
-        let table = LineTable::new(self, lines, &Edits::default());
-        table.visit(0..table.rows(), |range| visit(&range));
     }
 
     /// Differs if a search has found other files, or the same ones with other content.

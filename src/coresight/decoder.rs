@@ -1,5 +1,6 @@
 //! The decoder of whichever protocol a trace unit speaks.
 
+use super::survey::Survey;
 use super::{Config, Consumer, PacketLine, Protocol, aarch32, etm3, etm4, ptm};
 
 /// Two that are equal make the same of whatever bytes follow.
@@ -44,6 +45,23 @@ pub fn find_sync(config: &Config, bytes: &[u8]) -> Option<usize> {
         Config::Etm4(_) | Config::Ete(_) => &etm4::A_SYNC,
     };
     memchr::memmem::find(bytes, packet)
+}
+
+impl Survey {
+    /// Adds a stretch of one source's bytes, which may begin and end anywhere.
+    pub fn add(&mut self, config: &Config, bytes: &[u8]) {
+        self.start(config);
+        match config {
+            // Its decoder would hold speculative elements back, to a depth that may be unknown.
+            Config::Etm4(registers) => etm4::survey(registers, false, bytes, self),
+            Config::Ete(registers) => etm4::survey(registers, true, bytes, self),
+            _ => {
+                let mut decoder = Decoder::new(config);
+                let used = decoder.feed(bytes, 0, self);
+                decoder.finish(bytes.len() - used, used as u64, self);
+            }
+        }
+    }
 }
 
 macro_rules! forward {

@@ -6,9 +6,7 @@ use std::ops::RangeInclusive;
 use rustc_hash::{FxHashMap, FxHasher};
 
 use super::config::Config;
-use super::decoder::Decoder;
-use super::element::{Consumer, Element, Protocol};
-use super::etm4;
+use super::element::{Consumer, Element};
 use crate::gap::GapReason;
 use crate::isa::Isa;
 
@@ -46,20 +44,10 @@ pub struct Survey {
 }
 
 impl Survey {
-    /// Adds a stretch of one source's bytes, which may begin and end anywhere.
-    pub fn add(&mut self, config: &Config, bytes: &[u8]) {
+    /// Before each stretch of bytes.
+    pub(super) fn start(&mut self, config: &Config) {
         (self.address, self.ticks, self.counted) = (None, 0, 0);
         self.expects_cycles = config.cycle_counts();
-        match config {
-            // Its decoder would hold speculative elements back, to a depth that may be unknown.
-            Config::Etm4(registers) => etm4::survey(registers, false, bytes, self),
-            Config::Ete(registers) => etm4::survey(registers, true, bytes, self),
-            _ => {
-                let mut decoder = Decoder::new(config);
-                let used = decoder.feed(bytes, 0, self);
-                decoder.finish(bytes.len() - used, used as u64, self);
-            }
-        }
     }
 
     /// Whether this many packets of a kind are more than damage would explain.

@@ -31,6 +31,7 @@ use scope::Scope;
 pub use section::{Cell, Format, Section, counted, grouped};
 pub use text::text_of;
 
+use crate::annotate;
 use crate::dataset::read::Dataset;
 use crate::error::Result;
 use crate::profile::{
@@ -43,6 +44,8 @@ use crate::schema::Table;
 const PAGE_ROWS: usize = 2000;
 /// The tables that a [`Profile`] is read from.
 const PROFILE_TABLES: [Table; 4] = [Table::Stacks, Table::Edges, Table::Blocks, Table::Lines];
+/// Those that the page reads as well, beside its disassembly's.
+const PAGE_TABLES: [Table; 3] = [Table::Streams, Table::Slices, Table::Threads];
 
 pub struct Options {
     /// The rows of each table in text and JSON.
@@ -81,7 +84,9 @@ impl Options {
     pub fn tables(&self) -> Vec<Table> {
         let mut tables = self.baseline_tables();
         tables.push(Table::Gaps);
-        tables.extend(page::tables().filter(|_| self.with_page));
+        if self.with_page {
+            tables.extend(PAGE_TABLES.iter().chain(annotate::TABLES));
+        }
         let mut distinct = Vec::from(Table::ALL);
         distinct.retain(|table| tables.contains(table));
         distinct

@@ -7,8 +7,8 @@
 use std::path::PathBuf;
 
 use super::draft::Draft;
+use super::index::{index_entry, index_name};
 use super::lease::{Lease, Purpose, written_by_another};
-use super::partial::{index_entry, index_name};
 use super::writer::Writer;
 use crate::dataset::catalog::keeps_changing;
 use crate::dataset::journal::{Journal, each_part, remove_surplus};

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::draft::upgrade;
-use super::partial::index_name;
+use super::index::index_name;
 use crate::dataset::catalog::Catalog;
 use crate::dataset::file::TableFile;
 use crate::dataset::layout::{self, UNFINISHED};

@@ -2,6 +2,7 @@
 
 mod commit;
 mod draft;
+mod index;
 mod lease;
 mod migrate;
 mod partial;

@@ -20,12 +20,10 @@ use self::source::Sources;
 use self::timeline::Timeline;
 use super::scope::Scope;
 use super::{Report, functions};
-use crate::annotate;
 use crate::binary::SearchPaths;
 use crate::dataset::read::Dataset;
 use crate::error::Result;
 use crate::profile::{Lines, Names, Stacks, Unit};
-use crate::schema::Table;
 
 /// The frames of the flame graph of all threads, of one thread's, and of all of those together.
 const MAX_FRAMES: usize = 20_000;
@@ -81,12 +79,6 @@ pub struct Page {
     pub sources_left_out: usize,
     /// How many functions' code it has.
     pub disassembled: usize,
-}
-
-/// Those that it reads beyond the report's own.
-pub fn tables() -> impl Iterator<Item = Table> {
-    let own = [Table::Streams, Table::Slices, Table::Threads];
-    own.into_iter().chain(annotate::TABLES.iter().copied())
 }
 
 impl Report {
