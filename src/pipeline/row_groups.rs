@@ -3,7 +3,6 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::mem::take;
-use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use crossbeam_channel::{Receiver, bounded};
@@ -16,10 +15,13 @@ use super::tables::Tables;
 use crate::synth::{RunningTotals, Samples};
 use crate::table::{self, Encoded, GROUP_ROWS, Source};
 
-/// A row group of `branches` is closed at as many legs as came before it, whether they are selected
-/// or not, within these bounds. Large groups share their dictionaries among more rows, which gains 8%
-/// in time and 25% in size; small ones at first let a short trace use several cores.
-const GROUP_LEGS: RangeInclusive<usize> = 1 << 18..=1 << 20;
+/// A row group of `branches` is closed at this many legs, whether they are selected or not.
+const GROUP_LEGS: usize = 1 << 19;
+/// A large program's take twice as many, so that more rows share their dictionaries. That gains 4% in
+/// time and 20% in size. Here a program is large if its batches repeat a leg less often than this.
+const LARGE_PROGRAM_REPEATS: usize = 128;
+/// The first are smaller, so that a short trace uses several cores.
+const FIRST_GROUP_LEGS: usize = GROUP_LEGS / 2;
 /// Streams have row groups of their own, so that readers can skip them, while they fit in this
 /// `LegBatch::weight`.
 const MAX_WAITING_WEIGHT: usize = 1 << 22;
@@ -34,14 +36,23 @@ const FEW_SAMPLES: u64 = 16;
 
 pub(super) struct RowGroups<'a, 'scope, 'env> {
     tables: &'a Tables<'scope, 'env>,
-    /// The batches of each stream that await a row group, and their legs.
-    waiting: BTreeMap<Option<u32>, (Vec<Sequenced>, usize)>,
+    /// By stream.
+    waiting: BTreeMap<Option<u32>, Waiting>,
     waiting_weight: usize,
     written_legs: usize,
     sampling: VecDeque<Receiver<Timed<Samples>>>,
     samples: Samples,
     samples_to_skip: u64,
     pub samples_written: u64,
+}
+
+/// Batches that await a row group.
+#[derive(Default)]
+struct Waiting {
+    batches: Vec<Sequenced>,
+    legs: usize,
+    distinct_legs: usize,
+    weight: usize,
 }
 
 fn branches(source: Source<'_>, batches: &[Sequenced]) -> Encoded {
@@ -96,24 +107,20 @@ impl<'a, 'scope, 'env> RowGroups<'a, 'scope, 'env> {
         Ok(())
     }
 
-    fn group_legs(&self) -> usize {
-        self.written_legs
-            .clamp(*GROUP_LEGS.start(), *GROUP_LEGS.end())
-    }
-
     fn add_branches(&mut self, batch: Sequenced, job: &mut Job<'_>) -> Flow {
-        let most = self.group_legs();
-        let (batches, legs) = self.waiting.entry(batch.0.decoded.stream).or_default();
-        *legs += batch.0.decoded.legs.len();
+        let waiting = self.waiting.entry(batch.0.decoded.stream).or_default();
+        waiting.legs += batch.0.decoded.legs.len();
+        waiting.distinct_legs += batch.0.distinct_legs;
+        waiting.weight += batch.0.decoded.weight();
         self.waiting_weight += batch.0.decoded.weight();
-        batches.push(batch);
-        if *legs >= most {
-            self.written_legs += take(legs);
-            self.waiting_weight -= batches
-                .iter()
-                .map(|it| it.0.decoded.weight())
-                .sum::<usize>();
-            self.tables.write_group(job, take(batches), branches)?;
+        waiting.batches.push(batch);
+        let is_large = waiting.distinct_legs * LARGE_PROGRAM_REPEATS > waiting.legs;
+        let most = if is_large { 2 * GROUP_LEGS } else { GROUP_LEGS };
+        if waiting.legs >= self.written_legs.clamp(FIRST_GROUP_LEGS, most) {
+            let full = take(waiting);
+            self.written_legs += full.legs;
+            self.waiting_weight -= full.weight;
+            self.tables.write_group(job, full.batches, branches)?;
         }
         match self.waiting_weight >= MAX_WAITING_WEIGHT {
             true => self.flush_branches(job),
@@ -123,10 +130,10 @@ impl<'a, 'scope, 'env> RowGroups<'a, 'scope, 'env> {
 
     /// Streams with few rows share a row group.
     fn flush_branches(&mut self, job: &mut Job<'_>) -> Flow {
-        let (mut group, mut group_legs, most) = (Vec::new(), 0, self.group_legs());
+        let (mut group, mut group_legs) = (Vec::new(), 0);
         self.waiting_weight = 0;
-        for (batches, legs) in take(&mut self.waiting).into_values() {
-            if group_legs + legs > most {
+        for Waiting { batches, legs, .. } in take(&mut self.waiting).into_values() {
+            if group_legs + legs > GROUP_LEGS {
                 self.tables.write_group(job, take(&mut group), branches)?;
                 group_legs = 0;
             }

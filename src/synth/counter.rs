@@ -49,7 +49,7 @@ impl Counter {
                 marks.push(self.0.mark());
             }
         }
-        self.put_counts(&mut slice_parts, &marks);
+        batch.distinct_legs = self.put_counts(&mut slice_parts, &marks);
         if summarise {
             let start = synth.spool.append(&self.0.stack.summary)?;
             for part in &mut slice_parts {
@@ -74,15 +74,18 @@ impl Counter {
     }
 
     /// Blocks are counted by process, so a process's first slice part gets the counts of them all.
-    fn put_counts(&mut self, slice_parts: &mut [PartSummary], marks: &[usize]) {
+    /// Gives the number of counts.
+    fn put_counts(&mut self, slice_parts: &mut [PartSummary], marks: &[usize]) -> usize {
+        let mut distinct = 0;
         let mut by_process: Vec<_> = slice_parts.iter().map(|part| part.pid).zip(0..).collect();
         by_process.sort_unstable();
         for process in by_process.chunk_by(|a, b| a.0 == b.0) {
             let start = self.0.stack.summary.len() as u64;
             let stretches = (process.iter()).map(|&(_, part)| marks[part]..marks[part + 1]);
-            self.0.put_counts(stretches);
+            distinct += self.0.put_counts(stretches);
             slice_parts[process[0].1].counts = start..self.0.stack.summary.len() as u64;
         }
+        distinct
     }
 
     fn slice_part(

@@ -13,6 +13,8 @@ pub struct RowBatch {
     pub selection: Vec<(usize, Range<usize>)>,
     /// Rows, whether they are selected or not.
     pub rows: u64,
+    /// In each process. Set when the legs are counted.
+    pub distinct_legs: usize,
     /// The `seq` of its first row, once the batches are in order.
     pub first_seq: u64,
 }
@@ -57,6 +59,7 @@ impl RowBatch {
             runs,
             selection: Vec::new(),
             rows,
+            distinct_legs: 0,
             first_seq: 0,
         };
         if settings.writes_branches() {

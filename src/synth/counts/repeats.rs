@@ -412,20 +412,23 @@ impl RepeatCounter {
         self.originals.len()
     }
 
-    /// Adds to the stack's summary each leg's count between some marks.
-    pub fn put_counts(&mut self, stretches: impl Iterator<Item = Range<usize>> + Clone) {
+    /// Adds to the stack's summary each leg's count between some marks, and says how many legs have one.
+    pub fn put_counts(&mut self, stretches: impl Iterator<Item = Range<usize>> + Clone) -> usize {
         let originals = stretches
             .flat_map(|stretch| zip(&self.originals[stretch.clone()], &self.weights[stretch]))
             .filter(|(original, _)| original.leg != FILTERED);
         for (original, weight) in originals.clone() {
             self.counts[original.leg.0 as usize] += weight.count;
         }
+        let mut distinct = 0;
         for (original, _) in originals {
             let count = std::mem::take(&mut self.counts[original.leg.0 as usize]);
             if count > 0 {
                 put(&mut self.stack.summary, original.leg.0);
                 put(&mut self.stack.summary, count);
+                distinct += 1;
             }
         }
+        distinct
     }
 }
