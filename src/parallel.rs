@@ -2,10 +2,15 @@
 
 use std::panic::resume_unwind;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::thread;
+use std::thread::{self, ScopedJoinHandle};
 
 pub fn cores() -> usize {
     thread::available_parallelism().map_or(1, |cores| cores.get())
+}
+
+/// A thread's result. Its panic becomes the caller's.
+pub fn join<T>(thread: ScopedJoinHandle<'_, T>) -> T {
+    thread.join().unwrap_or_else(|panic| resume_unwind(panic))
 }
 
 /// Gives the results in the order of `items`, using up to `threads`, the caller's among them.
@@ -25,9 +30,7 @@ pub fn map<'a, T: Sync, R: Send>(
         let start = |_| thread::Builder::new().spawn_scoped(scope, share).ok();
         let others = Vec::from_iter((1..threads.min(items.len())).map_while(start));
         let mut results = share();
-        for other in others {
-            results.extend(other.join().unwrap_or_else(|panic| resume_unwind(panic)));
-        }
+        results.extend(others.into_iter().flat_map(join));
         results
     });
     results.sort_by_key(|(index, _)| *index);

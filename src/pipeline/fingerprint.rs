@@ -5,9 +5,10 @@ use std::ops::Range;
 use xxhash_rust::xxh3::{Xxh3, xxh3_128};
 
 use super::engine::Engine;
-use super::threads::{Threads, join};
+use super::threads::Threads;
 use super::timings::{Chain, Stage};
 use crate::error::Result;
+use crate::parallel::join;
 use crate::recording::Recording;
 
 /// Part of the fingerprint's definition, so it must never change.

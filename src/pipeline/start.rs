@@ -11,10 +11,11 @@ use super::read::{FromReader, read, tickets};
 use super::sequence::{Sequenced, Watcher, sequence};
 use super::stop::{Flow, Stop};
 use super::synthesize::{self, Synthesizer, synthesize};
-use super::threads::{Threads, Workers, join};
+use super::threads::{Threads, Workers};
 use super::timings::Stage;
 use crate::error::Result;
 use crate::flow::{Segment, Segments};
+use crate::parallel::join;
 use crate::synth::{CountedBatch, RunningTotals, SynthContext};
 
 pub(super) type Synthesizers<'scope, 'env> = Arc<Workers<'scope, 'env, synthesize::Task>>;

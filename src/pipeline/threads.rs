@@ -36,11 +36,6 @@ impl<'scope> Threads<'scope, '_> {
     }
 }
 
-/// A thread's result. Its panic becomes the caller's.
-pub(super) fn join<T>(thread: ScopedJoinHandle<'_, T>) -> T {
-    thread.join().unwrap_or_else(|panic| resume_unwind(panic))
-}
-
 type Stage<'scope, T> = Arc<dyn Fn(&Receiver<T>) + Send + Sync + 'scope>;
 
 /// The threads of one stage, and the channel from which they take their tasks. One starts with each
