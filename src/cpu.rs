@@ -18,3 +18,20 @@ pub fn vectorised<T>(work: impl FnOnce() -> T) -> T {
     }
     work()
 }
+
+/// Asks for `item` to be brought into the processor's cache, without waiting for it.
+#[inline(always)]
+pub fn prefetch<T>(item: &T) {
+    let _address = std::ptr::from_ref(item);
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch changes nothing that a program can see.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        _mm_prefetch(_address.cast(), _MM_HINT_T0);
+    }
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: the same.
+    unsafe {
+        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) _address, options(nostack, readonly));
+    }
+}

@@ -1,12 +1,12 @@
 //! What a decoder makes of a stretch of one stream: legs, and rarer things that point at them.
 
 use std::borrow::Cow;
-use std::ops::Range;
 
 use super::image::{BinaryId, Code, Kind, LegId};
 use super::pe_context::PeContext;
 use super::readings::Readings;
 use super::timestamp::Timestamp;
+use super::timestamps::Timestamps;
 use crate::address::{FileOffset, RuntimeAddress};
 use crate::coresight::EventKind;
 use crate::gap::GapReason;
@@ -22,7 +22,7 @@ pub struct LegBatch {
     pub legs: Vec<LegId>,
     /// Who runs the legs from each index on.
     pub spans: Vec<(usize, PeContext)>,
-    pub timestamps: Vec<Timestamp>,
+    pub timestamps: Timestamps,
     pub slice_parts: Vec<SlicePart>,
     /// The legs that are `Kind::Silent`.
     pub silent: Vec<usize>,
@@ -117,7 +117,7 @@ impl LegBatch {
             }
         }
         reserve(&mut self.legs, share);
-        reserve(&mut self.timestamps, share);
+        reserve(self.timestamps.room(), share);
     }
 
     /// Says who runs the legs that are added from now on.
@@ -162,9 +162,12 @@ impl LegBatch {
 
     /// The same for the legs before the timestamp's end.
     pub fn date_until(&mut self, next: Timestamp) {
-        match self.timestamps.last_mut() {
+        match self.timestamps.last() {
             Some(last) if last.end() == next.end() => {}
-            Some(last) if last.reads_as(&next) => *last = next,
+            Some(last) if last.reads_as(&next) => {
+                self.timestamps.pop();
+                self.timestamps.push(next);
+            }
             _ if next.end() > 0 => self.timestamps.push(next),
             _ => {}
         }
@@ -178,54 +181,9 @@ impl LegBatch {
         }
     }
 
-    /// Leaves every leg exactly one timestamp, and times that never decrease.
-    pub fn settle_timestamps(&mut self) {
-        let list = &mut self.timestamps;
-        // As a rule, all that are there are settled already.
-        let is_settled = (list.iter().zip(list.iter().skip(1)))
-            .fold(list.first().is_none_or(|it| it.end() > 0), |all, (a, b)| {
-                all & b.follows(a)
-            });
-        let mut latest = Timestamp::default();
-        if is_settled {
-            latest = list.last().copied().unwrap_or_default();
-        } else {
-            list.retain_mut(|timestamp| {
-                let has_legs = timestamp.end() > latest.end();
-                if has_legs {
-                    latest = timestamp.not_before(latest.time());
-                    *timestamp = latest;
-                }
-                has_legs
-            });
-        }
-        if self.legs.len() > latest.end() {
-            list.push(Timestamp::new(self.legs.len(), None, latest.time()));
-        }
-    }
-
-    /// The settled timestamps of `legs`, each with the legs that it dates.
-    pub fn timestamps_of(
-        &self,
-        legs: Range<usize>,
-    ) -> impl Iterator<Item = (&Timestamp, Range<usize>)> + Clone {
-        let first = self.timestamps.partition_point(|it| it.end() <= legs.start);
-        let later = &self.timestamps[first..];
-        let count = match legs.is_empty() {
-            true => 0,
-            false => later
-                .len()
-                .min(1 + later.partition_point(|it| it.end() < legs.end)),
-        };
-        let mut start = legs.start;
-        later[..count].iter().map(move |timestamp| {
-            let end = timestamp.end().min(legs.end);
-            (timestamp, std::mem::replace(&mut start, end)..end)
-        })
-    }
-
-    pub fn timestamp_of(&self, leg: usize) -> &Timestamp {
-        &self.timestamps[self.timestamps.partition_point(|it| it.end() <= leg)]
+    /// Its timestamps must be settled.
+    pub fn timestamp_of(&self, leg: usize) -> Timestamp {
+        self.timestamps.at(leg).expect("every leg has a timestamp")
     }
 
     /// The first leg that later trace can still change, if the first `standing` stay: the last of
@@ -254,7 +212,7 @@ impl LegBatch {
                 .pop_if(|last| last.leg == len && !last.continues);
             self.slice_parts.push(SlicePart { leg: len, ..part });
         }
-        let later = self.split_off_timestamps(len);
+        let later = self.timestamps.take_from(len);
         (self.timestamps).extend(later.first().map(|next| next.until(len)));
         for (_, cycles) in split_off(&mut self.cycles, len, |(leg, _)| leg) {
             self.add_cycles(len, cycles);
@@ -281,11 +239,14 @@ impl LegBatch {
         } else {
             usize::MAX
         };
+        let later = self.timestamps.take_from(cut);
+        (self.timestamps).extend(later.first().map(|next| next.until(cut)));
+        let later = later.iter().filter(|it| it.end() > cut);
         let mut rest = Self {
             stream: self.stream,
             legs: self.legs.split_off(cut),
             spans: split_off(&mut self.spans, cut, |(leg, _)| leg),
-            timestamps: self.split_off_timestamps(cut),
+            timestamps: later.map(|it| it.until(it.end() - cut)).collect(),
             slice_parts: split_off(&mut self.slice_parts, cut, |part| &mut part.leg),
             silent: split_off(&mut self.silent, cut, |leg| leg),
             stops: split_off(&mut self.stops, cut, |(leg, _)| leg),
@@ -310,24 +271,7 @@ impl LegBatch {
             };
             rest.slice_parts.insert(0, continuation);
         }
-        if let Some(first) = rest.timestamps.first() {
-            self.timestamps.push(first.until(cut));
-        }
         std::mem::replace(self, rest)
-    }
-
-    fn split_off_timestamps(&mut self, cut: usize) -> Vec<Timestamp> {
-        let later = self
-            .timestamps
-            .iter()
-            .rev()
-            .take_while(|it| it.end() >= cut);
-        let first = self.timestamps.len() - later.count();
-        (self
-            .timestamps
-            .drain(first..)
-            .map(|it| it.until(it.end() - cut)))
-        .collect()
     }
 }
 

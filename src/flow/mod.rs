@@ -14,6 +14,7 @@ mod readings;
 mod segment;
 mod state;
 mod timestamp;
+mod timestamps;
 
 pub use batch::{Event, Gap, LegBatch, Mark, SlicePart};
 pub use cache::Caches;

@@ -1,14 +1,21 @@
-//! A batch's timestamps. With perf's defaults there is one for every two legs, so they are packed.
+//! One timestamp of a batch.
 
 /// Dates the legs from the previous timestamp's `end` up to its own.
-#[derive(Clone, Copy, Default, PartialEq)]
-#[repr(C, packed(4))]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Timestamp {
     end: u32,
     /// 0 for none, as from a trace unit whose counter is not running.
     ticks: u64,
     /// One more than the time, or 0 for none. So they compare as `Option`s do.
     time: u64,
+}
+
+/// How far a timestamp lies after another.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct Offsets {
+    end: u16,
+    ticks: u16,
+    time: u16,
 }
 
 impl Timestamp {
@@ -33,7 +40,7 @@ impl Timestamp {
 
     #[inline(always)]
     pub fn time(&self) -> Option<u64> {
-        { self.time }.checked_sub(1)
+        self.time.checked_sub(1)
     }
 
     #[inline(always)]
@@ -41,6 +48,28 @@ impl Timestamp {
         Self {
             end: end as u32,
             ..self
+        }
+    }
+
+    /// `None` unless it lies close after `base`.
+    #[inline(always)]
+    pub fn since(self, base: Self) -> Option<Offsets> {
+        let end = u64::from(self.end).wrapping_sub(base.end.into());
+        let ticks = self.ticks.wrapping_sub(base.ticks);
+        let time = self.time.wrapping_sub(base.time);
+        ((end | ticks | time) <= u16::MAX.into()).then_some(Offsets {
+            end: end as u16,
+            ticks: ticks as u16,
+            time: time as u16,
+        })
+    }
+
+    #[inline(always)]
+    pub fn plus(self, offsets: Offsets) -> Self {
+        Self {
+            end: self.end + u32::from(offsets.end),
+            ticks: self.ticks.wrapping_add(offsets.ticks.into()),
+            time: self.time.wrapping_add(offsets.time.into()),
         }
     }
 
@@ -58,6 +87,6 @@ impl Timestamp {
     /// It has legs after those of `previous`, and no earlier time.
     #[inline(always)]
     pub fn follows(&self, previous: &Self) -> bool {
-        (self.end > previous.end) & ({ self.time } >= { previous.time })
+        (self.end > previous.end) & (self.time >= previous.time)
     }
 }

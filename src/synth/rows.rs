@@ -134,12 +134,9 @@ impl RowBatch {
 /// rows are chosen by time.
 fn runs(decoded: &LegBatch, settings: &Settings, code: &Code) -> Vec<LegRun> {
     let mut runs: Vec<LegRun> = Vec::new();
-    let timestamps = if settings.filter.times.is_some() {
-        &decoded.timestamps[..]
-    } else {
-        &[]
-    };
-    let (mut span, mut timestamp, mut slice_part, mut gap, mut silent) = (0, 0, 0, 0, 0);
+    let by_time = settings.filter.times.as_ref();
+    let mut timestamps = (by_time.iter().flat_map(|_| decoded.timestamps.iter())).peekable();
+    let (mut span, mut slice_part, mut gap, mut silent) = (0, 0, 0, 0);
     let (mut start, mut row, mut carried) = (0, 0, 0_u32);
     while start < decoded.legs.len() {
         // The first mark of a list that lies past `start`.
@@ -149,13 +146,13 @@ fn runs(decoded: &LegBatch, settings: &Settings, code: &Code) -> Vec<LegRun> {
             }
             mark(*cursor).unwrap_or(usize::MAX)
         };
+        while timestamps.next_if(|it| it.end() <= start).is_some() {}
+        let stamp = timestamps.peek();
         let mut end = (decoded.legs.len())
             .min(beyond(&mut span, &|i| {
                 decoded.spans.get(i).map(|(leg, _)| *leg)
             }))
-            .min(beyond(&mut timestamp, &|i| {
-                timestamps.get(i).map(|timestamp| timestamp.end())
-            }))
+            .min(stamp.map_or(usize::MAX, |stamp| stamp.end()))
             .min(beyond(&mut slice_part, &|i| {
                 decoded.slice_parts.get(i).map(|slice_part| slice_part.leg)
             }))
@@ -167,7 +164,7 @@ fn runs(decoded: &LegBatch, settings: &Settings, code: &Code) -> Vec<LegRun> {
         if is_silent {
             end = start + 1;
         }
-        let (pe, stamp) = (&decoded.spans[span - 1].1, timestamps.get(timestamp));
+        let pe = &decoded.spans[span - 1].1;
         let (time, ticks) = stamp.map_or((None, None), |stamp| (stamp.time(), stamp.ticks()));
         runs.push(LegRun {
             legs: start..end,

@@ -365,7 +365,7 @@ impl Sampler<'_> {
         });
         let samples = &mut self.samples;
         if !goes_on {
-            let (timestamp, dated) = (batch.decoded.timestamps_of(leg..run.legs.end).next())
+            let (timestamp, dated) = (batch.decoded.timestamps.of(leg..run.legs.end).next())
                 .expect("every leg has a stamp");
             (self.run, self.stretch) = (run_index, dated);
             let (stream, pe) = (

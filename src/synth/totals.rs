@@ -92,10 +92,7 @@ impl RunningTotals {
                 .first_cpu
                 .or(batch.decoded.spans.first().and_then(|(_, pe)| pe.cpu));
         let (timestamps, not_before) = (&mut batch.decoded.timestamps, totals.time);
-        (timestamps
-            .iter_mut()
-            .take_while(|timestamp| timestamp.time() < totals.time))
-        .for_each(|timestamp| *timestamp = timestamp.not_before(totals.time));
+        timestamps.raise_to(not_before);
         totals.time = timestamps
             .last()
             .map_or(totals.time, |timestamp| timestamp.time());
@@ -183,8 +180,7 @@ impl RunningTotals {
         }
         let events = events.into_iter().filter(|Event { mark, .. }| {
             let stamps = &batch.decoded.timestamps;
-            let stamp = stamps.get(stamps.partition_point(|stamp| stamp.end() <= mark.leg));
-            let ticks = stamp.or(stamps.last()).and_then(|stamp| stamp.ticks());
+            let ticks = (stamps.at(mark.leg).or(stamps.last())).and_then(|stamp| stamp.ticks());
             filter.passes(mark.cpu, mark.pid, mark.tid, mark.time, ticks)
         });
         self.events.extend(events.map(|event| Positioned {

@@ -93,9 +93,10 @@ pub fn branches(source: Source<'_>, batches: &[&RowBatch]) -> Encoded {
             }
             numbering.extend(pe.space, rest, &mut numbers);
             contexts.push_pe_context(stream, pe, legs.len());
-            let dated = batch.decoded.timestamps_of(legs.clone());
-            (contexts.ticks).extend(dated.clone().map(|(it, legs)| (it.ticks(), legs.len())));
-            (contexts.times).extend(dated.map(|(it, legs)| (it.time(), legs.len())));
+            for dated in batch.decoded.timestamps.blocks_of(legs.clone()) {
+                (contexts.ticks).extend(dated.clone().map(|(it, legs)| (it.ticks(), legs.len())));
+                (contexts.times).extend(dated.map(|(it, legs)| (it.time(), legs.len())));
+            }
             let first = (batch.first_seq + run.row_of(legs.start)) as i64;
             match seqs
                 .last_mut()

@@ -6,7 +6,7 @@ mod runs;
 mod targets;
 
 pub use blocks::{BlockCache, FIRST_NODE, Link};
-pub use runs::{MAX_RUN_LEGS, RunCache, RunKey};
+pub use runs::{MAX_RUN_LEGS, RunCache, RunKey, run_slot};
 pub use targets::{Arrival, Departure, Epoch, EpochKey, TargetCache};
 
 use super::image::LegId;

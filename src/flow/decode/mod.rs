@@ -188,8 +188,7 @@ impl Attempt {
         batches.push(batch);
         for batch in batches {
             batch.legs.shrink_to_fit();
-            batch.settle_timestamps();
-            batch.timestamps.shrink_to_fit();
+            batch.timestamps.settle(batch.legs.len());
         }
         attempt
     }

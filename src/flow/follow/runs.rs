@@ -16,6 +16,9 @@ use crate::flow::cache::FIRST_NODE;
 
 impl CodeFollower<'_> {
     pub(super) fn take_runs(&mut self, runs: &Runs<'_>) {
+        if !self.state.config.return_stack() {
+            self.caches.runs.prefetch(runs.runs);
+        }
         let times = self.time_runs(runs);
         let mut next = 0;
         while next < runs.runs.len() {

@@ -6,6 +6,7 @@ use crate::address::RuntimeAddress;
 use crate::coresight::{EndKind, Run, Runs};
 use crate::flow::cache::{
     BlockCache, Caches, Departure, Epoch, Link, MAX_RUN_LEGS, RunCache, RunKey, TargetCache,
+    run_slot,
 };
 use crate::flow::image::LegId;
 use crate::isa::Isa;
@@ -54,7 +55,7 @@ impl<'a> Walker<'a> {
             earlier_taken: runs.before(first).taken,
             epoch,
             legs: &mut caches.new_legs,
-            last_address: 0,
+            last_address: runs.before(first).value,
         }
     }
 
@@ -71,7 +72,7 @@ impl<'a> Walker<'a> {
             epoch: self.epoch.with(self.runs.set_0).ending(run.kind),
             node: head.cursor,
         };
-        let slot = key.slot(std::mem::replace(&mut self.last_address, run.value));
+        let slot = run_slot(run, std::mem::replace(&mut self.last_address, run.value));
         let first = head.last + 1;
         if let Some((legs, cursor)) = self.known.get(slot, &key) {
             self.legs[first..][..MAX_RUN_LEGS].copy_from_slice(legs);

@@ -413,22 +413,25 @@ impl RepeatCounter {
     }
 
     /// Adds to the stack's summary each leg's count between some marks, and says how many legs have one.
-    pub fn put_counts(&mut self, stretches: impl Iterator<Item = Range<usize>> + Clone) -> usize {
+    pub fn put_counts(&mut self, stretches: impl Iterator<Item = Range<usize>>) -> usize {
         let originals = stretches
             .flat_map(|stretch| zip(&self.originals[stretch.clone()], &self.weights[stretch]))
             .filter(|(original, _)| original.leg != FILTERED);
-        for (original, weight) in originals.clone() {
-            self.counts[original.leg.0 as usize] += weight.count;
-        }
-        let mut distinct = 0;
-        for (original, _) in originals {
-            let count = std::mem::take(&mut self.counts[original.leg.0 as usize]);
-            if count > 0 {
-                put(&mut self.stack.summary, original.leg.0);
-                put(&mut self.stack.summary, count);
-                distinct += 1;
+        let mut distinct = Vec::new();
+        for (original, weight) in originals {
+            let count = &mut self.counts[original.leg.0 as usize];
+            if *count == 0 && weight.count > 0 {
+                distinct.push(original.leg.0);
             }
+            *count += weight.count;
         }
-        distinct
+        for &leg in &distinct {
+            put(&mut self.stack.summary, leg);
+            put(
+                &mut self.stack.summary,
+                std::mem::take(&mut self.counts[leg as usize]),
+            );
+        }
+        distinct.len()
     }
 }

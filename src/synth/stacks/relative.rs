@@ -14,24 +14,24 @@ pub type StateId = NonZeroU32;
 
 #[derive(Clone, Copy)]
 struct State {
-    /// The top frame, and its calling context.
+    /// The top frame.
     frame: Frame,
-    node: u32,
     below: u32,
     depth: u32,
     /// If the top chain began with a call: where it returns to, and the state after that.
     returns_to: CodeAddress,
     caller: Option<StateId>,
+    /// The first state that was pushed on it. Most have no other, and need no look-up.
+    above: Option<StateId>,
 }
 
 #[derive(Default)]
 pub struct RelativeStack {
-    /// Numbered through the batch, so that a sample can name one.
+    /// One for each state from 1 on, so that a sample can name one. Two calls of one function from
+    /// different places get two, which the join adds up. That and `State::above` gain 4% on a server.
     nodes: Vec<Node>,
-    /// By parent and function.
-    children: Lookup,
     states: Vec<State>,
-    /// By the state below and the frame.
+    /// Those that are no state's `above`, by the state below and the frame.
     pushed: Lookup,
     /// The states at the passage's start and now.
     root: u32,
@@ -45,27 +45,31 @@ pub struct RelativeStack {
 }
 
 impl State {
-    fn root(node: u32) -> Self {
+    fn root() -> Self {
         Self {
             frame: Frame::new(FunctionId::default(), Entry::Root, NOWHERE),
-            node,
             below: 0,
             depth: 0,
             returns_to: NOWHERE,
             caller: None,
+            above: None,
         }
     }
+}
+
+#[inline]
+fn node_of(state: u32) -> u32 {
+    state - 1
 }
 
 impl RelativeStack {
     pub fn start_batch(&mut self) {
         self.nodes.clear();
-        self.children.clear();
         self.pushed.clear();
         self.summary.clear();
         // No state is numbered 0.
         self.states.clear();
-        self.states.push(State::root(0));
+        self.states.push(State::root());
     }
 
     pub fn node_count(&self) -> u64 {
@@ -73,16 +77,15 @@ impl RelativeStack {
     }
 
     pub fn start_passage(&mut self) {
-        let node = self.nodes.len() as u32;
         self.nodes.push(Node::default());
         (self.root, self.top) = (self.states.len() as u32, self.states.len() as u32);
-        self.states.push(State::root(node));
+        self.states.push(State::root());
         self.path.clear();
     }
 
     pub fn end_passage(&mut self, event: Event, position: Position) {
         self.list_frames();
-        let first = self.states[self.root as usize].node;
+        let first = node_of(self.root);
         let ending = Ending {
             stop: self.stop.take(),
             undecoded: std::mem::take(&mut self.undecoded),
@@ -119,7 +122,7 @@ impl RelativeStack {
     /// The present calling context.
     #[inline]
     pub fn node(&self) -> u32 {
-        self.states[self.top as usize].node
+        node_of(self.top)
     }
 
     pub fn add_instructions(&mut self, node: u32, instructions: u64) {
@@ -172,7 +175,14 @@ impl RelativeStack {
             let state = &self.states[state as usize];
             key(state.below, &state.frame)
         };
-        self.top = self.pushed.number(key(below, &frame), key_of, new);
+        self.top = match self.states[below as usize].above.map(StateId::get) {
+            Some(first) if key_of(first) == key(below, &frame) => first,
+            Some(_) => self.pushed.number(key(below, &frame), key_of, new),
+            None => {
+                self.states[below as usize].above = StateId::new(new);
+                new
+            }
+        };
         if self.top == new {
             let under = self.states[below as usize];
             let (returns_to, caller) = match frame.entry {
@@ -180,34 +190,20 @@ impl RelativeStack {
                 Entry::Tail => (under.returns_to, under.caller),
                 _ => (NOWHERE, None),
             };
-            let node = self.child(under.node, frame.function);
+            self.nodes.push(Node {
+                parent: node_of(below),
+                function: frame.function,
+                ..Node::default()
+            });
             self.states.push(State {
                 frame,
-                node,
                 below,
                 depth: under.depth + 1,
                 returns_to,
                 caller,
+                above: None,
             });
         }
-    }
-
-    /// The context in which `parent` calls `function`.
-    fn child(&mut self, parent: u32, function: FunctionId) -> u32 {
-        let key_of = |node: u32| {
-            let node = &self.nodes[node as usize];
-            (node.parent, node.function)
-        };
-        let new = self.nodes.len() as u32;
-        let node = self.children.number((parent, function), key_of, new);
-        if node == new {
-            self.nodes.push(Node {
-                parent,
-                function,
-                ..Node::default()
-            });
-        }
-        node
     }
 
     /// Brings `frames` and `path` up to date, which mostly changes only their ends.

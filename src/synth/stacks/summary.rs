@@ -54,7 +54,7 @@ pub struct Clocks {
     pub cycles: u64,
 }
 
-/// A calling context within a passage. Node 0 is the frame that the passage began in.
+/// A path of calls within a passage; several may be one calling context. Node 0 is the frame that the passage began in.
 #[derive(Clone, Copy, Default)]
 pub struct Node {
     pub parent: u32,

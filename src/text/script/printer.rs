@@ -76,7 +76,7 @@ impl<'a> Lines<'a> {
         let selection = selection.take_while(move |(_, legs)| legs.start < end);
         selection.flat_map(move |(run, legs)| {
             let (run, legs) = (&batch.runs[*run], legs.start.max(start)..legs.end.min(end));
-            (batch.decoded.timestamps_of(legs)).map(move |(timestamp, legs)| Rows {
+            (batch.decoded.timestamps.of(legs)).map(move |(timestamp, legs)| Rows {
                 pe: batch.pe(run),
                 time: timestamp.time(),
                 seq: batch.first_seq + run.row_of(legs.start),

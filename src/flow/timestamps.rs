@@ -1,0 +1,240 @@
+//! A batch's timestamps. With perf's defaults there is one for every two legs, so each is kept as
+//! small offsets from an earlier one. That gains 5% on a server.
+
+use std::ops::Range;
+
+use super::timestamp::{Offsets, Timestamp};
+
+/// A search reads up to this many in turn.
+const MAX_BLOCK_LEN: usize = 128;
+
+/// In order of their ends.
+#[derive(Clone, Default, PartialEq)]
+pub struct Timestamps {
+    blocks: Vec<Block>,
+    offsets: Vec<Offsets>,
+}
+
+/// Consecutive timestamps that lie close after the first of them.
+#[derive(Clone, Copy, PartialEq)]
+struct Block {
+    base: Timestamp,
+    /// In `Timestamps::offsets`.
+    first: usize,
+}
+
+/// A timestamp, and those legs that it dates of the ones asked for.
+pub type Dated = (Timestamp, Range<usize>);
+
+impl Timestamps {
+    pub fn len(&self) -> usize {
+        self.offsets.len()
+    }
+
+    pub fn first(&self) -> Option<Timestamp> {
+        self.blocks.first().map(|block| block.base)
+    }
+
+    #[inline]
+    pub fn last(&self) -> Option<Timestamp> {
+        Some(self.blocks.last()?.base.plus(*self.offsets.last()?))
+    }
+
+    #[inline]
+    pub fn push(&mut self, timestamp: Timestamp) {
+        self.extend([timestamp]);
+    }
+
+    #[inline]
+    pub fn pop(&mut self) -> Option<Timestamp> {
+        let last = self.last()?;
+        self.offsets.pop();
+        (self.blocks).pop_if(|block| block.first == self.offsets.len());
+        Some(last)
+    }
+
+    /// Takes those that end at `leg` or later.
+    pub fn take_from(&mut self, leg: usize) -> Vec<Timestamp> {
+        let later = || {
+            self.last()
+                .filter(|it| it.end() >= leg)
+                .and_then(|_| self.pop())
+        };
+        let mut taken = Vec::from_iter(std::iter::from_fn(later));
+        taken.reverse();
+        taken
+    }
+
+    /// The list that grows with each timestamp, for reserving room.
+    pub fn room(&mut self) -> &mut Vec<Offsets> {
+        &mut self.offsets
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = Timestamp> {
+        let blocks = self.blocks_from(0);
+        blocks.flat_map(|(base, offsets)| offsets.iter().map(move |&it| base.plus(it)))
+    }
+
+    /// Leaves each of so many `legs` exactly one timestamp, and times that never decrease.
+    pub fn settle(&mut self, legs: usize) {
+        // As a rule, all that are there are settled already.
+        let check = |(all, previous), next: Timestamp| (all & next.follows(&previous), next);
+        if !self.iter().fold((true, Timestamp::default()), check).0 {
+            let mut latest = Timestamp::default();
+            let settled = self.iter().filter_map(|next| {
+                (next.end() > latest.end()).then(|| {
+                    latest = next.not_before(latest.time());
+                    latest
+                })
+            });
+            *self = settled.collect();
+        }
+        let last = self.last().unwrap_or_default();
+        if legs > last.end() {
+            self.push(Timestamp::new(legs, None, last.time()));
+        }
+        self.offsets.shrink_to_fit();
+    }
+
+    /// Makes no settled time earlier than `time`.
+    pub fn raise_to(&mut self, time: Option<u64>) {
+        if self.first().is_some_and(|first| first.time() < time) {
+            *self = self.iter().map(|it| it.not_before(time)).collect();
+        }
+    }
+
+    /// The settled timestamp of a leg, if there is such a leg.
+    pub fn at(&self, leg: usize) -> Option<Timestamp> {
+        self.blocks_near(leg).find_map(|(base, offsets)| {
+            let mut block = offsets.iter().map(|&it| base.plus(it));
+            block.find(|it| it.end() > leg)
+        })
+    }
+
+    /// The settled timestamps of `legs`.
+    pub fn of(&self, legs: Range<usize>) -> impl Iterator<Item = Dated> {
+        self.blocks_of(legs).flatten()
+    }
+
+    /// The same, a block at a time, which makes a tighter loop.
+    pub fn blocks_of(
+        &self,
+        mut legs: Range<usize>,
+    ) -> impl Iterator<Item = impl Iterator<Item = Dated> + Clone> {
+        self.blocks_near(legs.start).map_while(move |(base, all)| {
+            let end_of = move |&offsets: &Offsets| base.plus(offsets).end();
+            let Range { mut start, end } = Some(legs.clone()).filter(|it| !it.is_empty())?;
+            let rest = &all[all.iter().take_while(|it| end_of(it) <= start).count()..];
+            let last = rest.iter().position(|it| end_of(it) >= end);
+            let own = last.map_or(rest, |last| &rest[..=last]);
+            legs.start = own.last().map_or(start, end_of);
+            Some(own.iter().map(move |&offsets| {
+                let timestamp = base.plus(offsets);
+                let end = timestamp.end().min(end);
+                (timestamp, std::mem::replace(&mut start, end)..end)
+            }))
+        })
+    }
+
+    /// From the last block that begins at or before `leg`.
+    fn blocks_near(&self, leg: usize) -> impl Iterator<Item = (Timestamp, &[Offsets])> {
+        let later = self.blocks.partition_point(|it| it.base.end() <= leg);
+        self.blocks_from(later.saturating_sub(1))
+    }
+
+    fn blocks_from(&self, first: usize) -> impl Iterator<Item = (Timestamp, &[Offsets])> {
+        (first..self.blocks.len()).map(|index| {
+            let Block { base, first } = self.blocks[index];
+            let end = (self.blocks.get(index + 1)).map_or(self.len(), |next| next.first);
+            (base, &self.offsets[first..end])
+        })
+    }
+}
+
+impl Extend<Timestamp> for Timestamps {
+    #[inline]
+    fn extend<I: IntoIterator<Item = Timestamp>>(&mut self, timestamps: I) {
+        let (mut index, blocks) = (self.offsets.len(), &mut self.blocks);
+        let (mut base, mut full) =
+            (blocks.last()).map_or_else(Default::default, |it| (it.base, it.first + MAX_BLOCK_LEN));
+        self.offsets.extend(timestamps.into_iter().map(|next| {
+            let offsets = next.since(base).filter(|_| index < full);
+            let offsets = offsets.unwrap_or_else(|| {
+                (base, full) = (next, index + MAX_BLOCK_LEN);
+                blocks.push(Block { base, first: index });
+                Offsets::default()
+            });
+            index += 1;
+            offsets
+        }));
+    }
+}
+
+impl FromIterator<Timestamp> for Timestamps {
+    fn from_iter<I: IntoIterator<Item = Timestamp>>(timestamps: I) -> Self {
+        let mut list = Self::default();
+        list.extend(timestamps);
+        list
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    /// Steps that mostly fit the offsets, and now and then do not, or go back.
+    fn list() -> impl Strategy<Value = Vec<Timestamp>> {
+        let step = || prop_oneof![300 => 0_i64..600, 1 => 65_530_i64..65_540, 1 => -900_i64..0];
+        let steps = (1_usize..5, step(), step(), prop::bool::weighted(0.99));
+        prop::collection::vec(steps, 1..700).prop_map(|steps| {
+            let (mut end, mut ticks, mut time) = (0, 1_u64 << 40, 1_u64 << 50);
+            let next = |(legs, more_ticks, more_time, has_ticks): (usize, _, _, bool)| {
+                end += legs;
+                ticks = ticks.wrapping_add_signed(more_ticks);
+                time = time.wrapping_add_signed(more_time);
+                Timestamp::new(end, has_ticks.then_some(ticks), Some(time))
+            };
+            steps.into_iter().map(next).collect()
+        })
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 64, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+        #[test]
+        fn it_answers_as_a_plain_list_does(plain in list(), a in 0..2000_usize, b in 0..2000_usize) {
+            let mut packed = Timestamps::from_iter(plain.iter().copied());
+            prop_assert!(packed.iter().eq(plain.iter().copied()));
+            let at = |leg| plain.iter().copied().find(|it| it.end() > leg);
+            prop_assert!(packed.at(a) == at(a));
+
+            let legs = a.min(b)..a.max(b);
+            let dated = packed.of(legs.clone()).flat_map(|(it, legs)| legs.map(move |leg| (leg, it)));
+            prop_assert!(dated.eq(legs.map_while(|leg| Some((leg, at(leg)?)))));
+
+            // Checkpoints are compared, so equal lists must be packed alike.
+            let (kept, later) = plain.split_at(plain.partition_point(|it| it.end() < b));
+            prop_assert!(packed.take_from(b) == later);
+            prop_assert!(packed == kept.iter().copied().collect());
+        }
+
+        #[test]
+        fn settled_times_never_fall(plain in list(), undated in 0..3_usize) {
+            let mut packed = Timestamps::from_iter(plain.iter().copied());
+            let legs = plain[plain.len() - 1].end() + undated;
+            packed.settle(legs);
+            let floor = plain[plain.len() / 2].time();
+            packed.raise_to(floor);
+            let mut latest = floor;
+            for leg in 0..legs {
+                let own = plain.iter().find(|it| it.end() > leg);
+                latest = latest.max(own.and_then(Timestamp::time));
+                let found = packed.at(leg).map(|it| (it.ticks(), it.time()));
+                prop_assert_eq!(found, Some((own.and_then(Timestamp::ticks), latest)));
+            }
+        }
+    }
+}
