@@ -73,8 +73,10 @@ impl Readings {
 
     /// Drops those that follow any instruction of the legs from `first` on.
     pub fn withdraw_from(&mut self, first: usize) {
-        let is_later = |it: &mut Reading| (it.leg, it.instructions) > (first, 0);
-        while self.0.pop_if(is_later).is_some() {}
+        // A count at the end of a leg can come before a timestamp within it.
+        let mut later = (self.0).split_off(self.0.partition_point(|it| it.leg < first));
+        later.retain(|it| (it.leg, it.instructions) == (first, 0));
+        self.0.append(&mut later);
     }
 
     /// Takes those in the legs from `cut` on, and makes them count from there.

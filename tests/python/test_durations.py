@@ -50,3 +50,11 @@ def test_a_thread_has_the_time_that_it_was_traced_and_none_that_it_slept(habits)
     assert found == query(dataset, TRACED_TIME)
     elapsed = value(dataset, "select max(time) - min(time) from {branches}")
     assert sum(time for _, time in found) < elapsed / 2
+
+
+@pytest.mark.parametrize("name", ["TC2", "Snowball"])
+def test_functions_get_no_cycles_that_passed_with_trace_off_on_hardware(name, corpus, convert):
+    folder = corpus / "wrapped" / name
+    dataset = convert(folder / "perf.data", "--vmlinux", folder / "vmlinux", "--durations")
+    traced = value(dataset, "select sum(cycles) from {branches} where kind != 'trace_begin'")
+    assert value(dataset, "select sum(cycles) from {stacks}") == traced

@@ -253,6 +253,30 @@ fn ptms_counts_come_before_their_atoms_and_leave_out_the_time_that_trace_was_off
 }
 
 #[test]
+fn cycles_after_the_last_instruction_go_to_no_function_though_a_timestamp_follows_them() {
+    let unit = Unit {
+        cycle_counts: true,
+        timestamps: true,
+        ..Unit::new(Protocol::Etm3, 0)
+    };
+    let output = Scenario::on([unit])
+        .function("ping", 0x1000, [a32::b(0x1004)])
+        .function("pong", 0x1004, [a32::b(0x1000)])
+        .options("--durations")
+        .trace_on(0x1000)
+        .etm3(|it| it.cycles(3).atom(true).cycles(5).atom(true))
+        .etm3(|it| it.cycles(40).timestamp(1000))
+        .trace_on(0x1000)
+        .etm3(|it| it.cycles(4).atom(true))
+        .convert();
+    // Each atom comes with one cycle of its own.
+    assert_eq!(
+        output.sorted("stacks", "symbol cycles"),
+        ["ping 9", "pong 6"]
+    );
+}
+
+#[test]
 fn a_call_has_the_ticks_of_its_ends_and_the_cycles_of_its_rows() {
     let unit = Unit {
         cycle_counts: true,
