@@ -60,8 +60,8 @@ impl<'a> KernelCode<'a> {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct NodeId(u32);
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct NodeId(pub u32);
 
 /// A switch's index in `Graph::switches`.
 pub type SwitchId = u32;

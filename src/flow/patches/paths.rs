@@ -37,6 +37,7 @@ pub struct PathFinder<'a> {
     notes_keys: bool,
     paths: Vec<Path>,
     forks: Vec<Path>,
+    hashes: Vec<u32>,
 }
 
 impl<'a> PathFinder<'a> {
@@ -51,6 +52,7 @@ impl<'a> PathFinder<'a> {
             notes_keys: true,
             paths: Vec::new(),
             forks: Vec::new(),
+            hashes: Vec::new(),
         }
     }
 
@@ -101,7 +103,7 @@ impl<'a> PathFinder<'a> {
         for taken in window.atoms.iter() {
             self.advance(paths, |this, path| this.take_atom(path, taken, known));
             if paths.len() > 1 {
-                merge_those_that_met(paths);
+                merge_those_that_met(paths, &mut self.hashes);
             }
         }
         self.advance(paths, |this, path| this.end(path, window.end, known));
@@ -125,7 +127,7 @@ impl<'a> PathFinder<'a> {
             }
             path.place = Place::At(start);
         }
-        merge_those_that_met(paths);
+        merge_those_that_met(paths, &mut self.hashes);
         true
     }
 

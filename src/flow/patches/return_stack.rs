@@ -6,10 +6,10 @@ use super::graph::{Graph, NodeId};
 const DEPTH: usize = 16;
 
 /// The kernel's entries alone, since its returns pop no others.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct ReturnStack {
-    /// Newest first.
-    entries: [Option<NodeId>; DEPTH],
+    /// Newest first: one more than a node's number, or 0 for none. Plain numbers hash in bulk.
+    entries: [u32; DEPTH],
     /// The unit has no entries below these.
     pub is_complete: bool,
 }
@@ -18,6 +18,10 @@ pub struct ReturnStack {
 pub struct SavedStack {
     oldest_first: Vec<u64>,
     is_complete: bool,
+}
+
+fn node(entry: u32) -> Option<NodeId> {
+    entry.checked_sub(1).map(NodeId)
 }
 
 impl ReturnStack {
@@ -30,24 +34,24 @@ impl ReturnStack {
 
     pub fn push(&mut self, node: NodeId) {
         self.entries.copy_within(..DEPTH - 1, 1);
-        self.entries[0] = Some(node);
+        self.entries[0] = node.0 + 1;
     }
 
     pub fn top(&self) -> Option<NodeId> {
-        self.entries[0]
+        node(self.entries[0])
     }
 
     pub fn pop(&mut self) -> Option<NodeId> {
-        let top = self.entries[0];
+        let top = self.top();
         self.entries.copy_within(1.., 0);
-        self.entries[DEPTH - 1] = None;
+        self.entries[DEPTH - 1] = 0;
         top
     }
 
     pub fn save(&self, graph: &Graph<'_>) -> SavedStack {
-        let entries = self.entries.iter().rev().flatten();
+        let entries = self.entries.into_iter().rev().filter_map(node);
         SavedStack {
-            oldest_first: entries.map(|&id| graph.node(id).start).collect(),
+            oldest_first: entries.map(|id| graph.node(id).start).collect(),
             is_complete: self.is_complete,
         }
     }
