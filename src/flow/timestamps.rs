@@ -81,13 +81,14 @@ impl Timestamps {
         let check = |(all, previous), next: Timestamp| (all & next.follows(&previous), next);
         if !self.iter().fold((true, Timestamp::default()), check).0 {
             let mut latest = Timestamp::default();
-            let settled = self.iter().filter_map(|next| {
-                (next.end() > latest.end()).then(|| {
+            let mut settled = Self::default();
+            for next in self.iter() {
+                if next.end() > latest.end() {
                     latest = next.not_before(latest.time());
-                    latest
-                })
-            });
-            *self = settled.collect();
+                    settled.push(latest);
+                }
+            }
+            *self = settled;
         }
         let last = self.last().unwrap_or_default();
         if legs > last.end() {
