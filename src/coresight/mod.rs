@@ -19,5 +19,5 @@ pub use element::{Consumer, Context, Element, EventKind, Exception, PacketLine, 
 pub use etm4::packet as etm4_packets;
 pub use frames::{Deformatter, FRAME_BYTES, FULL_SYNC, Lane, Port, UNKNOWN_ID};
 pub use registers::{Architecture, HiddenOption, Register, Registers};
-pub use runs::{EndKind, Run, RunTimestamp, Runs};
+pub use runs::{EndKind, Run, Runs};
 pub use survey::Survey;

@@ -81,6 +81,7 @@ pub struct RunTimestamp {
 /// Consecutive runs, and the timestamps that lie among their atoms.
 pub struct Runs<'a> {
     pub runs: &'a [Run],
+    /// Their ticks never fall.
     pub timestamps: &'a [RunTimestamp],
     /// Instruction set 0.
     pub set_0: Isa,

@@ -212,8 +212,7 @@ impl LegBatch {
                 .pop_if(|last| last.leg == len && !last.continues);
             self.slice_parts.push(SlicePart { leg: len, ..part });
         }
-        let later = self.timestamps.take_from(len);
-        (self.timestamps).extend(later.first().map(|next| next.until(len)));
+        self.timestamps.split_off(len);
         for (_, cycles) in split_off(&mut self.cycles, len, |(leg, _)| leg) {
             self.add_cycles(len, cycles);
         }
@@ -239,9 +238,7 @@ impl LegBatch {
         } else {
             usize::MAX
         };
-        let later = self.timestamps.take_from(cut);
-        (self.timestamps).extend(later.first().map(|next| next.until(cut)));
-        let later = later.iter().filter(|it| it.end() > cut);
+        let later = self.timestamps.split_off(cut).into_iter();
         let mut rest = Self {
             stream: self.stream,
             legs: self.legs.split_off(cut),

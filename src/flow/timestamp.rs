@@ -13,9 +13,9 @@ pub struct Timestamp {
 /// How far a timestamp lies after another.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub struct Offsets {
-    end: u16,
-    ticks: u16,
-    time: u16,
+    pub end: u16,
+    pub ticks: u16,
+    pub time: u16,
 }
 
 impl Timestamp {
@@ -51,13 +51,14 @@ impl Timestamp {
         }
     }
 
-    /// `None` unless it lies close after `base`.
+    /// `None` unless it lies close after `base`, and has ticks and a time if that has.
     #[inline(always)]
     pub fn since(self, base: Self) -> Option<Offsets> {
         let end = u64::from(self.end).wrapping_sub(base.end.into());
         let ticks = self.ticks.wrapping_sub(base.ticks);
         let time = self.time.wrapping_sub(base.time);
-        ((end | ticks | time) <= u16::MAX.into()).then_some(Offsets {
+        let is_alike = (base.ticks != 0 || ticks == 0) && (base.time != 0 || time == 0);
+        (is_alike && (end | ticks | time) <= u16::MAX.into()).then_some(Offsets {
             end: end as u16,
             ticks: ticks as u16,
             time: time as u16,

@@ -1,30 +1,36 @@
 //! A batch's timestamps. With perf's defaults there is one for every two legs, so each is kept as
-//! small offsets from an earlier one. That gains 5% on a server.
+//! small offsets from an earlier one. That gains 5% on a server, and handing whole blocks of them
+//! from the decoder to the encoder 3% more.
 
 use std::ops::Range;
 
 use super::timestamp::{Offsets, Timestamp};
 
-/// A search reads up to this many in turn.
-const MAX_BLOCK_LEN: usize = 128;
+/// Fewer are not worth a block of their own.
+const MIN_BLOCK_LEN: usize = 8;
 
 /// In order of their ends.
-#[derive(Clone, Default, PartialEq)]
+#[derive(Clone, Default)]
 pub struct Timestamps {
     blocks: Vec<Block>,
     offsets: Vec<Offsets>,
 }
 
-/// Consecutive timestamps that lie close after the first of them.
-#[derive(Clone, Copy, PartialEq)]
+/// Consecutive timestamps that lie close after `base`, the first of them or the one before.
+#[derive(Clone, Copy)]
 struct Block {
     base: Timestamp,
     /// In `Timestamps::offsets`.
     first: usize,
 }
 
-/// A timestamp, and those legs that it dates of the ones asked for.
-pub type Dated = (Timestamp, Range<usize>);
+/// Some legs whose timestamps lie in one block. The last of those may date later legs too.
+pub struct Dated<'a> {
+    pub legs: Range<usize>,
+    pub base: Timestamp,
+    /// Not empty.
+    pub offsets: &'a [Offsets],
+}
 
 impl Timestamps {
     pub fn len(&self) -> usize {
@@ -32,7 +38,7 @@ impl Timestamps {
     }
 
     pub fn first(&self) -> Option<Timestamp> {
-        self.blocks.first().map(|block| block.base)
+        Some(self.blocks.first()?.base.plus(*self.offsets.first()?))
     }
 
     #[inline]
@@ -53,8 +59,19 @@ impl Timestamps {
         Some(last)
     }
 
-    /// Takes those that end at `leg` or later.
-    pub fn take_from(&mut self, leg: usize) -> Vec<Timestamp> {
+    /// Adds some that come after `base`, which must read as the last one does and end with it.
+    #[inline]
+    pub fn extend_after(&mut self, base: Timestamp, more: impl ExactSizeIterator<Item = Offsets>) {
+        if more.len() < MIN_BLOCK_LEN {
+            return self.extend(more.map(|it| base.plus(it)));
+        }
+        let first = self.len();
+        self.blocks.push(Block { base, first });
+        self.offsets.extend(more);
+    }
+
+    /// Cuts them short at `leg`, and gives those that dated any from there on.
+    pub fn split_off(&mut self, leg: usize) -> Vec<Timestamp> {
         let later = || {
             self.last()
                 .filter(|it| it.end() >= leg)
@@ -62,6 +79,8 @@ impl Timestamps {
         };
         let mut taken = Vec::from_iter(std::iter::from_fn(later));
         taken.reverse();
+        self.extend(taken.first().map(|next| next.until(leg)));
+        taken.retain(|it| it.end() > leg);
         taken
     }
 
@@ -78,8 +97,7 @@ impl Timestamps {
     /// Leaves each of so many `legs` exactly one timestamp, and times that never decrease.
     pub fn settle(&mut self, legs: usize) {
         // As a rule, all that are there are settled already.
-        let check = |(all, previous), next: Timestamp| (all & next.follows(&previous), next);
-        if !self.iter().fold((true, Timestamp::default()), check).0 {
+        if !self.are_settled() {
             let mut latest = Timestamp::default();
             let mut settled = Self::default();
             for next in self.iter() {
@@ -97,6 +115,17 @@ impl Timestamps {
         self.offsets.shrink_to_fit();
     }
 
+    fn are_settled(&self) -> bool {
+        let mut previous = Timestamp::default();
+        self.blocks_from(0).all(|(base, offsets)| {
+            let rises =
+                |all, (a, b): (&Offsets, &Offsets)| all & (a.end < b.end) & (a.time <= b.time);
+            let [first, last] = [0, offsets.len() - 1].map(|it| base.plus(offsets[it]));
+            first.follows(&std::mem::replace(&mut previous, last))
+                && offsets.iter().zip(&offsets[1..]).fold(true, rises)
+        })
+    }
+
     /// Makes no settled time earlier than `time`.
     pub fn raise_to(&mut self, time: Option<u64>) {
         if self.first().is_some_and(|first| first.time() < time) {
@@ -106,35 +135,44 @@ impl Timestamps {
 
     /// The settled timestamp of a leg, if there is such a leg.
     pub fn at(&self, leg: usize) -> Option<Timestamp> {
-        self.blocks_near(leg).find_map(|(base, offsets)| {
-            let mut block = offsets.iter().map(|&it| base.plus(it));
-            block.find(|it| it.end() > leg)
-        })
+        self.of(leg..leg + 1).next().map(|(timestamp, _)| timestamp)
     }
 
-    /// The settled timestamps of `legs`.
-    pub fn of(&self, legs: Range<usize>) -> impl Iterator<Item = Dated> {
-        self.blocks_of(legs).flatten()
+    /// The settled timestamps of `legs`, each with those of them that it dates.
+    pub fn of(&self, legs: Range<usize>) -> impl Iterator<Item = (Timestamp, Range<usize>)> {
+        self.blocks_of(legs).flat_map(
+            |Dated {
+                 mut legs,
+                 base,
+                 offsets,
+             }| {
+                offsets.iter().map(move |&offsets| {
+                    let timestamp = base.plus(offsets);
+                    let end = timestamp.end().min(legs.end);
+                    (timestamp, std::mem::replace(&mut legs.start, end)..end)
+                })
+            },
+        )
     }
 
     /// The same, a block at a time, which makes a tighter loop.
-    pub fn blocks_of(
-        &self,
-        mut legs: Range<usize>,
-    ) -> impl Iterator<Item = impl Iterator<Item = Dated> + Clone> {
-        self.blocks_near(legs.start).map_while(move |(base, all)| {
-            let end_of = move |&offsets: &Offsets| base.plus(offsets).end();
-            let Range { mut start, end } = Some(legs.clone()).filter(|it| !it.is_empty())?;
-            let rest = &all[all.iter().take_while(|it| end_of(it) <= start).count()..];
-            let last = rest.iter().position(|it| end_of(it) >= end);
-            let own = last.map_or(rest, |last| &rest[..=last]);
-            legs.start = own.last().map_or(start, end_of);
-            Some(own.iter().map(move |&offsets| {
-                let timestamp = base.plus(offsets);
-                let end = timestamp.end().min(end);
-                (timestamp, std::mem::replace(&mut start, end)..end)
-            }))
-        })
+    pub fn blocks_of(&self, legs: Range<usize>) -> impl Iterator<Item = Dated<'_>> {
+        let Range { mut start, end } = legs;
+        let blocks = self.blocks_near(start).map_while(move |(base, all)| {
+            let ending_by = |leg| all.partition_point(|&it| base.plus(it).end() <= leg);
+            let last = (start < end).then(|| ending_by(end - 1))?;
+            let offsets = &all[ending_by(start)..all.len().min(last + 1)];
+            let until = offsets
+                .last()
+                .map_or(start, |&it| base.plus(it).end().min(end));
+            let legs = std::mem::replace(&mut start, until)..until;
+            Some(Dated {
+                legs,
+                base,
+                offsets,
+            })
+        });
+        blocks.filter(|it| !it.legs.is_empty())
     }
 
     /// From the last block that begins at or before `leg`.
@@ -152,16 +190,21 @@ impl Timestamps {
     }
 }
 
+/// How they are packed depends on what the caches held.
+impl PartialEq for Timestamps {
+    fn eq(&self, other: &Self) -> bool {
+        self.iter().eq(other.iter())
+    }
+}
+
 impl Extend<Timestamp> for Timestamps {
     #[inline]
     fn extend<I: IntoIterator<Item = Timestamp>>(&mut self, timestamps: I) {
         let (mut index, blocks) = (self.offsets.len(), &mut self.blocks);
-        let (mut base, mut full) =
-            (blocks.last()).map_or_else(Default::default, |it| (it.base, it.first + MAX_BLOCK_LEN));
+        let mut base = blocks.last().map(|it| it.base);
         self.offsets.extend(timestamps.into_iter().map(|next| {
-            let offsets = next.since(base).filter(|_| index < full);
-            let offsets = offsets.unwrap_or_else(|| {
-                (base, full) = (next, index + MAX_BLOCK_LEN);
+            let offsets = base.and_then(|base| next.since(base)).unwrap_or_else(|| {
+                let base = *base.insert(next);
                 blocks.push(Block { base, first: index });
                 Offsets::default()
             });
@@ -216,10 +259,10 @@ mod tests {
             let dated = packed.of(legs.clone()).flat_map(|(it, legs)| legs.map(move |leg| (leg, it)));
             prop_assert!(dated.eq(legs.map_while(|leg| Some((leg, at(leg)?)))));
 
-            // Checkpoints are compared, so equal lists must be packed alike.
             let (kept, later) = plain.split_at(plain.partition_point(|it| it.end() < b));
-            prop_assert!(packed.take_from(b) == later);
-            prop_assert!(packed == kept.iter().copied().collect());
+            let cut = later.first().map(|it| it.until(b));
+            prop_assert!(packed.split_off(b).iter().eq(later.iter().filter(|it| it.end() > b)));
+            prop_assert!(packed.iter().eq(kept.iter().copied().chain(cut)));
         }
 
         #[test]

@@ -213,7 +213,19 @@ fn put_time(group: &mut RowGroup, rows: usize, random: &mut Random) -> ArrayRef 
         lengths.push(len);
     }
     let mut runs = super::DeltaRuns::default();
-    runs.extend(times.into_iter().zip(lengths));
+    let all = Vec::from_iter(times.into_iter().zip(lengths));
+    for close in all.chunks(40) {
+        let base = close.iter().map(|(time, _)| *time).min().flatten();
+        let mut row = 0;
+        let above = close.iter().map(|&(time, rows)| {
+            row += rows;
+            Some((row - rows, u16::try_from(time? - base?).ok()?))
+        });
+        match above.collect::<Option<Vec<_>>>() {
+            Some(above) => runs.extend(base, above[0].1, above[1..].iter().copied(), row),
+            None => close.iter().for_each(|&(time, rows)| runs.push(time, rows)),
+        }
+    }
     group.put_delta_runs("time", runs);
     Arc::new(Int64Array::from(values))
 }

@@ -6,7 +6,45 @@ use crate::perfdata::TimeConv;
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Clock(pub(super) Option<TimeConv>);
 
+/// How time goes on from some timestamp, for as long as it rises. The default stands still.
+#[derive(Clone, Copy, Default)]
+pub struct Rate {
+    /// Of a nanosecond, that the timestamp's time leaves out.
+    fraction: u64,
+    multiplier: u64,
+    shift: u32,
+}
+
+impl Rate {
+    /// The nanoseconds that so many more `ticks` add.
+    #[inline(always)]
+    pub fn elapsed(self, ticks: u16) -> u64 {
+        (self.fraction + u64::from(ticks) * self.multiplier) >> self.shift
+    }
+}
+
 impl Clock {
+    /// `None` if it needs more than 64 bits. The kernel's multiplier has 32, and its shift is less.
+    #[inline]
+    pub fn rate_at(&self, ticks: u64) -> Option<Rate> {
+        let Some(
+            conversion @ TimeConv {
+                multiplier, shift, ..
+            },
+        ) = &self.0
+        else {
+            return Some(Rate {
+                multiplier: 1,
+                ..Rate::default()
+            });
+        };
+        (multiplier >> u32::BITS == 0 && *shift <= u32::BITS.into()).then(|| Rate {
+            fraction: widened(conversion, ticks).wrapping_mul(*multiplier) & ((1 << shift) - 1),
+            multiplier: *multiplier,
+            shift: *shift as u32,
+        })
+    }
+
     #[inline]
     pub fn time_ns(&self, ticks: u64) -> u64 {
         let Some(conversion) = &self.0 else {
@@ -56,6 +94,24 @@ mod tests {
             zero,
             short,
         }))
+    }
+
+    #[test]
+    fn a_rate_rounds_as_the_clock_does() {
+        // 19.2 MHz, so a tick is no whole number of nanoseconds.
+        let clock = Clock(Some(TimeConv {
+            shift: 22,
+            multiplier: 218_453_333,
+            zero: 7,
+            short: None,
+        }));
+        for start in (1_u64 << 45..).step_by(1001).take(50) {
+            let rate = clock.rate_at(start).unwrap();
+            for ticks in (0..40).chain([u16::MAX]) {
+                let exact = (u128::from(start + u64::from(ticks)) * 218_453_333) >> 22;
+                assert_eq!(clock.time_ns(start) + rate.elapsed(ticks), exact as u64 + 7);
+            }
+        }
     }
 
     #[test]

@@ -27,7 +27,7 @@ use std::time::SystemTime;
 
 use rustc_hash::FxHashMap;
 
-pub use self::clock::Clock;
+pub use self::clock::{Clock, Rate};
 pub use self::extents::Extents;
 pub use self::fragment::{Fragment, Framing};
 pub use self::given::{ElfAt, Given};

@@ -80,7 +80,7 @@ pub fn branches(source: Source<'_>, batches: &[&RowBatch]) -> Encoded {
     let (load_map, code) = (source.synth.load_map(), source.synth.code());
     let rows = batches.iter().map(|batch| batch.selected_rows()).sum();
     let (mut numbering, mut numbers) = (Numbering::new(code), Vec::with_capacity(rows));
-    let mut contexts = ContextColumns::default();
+    let mut contexts = ContextColumns::with_room(rows);
     let (mut seqs, mut carried) = (Vec::new(), Vec::new());
     for batch in batches {
         for (run, legs) in &batch.selection {
@@ -94,8 +94,7 @@ pub fn branches(source: Source<'_>, batches: &[&RowBatch]) -> Encoded {
             numbering.extend(pe.space, rest, &mut numbers);
             contexts.push_pe_context(stream, pe, legs.len());
             for dated in batch.decoded.timestamps.blocks_of(legs.clone()) {
-                (contexts.ticks).extend(dated.clone().map(|(it, legs)| (it.ticks(), legs.len())));
-                (contexts.times).extend(dated.map(|(it, legs)| (it.time(), legs.len())));
+                contexts.push_timestamps(&dated);
             }
             let first = (batch.first_seq + run.row_of(legs.start)) as i64;
             match seqs

@@ -1,6 +1,6 @@
 //! Groups of columns that several tables have.
 
-use crate::flow::{BinaryId, Code, PeContext, Place};
+use crate::flow::{BinaryId, Code, Dated, Offsets, PeContext, Place};
 use crate::parquet::{Classes, Columns, DeltaRuns, Layout, RowGroup};
 
 impl<'a, T> Columns<'_, 'a, T> {
@@ -95,6 +95,34 @@ pub struct ContextColumns<'a> {
 }
 
 impl<'a> ContextColumns<'a> {
+    /// For so many rows with many timestamps.
+    pub fn with_room(rows: usize) -> Self {
+        Self {
+            pe_contexts: Runs::default(),
+            ticks: DeltaRuns::with_room(rows),
+            times: DeltaRuns::with_room(rows),
+        }
+    }
+
+    /// Adds a row for each leg.
+    pub fn push_timestamps(
+        &mut self,
+        Dated {
+            legs,
+            base,
+            offsets,
+        }: &Dated<'_>,
+    ) {
+        let row_after = |it: &Offsets| base.end() + usize::from(it.end) - legs.start;
+        let later = offsets.iter().map(row_after).zip(&offsets[1..]);
+        let (ticks, times) = (
+            later.clone().map(|(row, it)| (row, it.ticks)),
+            later.map(|(row, it)| (row, it.time)),
+        );
+        (self.ticks).extend(base.ticks(), offsets[0].ticks, ticks, legs.len());
+        (self.times).extend(base.time(), offsets[0].time, times, legs.len());
+    }
+
     pub fn push_pe_context(&mut self, stream: u32, pe: &'a PeContext, rows: usize) {
         match self
             .pe_contexts

@@ -38,13 +38,10 @@ pub fn instructions(source: Source<'_>, samples: &Samples) -> Encoded {
     for stretch in &samples.stretches {
         let space = stretch.pe.space;
         contexts.push_pe_context(stretch.stream, &stretch.pe, stretch.samples as usize);
-        let rows = Some(stretch.samples as usize).filter(|&rows| rows > 0);
-        contexts
-            .ticks
-            .extend(rows.map(|rows| (stretch.ticks, rows)).into_iter());
-        contexts
-            .times
-            .extend(rows.map(|rows| (stretch.time, rows)).into_iter());
+        if let rows @ 1.. = stretch.samples as usize {
+            contexts.ticks.push(stretch.ticks, rows);
+            contexts.times.push(stretch.time, rows);
+        }
         for hit in &samples.hits[stretch.hits.clone()] {
             let number = numbering.number(space, hit.leg) as usize;
             if number == legs.len() {

@@ -58,7 +58,8 @@ impl RunLists {
         packets.len() > MAX_PACKET_BYTES && is_common(packets[0])
     }
 
-    /// Stops at a packet of another kind, or one near the end. Nothing may be speculative.
+    /// Stops at a packet of another kind, one near the end, or a timestamp below the one before.
+    /// Nothing may be speculative.
     #[inline(always)]
     pub fn parse<'a>(
         &'a mut self,
@@ -83,11 +84,11 @@ impl RunLists {
             if header >= header::FIRST_ATOMS {
                 scan.add_atoms(header, &mut self.runs);
             } else if u16::from_le_bytes([header, next & 0x80]) == u16::from(header::TIMESTAMP) {
-                scan.add_timestamp(
-                    scan.ticks & !0x7f | u64::from(next),
-                    2,
-                    &mut self.timestamps,
-                );
+                let ticks = scan.ticks & !0x7f | u64::from(next);
+                if scan.falls_to(ticks) {
+                    break;
+                }
+                scan.add_timestamp(ticks, 2, &mut self.timestamps);
             } else if is_address(header)
                 && let Some(layout) = &layouts[usize::from(header & 0xf)][usize::from(next >> 7)]
             {
@@ -96,13 +97,13 @@ impl RunLists {
                 scan.end_run(EndKind::Address, address, len, &mut self.runs);
             } else {
                 match timing_packet(parser, scan.ticks, &window[scan.at..]) {
-                    Some((Timing::Ticks(ticks), len)) => {
+                    Some((Timing::Ticks(ticks), len)) if !scan.falls_to(ticks) => {
                         scan.add_timestamp(ticks, len, &mut self.timestamps)
                     }
                     Some((Timing::Cycles(cycles), len)) => {
                         scan.end_run(EndKind::Cycles, cycles.into(), len, &mut self.runs)
                     }
-                    None => break,
+                    _ => break,
                 }
             }
         }
@@ -140,6 +141,11 @@ impl Scan {
         if self.counts.atoms() >= u64::BITS - Runs::MAX_PACKET_ATOMS {
             self.end_run(EndKind::Open, 0, 0, runs);
         }
+    }
+
+    #[inline(always)]
+    fn falls_to(&self, ticks: u64) -> bool {
+        ticks < self.ticks && self.timestamps > 0
     }
 
     #[inline(always)]

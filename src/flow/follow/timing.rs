@@ -4,10 +4,10 @@ use std::hint::select_unpredictable;
 use std::ops::Range;
 
 use super::{AWAITING_SLOWLY, CodeFollower, OFF, PENDING};
-use crate::coresight::{RunTimestamp, Runs};
+use crate::coresight::Runs;
 use crate::flow::image::Kind;
-use crate::flow::timestamp::Timestamp;
-use crate::recording::Moment;
+use crate::flow::timestamp::{Offsets, Timestamp};
+use crate::recording::{Moment, Rate};
 
 /// What the timestamps of some runs mean.
 #[derive(Clone, Copy)]
@@ -50,10 +50,8 @@ impl CodeFollower<'_> {
     }
 
     pub(super) fn time_runs(&self, runs: &Runs<'_>) -> RunTimes {
-        let widen = |(least, greatest): (u64, u64), it: &RunTimestamp| {
-            (least.min(it.ticks), greatest.max(it.ticks))
-        };
-        let (least, greatest) = runs.timestamps.iter().fold((u64::MAX, 0), widen);
+        let ends = [runs.timestamps.first(), runs.timestamps.last()];
+        let [least, greatest] = ends.map(|it| it.map_or(0, |it| it.ticks));
         if greatest == 0 || self.state.context.ignore_timestamps {
             RunTimes::Ignored
         } else if least == 0 || !self.state.time_rises_between(least, greatest) {
@@ -80,16 +78,16 @@ impl CodeFollower<'_> {
         let Some((first, last)) = timestamps.first().zip(timestamps.last()) else {
             return;
         };
-        let time = self.state.times();
-        let date = move |&(ticks, taken): &(u64, u16)| {
+        let state = &self.state;
+        let date = |&(ticks, taken): &(u64, u16)| {
             let end = first_leg + usize::from(taken - before);
-            Timestamp::new(end, Some(ticks), time(ticks))
+            Timestamp::new(end, Some(ticks), state.time(Some(ticks)))
         };
         self.batch.date_until(date(&(first.ticks, first.taken)));
         let distinct = &mut *self.caches.new_timestamps;
         // A timestamp dates no leg if it follows another at once, and only moves that one's end if
         // it reads the same. Half of them do either, which is hard to predict.
-        let (mut count, mut latest, mut greatest) = (0, (0, first.taken), first.ticks);
+        let (mut count, mut latest) = (0, (0, first.taken));
         for next in &timestamps[1..] {
             let has_legs = next.taken != latest.1;
             count += usize::from(has_legs & (next.ticks != latest.0));
@@ -98,13 +96,25 @@ impl CodeFollower<'_> {
                 next.taken,
             );
             distinct[count % Runs::MAX_TIMESTAMPS] = latest;
-            greatest = greatest.max(next.ticks);
         }
         if let [second, later @ ..] = &distinct[1..count + 1] {
-            self.batch.date_until(date(second));
-            self.batch.timestamps.extend(later.iter().map(date));
+            let base = date(second);
+            self.batch.date_until(base);
+            let span = u16::try_from(latest.0 - second.0).ok();
+            let fits = |(rate, span): &(Rate, _)| u16::try_from(rate.elapsed(*span)).is_ok();
+            match state.rate_at(second.0).zip(span).filter(fits) {
+                Some((rate, _)) => {
+                    let offsets = later.iter().map(|&(ticks, taken)| {
+                        let ticks = (ticks - second.0) as u16;
+                        let (end, time) = (taken - second.1, rate.elapsed(ticks) as u16);
+                        Offsets { end, ticks, time }
+                    });
+                    self.batch.timestamps.extend_after(base, offsets);
+                }
+                None => self.batch.timestamps.extend(later.iter().map(date)),
+            }
         }
-        self.state.pass(time(greatest));
+        self.state.pass(self.state.time(Some(last.ticks)));
         self.clock.tick(first.ticks, &mut self.batch);
         self.clock.tick(last.ticks, &mut self.batch);
     }

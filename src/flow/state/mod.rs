@@ -15,7 +15,7 @@ use super::pe_context::PeContext;
 use super::segment::{LookAhead, Source};
 use crate::address::RuntimeAddress;
 use crate::coresight::{Config, Context};
-use crate::recording::{Clock, Fragment, Moment, Recording, Space, Window};
+use crate::recording::{Clock, Fragment, Moment, Rate, Recording, Space, Window};
 
 /// How the running thread is known.
 #[derive(Clone, Copy, PartialEq)]
@@ -297,14 +297,14 @@ impl<'a> ExecutionState<'a> {
     /// The `time` of rows that have these `ticks`.
     #[inline]
     pub fn time(&self, ticks: Option<u64>) -> Option<u64> {
-        ticks.map_or(self.fragment.time, self.times())
+        let by_clock = self.clock.zip(ticks).map(|(clock, it)| clock.time_ns(it));
+        by_clock.or(self.fragment.time)
     }
 
-    /// The same as a function, which borrows nothing.
+    /// How `time` goes on after these `ticks`.
     #[inline]
-    pub fn times(&self) -> impl Fn(u64) -> Option<u64> + Copy + use<> {
-        let (clock, otherwise) = (self.clock, self.fragment.time);
-        move |ticks| clock.map(|clock| clock.time_ns(ticks)).or(otherwise)
+    pub fn rate_at(&self, ticks: u64) -> Option<Rate> {
+        (self.clock).map_or(Some(Rate::default()), |clock| clock.rate_at(ticks))
     }
 
     /// Moves the clock on to a timestamp's `time`. If more may change by then, it gives that moment
