@@ -8,6 +8,10 @@ use crate::isa::Isa;
 
 /// Receives committed trace in order. `at` is the position of the packet that carried it.
 pub trait Consumer {
+    /// If not, the parser may skip timestamps and get the ticks of the rest wrong. The consumer must
+    /// then have its own `runs`, since such runs cannot be replayed.
+    const NEEDS_TIME: bool = true;
+
     /// The outcomes of the next `count` waypoints, at most 32, oldest in bit 0; 1 is taken.
     /// After a taken indirect branch comes its `address`, or else the return stack holds it.
     fn atoms(&mut self, outcomes: u32, count: u32, at: u64);
@@ -32,10 +36,11 @@ pub trait Consumer {
             }
         };
         for timestamp in &runs.timestamps[runs.timestamps_in(index..index + 1)] {
-            take_atoms(self, next..timestamp.at);
-            let at = runs.position + u64::from(timestamp.at);
-            self.element(Element::Timestamp(timestamp.ticks), at);
-            next = timestamp.at + timestamp.len;
+            let packet = timestamp.offsets();
+            take_atoms(self, next..packet.start);
+            let at = runs.position + u64::from(packet.start);
+            self.element(Element::Timestamp(runs.ticks(timestamp.low_ticks)), at);
+            next = packet.end;
         }
         take_atoms(self, next..run.end_at);
         let at = runs.end_position(run);

@@ -70,19 +70,39 @@ pub enum EndKind {
 
 #[derive(Clone, Copy, Default)]
 pub struct RunTimestamp {
-    pub ticks: u64,
+    /// The low half. `Runs::ticks` gives them all.
+    pub low_ticks: u32,
     /// How many atoms were taken before it, in all the runs.
     pub taken: u16,
-    /// Its packet's offset and length.
-    pub(super) at: u16,
-    pub(super) len: u16,
+    /// Its packet's offset, below its length.
+    packet: u16,
+}
+
+impl RunTimestamp {
+    const OFFSET_BITS: u32 = Runs::BYTES.ilog2();
+
+    #[inline(always)]
+    pub(super) fn new(low_ticks: u32, taken: u16, at: usize, len: usize) -> Self {
+        let packet = (at + (len << Self::OFFSET_BITS)) as u16;
+        Self {
+            low_ticks,
+            taken,
+            packet,
+        }
+    }
+
+    pub(super) fn offsets(&self) -> Range<u16> {
+        let at = self.packet % (1 << Self::OFFSET_BITS);
+        at..at + (self.packet >> Self::OFFSET_BITS)
+    }
 }
 
 /// Consecutive runs, and the timestamps that lie among their atoms.
 pub struct Runs<'a> {
     pub runs: &'a [Run],
-    /// Their ticks never fall.
+    /// Their ticks never fall, and have one high half.
     pub timestamps: &'a [RunTimestamp],
+    pub(super) high_ticks: u64,
     /// Instruction set 0.
     pub set_0: Isa,
     pub(super) packets: &'a [u8],
@@ -124,6 +144,11 @@ impl Runs<'_> {
     #[inline]
     pub fn timestamps_in(&self, runs: Range<usize>) -> Range<usize> {
         self.before(runs.start).timestamps.into()..self.before(runs.end).timestamps.into()
+    }
+
+    #[inline(always)]
+    pub fn ticks(&self, low_ticks: u32) -> u64 {
+        self.high_ticks | u64::from(low_ticks)
     }
 
     /// Where a run that ends with an address goes.

@@ -9,6 +9,7 @@ use super::jobs::{Job, Timed};
 use super::stop::{Flow, Stop};
 use super::threads::{Threads, Workers};
 use super::timings::{Chain, Stage};
+use crate::binary::Binary;
 use crate::error::Result;
 use crate::flow::{Learning, Patches, Segment};
 use crate::recording::Recording;
@@ -42,7 +43,14 @@ impl Engine {
         let read: Flow = job.wait(|| {
             std::thread::scope(|scope| {
                 let input = &recording.name;
-                let learners = Workers::new(Threads { scope, input }, "learner", self.jobs, stage);
+                let threads = Threads { scope, input };
+                let learners = Workers::new(threads, "learner", self.jobs, stage);
+                // Every decoder would wait for these at its first leg in the kernel. Reading them
+                // now gains 5% on a short recording.
+                threads.spawn("names", move || {
+                    let _job = jobs.start(Stage::Describe, after);
+                    _ = learning.kernel().map(Binary::functions);
+                })?;
                 let job = &mut jobs.start(Stage::Read, after);
                 learning.segments().try_for_each(|task| {
                     let chain = job.chain();

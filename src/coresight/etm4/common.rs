@@ -7,6 +7,7 @@
 use super::address::Layout;
 use super::packet::{Atoms, Packet};
 use super::parser::{Parser, header};
+use crate::coresight::Consumer;
 use crate::coresight::runs::{AtomPacket, Counts, EndKind, Run, RunTimestamp, Runs};
 use crate::isa::Isa;
 
@@ -58,10 +59,10 @@ impl RunLists {
         packets.len() > MAX_PACKET_BYTES && is_common(packets[0])
     }
 
-    /// Stops at a packet of another kind, one near the end, or a timestamp below the one before.
+    /// Stops at a packet of another kind, one near the end, or a timestamp that `Runs` cannot hold.
     /// Nothing may be speculative.
     #[inline(always)]
-    pub fn parse<'a>(
+    pub fn parse<'a, C: Consumer>(
         &'a mut self,
         parser: &mut Parser,
         set_0: Isa,
@@ -76,19 +77,22 @@ impl RunLists {
         let (mut addresses, layouts) =
             (parser.memory.addresses, Layout::all(parser.memory.aarch32));
         let mut scan = Scan {
-            ticks: parser.memory.ticks,
+            low_ticks: parser.memory.ticks as u32,
             ..Scan::default()
         };
+        let mut high_ticks = parser.memory.ticks - u64::from(scan.low_ticks);
         while scan.at < limit {
-            let [header, next, ..] = word(window, scan.at).to_le_bytes();
+            let start = word(window, scan.at) as u16;
+            let [header, next] = start.to_le_bytes();
             if header >= header::FIRST_ATOMS {
                 scan.add_atoms(header, &mut self.runs);
-            } else if u16::from_le_bytes([header, next & 0x80]) == u16::from(header::TIMESTAMP) {
-                let ticks = scan.ticks & !0x7f | u64::from(next);
-                if scan.falls_to(ticks) {
-                    break;
-                }
-                scan.add_timestamp(ticks, 2, &mut self.timestamps);
+            } else if start & 0x80ff == u16::from(header::TIMESTAMP) && !C::NEEDS_TIME {
+                scan.at += 2;
+            } else if start & 0x80ff == u16::from(header::TIMESTAMP)
+                && let low_ticks = scan.low_ticks & !0x7f | u32::from(next)
+                && low_ticks >= scan.low_ticks
+            {
+                scan.add_timestamp(low_ticks, 2, &mut self.timestamps);
             } else if is_address(header)
                 && let Some(layout) = &layouts[usize::from(header & 0xf)][usize::from(next >> 7)]
             {
@@ -96,9 +100,15 @@ impl RunLists {
                 let (address, len) = (addresses.newest_packed(), 1 + usize::from(layout.bytes));
                 scan.end_run(EndKind::Address, address, len, &mut self.runs);
             } else {
-                match timing_packet(parser, scan.ticks, &window[scan.at..]) {
-                    Some((Timing::Ticks(ticks), len)) if !scan.falls_to(ticks) => {
-                        scan.add_timestamp(ticks, len, &mut self.timestamps)
+                let earlier = high_ticks | u64::from(scan.low_ticks);
+                let close = earlier..=high_ticks | u64::from(u32::MAX);
+                match timing_packet(parser, earlier, &window[scan.at..]) {
+                    Some((Timing::Ticks(_), len)) if !C::NEEDS_TIME => scan.at += len,
+                    Some((Timing::Ticks(ticks), len))
+                        if close.contains(&ticks) || scan.timestamps == 0 =>
+                    {
+                        high_ticks = ticks >> u32::BITS << u32::BITS;
+                        scan.add_timestamp(ticks as u32, len, &mut self.timestamps)
                     }
                     Some((Timing::Cycles(cycles), len)) => {
                         scan.end_run(EndKind::Cycles, cycles.into(), len, &mut self.runs)
@@ -108,10 +118,12 @@ impl RunLists {
             }
         }
         scan.end_run(EndKind::Open, 0, 0, &mut self.runs);
-        (parser.memory.addresses, parser.memory.ticks) = (addresses, scan.ticks);
+        (parser.memory.addresses, parser.memory.ticks) =
+            (addresses, high_ticks | u64::from(scan.low_ticks));
         Runs {
             runs: &self.runs[..scan.runs],
             timestamps: &self.timestamps[..scan.timestamps],
+            high_ticks,
             set_0,
             packets: window,
             atom_packets: &ATOM_PACKETS,
@@ -127,7 +139,7 @@ struct Scan {
     at: usize,
     runs: usize,
     timestamps: usize,
-    ticks: u64,
+    low_ticks: u32,
     outcomes: u64,
     counts: Counts,
 }
@@ -144,19 +156,11 @@ impl Scan {
     }
 
     #[inline(always)]
-    fn falls_to(&self, ticks: u64) -> bool {
-        ticks < self.ticks && self.timestamps > 0
-    }
-
-    #[inline(always)]
-    fn add_timestamp(&mut self, ticks: u64, len: usize, timestamps: &mut TimestampList) {
-        timestamps[self.timestamps % Runs::MAX_TIMESTAMPS] = RunTimestamp {
-            ticks,
-            taken: self.counts.taken(),
-            at: self.at as u16,
-            len: len as u16,
-        };
-        (self.ticks, self.timestamps, self.at) = (ticks, self.timestamps + 1, self.at + len);
+    fn add_timestamp(&mut self, low_ticks: u32, len: usize, timestamps: &mut TimestampList) {
+        timestamps[self.timestamps % Runs::MAX_TIMESTAMPS] =
+            RunTimestamp::new(low_ticks, self.counts.taken(), self.at, len);
+        (self.low_ticks, self.timestamps, self.at) =
+            (low_ticks, self.timestamps + 1, self.at + len);
     }
 
     /// With a packet of `len` bytes.
@@ -264,6 +268,8 @@ mod tests {
         prop_oneof![
             20 => (header::FIRST_ATOMS..).prop_map(|atoms| vec![atoms]),
             8 => number().prop_map(|(low, high)| [vec![header::TIMESTAMP], low, vec![high]].concat()),
+            // One that changes the high half.
+            1 => (..0x80_u8).prop_map(|high| [&[header::TIMESTAMP][..], &[0x80; 5], &[high]].concat()),
             1 => (..0x80_u8).prop_map(|ticks| vec![header::TIMESTAMP_WITH_CYCLES, ticks, 7]),
             // Cycle counts of format 3, and one that is unknown.
             2 => prop_oneof![(0x10_u8..0x20).prop_map(|header| vec![header]), Just(vec![0x0f, 0])],

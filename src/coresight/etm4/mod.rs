@@ -209,18 +209,18 @@ impl Decoder {
     }
 
     /// Says how many bytes they took.
-    fn send_runs(
+    fn send_runs<C: Consumer>(
         &mut self,
         lists: &mut RunLists,
         set_0: Isa,
         bytes: &[u8],
         at: u64,
-        consumer: &mut impl Consumer,
+        consumer: &mut C,
     ) -> usize {
         let parser = &mut self.parser;
         let runs = vectorised(
             #[inline(always)]
-            move || lists.parse(parser, set_0, bytes, at),
+            move || lists.parse::<C>(parser, set_0, bytes, at),
         );
         consumer.runs(&runs);
         let has_address = |run: &Run| run.kind == EndKind::Address;

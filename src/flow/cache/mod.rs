@@ -19,7 +19,7 @@ pub struct Caches {
     /// Room for the legs of some runs, and for stores past their end.
     pub new_legs: Vec<LegId>,
     /// Room for their timestamps: the ticks, and the taken atoms before each.
-    pub new_timestamps: Box<[(u64, u16); Runs::MAX_TIMESTAMPS]>,
+    pub new_timestamps: Box<[(u32, u16); Runs::MAX_TIMESTAMPS]>,
 }
 
 impl Default for Caches {

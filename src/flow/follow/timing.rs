@@ -51,7 +51,7 @@ impl CodeFollower<'_> {
 
     pub(super) fn time_runs(&self, runs: &Runs<'_>) -> RunTimes {
         let ends = [runs.timestamps.first(), runs.timestamps.last()];
-        let [least, greatest] = ends.map(|it| it.map_or(0, |it| it.ticks));
+        let [least, greatest] = ends.map(|it| it.map_or(0, |it| runs.ticks(it.low_ticks)));
         if greatest == 0 || self.state.context.ignore_timestamps {
             RunTimes::Ignored
         } else if least == 0 || !self.state.time_rises_between(least, greatest) {
@@ -79,30 +79,31 @@ impl CodeFollower<'_> {
             return;
         };
         let state = &self.state;
-        let date = |&(ticks, taken): &(u64, u16)| {
+        let date = |&(low_ticks, taken): &(u32, u16)| {
+            let ticks = runs.ticks(low_ticks);
             let end = first_leg + usize::from(taken - before);
             Timestamp::new(end, Some(ticks), state.time(Some(ticks)))
         };
-        self.batch.date_until(date(&(first.ticks, first.taken)));
         let distinct = &mut *self.caches.new_timestamps;
         // A timestamp dates no leg if it follows another at once, and only moves that one's end if
         // it reads the same. Half of them do either, which is hard to predict.
-        let (mut count, mut latest) = (0, (0, first.taken));
-        for next in &timestamps[1..] {
+        let (mut count, mut latest) = (0, (first.low_ticks, first.taken));
+        for next in timestamps {
             let has_legs = next.taken != latest.1;
-            count += usize::from(has_legs & (next.ticks != latest.0));
+            count += usize::from(has_legs & (next.low_ticks != latest.0));
             latest = (
-                select_unpredictable(has_legs, next.ticks, latest.0),
+                select_unpredictable(has_legs, next.low_ticks, latest.0),
                 next.taken,
             );
             distinct[count % Runs::MAX_TIMESTAMPS] = latest;
         }
+        self.batch.date_until(date(&distinct[0]));
         if let [second, later @ ..] = &distinct[1..count + 1] {
             let base = date(second);
             self.batch.date_until(base);
             let span = u16::try_from(latest.0 - second.0).ok();
             let fits = |(rate, span): &(Rate, _)| u16::try_from(rate.elapsed(*span)).is_ok();
-            match state.rate_at(second.0).zip(span).filter(fits) {
+            match state.rate_at(runs.ticks(second.0)).zip(span).filter(fits) {
                 Some((rate, _)) => {
                     let offsets = later.iter().map(|&(ticks, taken)| {
                         let ticks = (ticks - second.0) as u16;
@@ -114,9 +115,10 @@ impl CodeFollower<'_> {
                 None => self.batch.timestamps.extend(later.iter().map(date)),
             }
         }
-        self.state.pass(self.state.time(Some(last.ticks)));
-        self.clock.tick(first.ticks, &mut self.batch);
-        self.clock.tick(last.ticks, &mut self.batch);
+        let [first, last] = [first, last].map(|it| runs.ticks(it.low_ticks));
+        self.state.pass(self.state.time(Some(last)));
+        self.clock.tick(first, &mut self.batch);
+        self.clock.tick(last, &mut self.batch);
     }
 
     #[cold]

@@ -12,7 +12,7 @@ use super::path::Finding;
 use super::paths::PathFinder;
 use super::return_stack::ReturnStack;
 use super::timeline::{Point, Proofs, Span, StreamUnit};
-use super::window::{End, Window, WindowConsumer, WindowCutter, is_in_kernel};
+use super::window::{End, Short, Window, WindowConsumer, WindowCutter, is_in_kernel};
 use crate::coresight::{Config, Decoder, Protocol, Waypoints};
 use crate::flow::segment::{self, Excerpt, Item, Segment, Start};
 use crate::recording::Recording;
@@ -106,18 +106,23 @@ impl WindowConsumer for Examination<'_, '_> {
     #[inline]
     fn window(&mut self, window: &Window) {
         let verdict = self.memo.verdict(window);
-        if self.own.contains(&window.span.until.position) {
+        if !verdict.is_empty() && self.own.contains(&window.span.until.position) {
             self.add_proofs(window.span, verdict);
-            if verdict.is_unexamined || verdict.has_doubts && self.keeps_doubts {
+            if verdict.is_unexamined() || verdict.has_doubts() && self.keeps_doubts {
                 self.add_doubts(window, verdict);
             }
-            if verdict.suspects_keys {
+            if verdict.suspects_keys() {
                 self.add_suspects(verdict);
             }
         }
         if self.growing < self.evidence.doubts.chained.len() {
             self.grow_chains(window);
         }
+    }
+
+    #[inline]
+    fn expect(&self, window: &Short) {
+        self.memo.prefetch(window);
     }
 
     fn empty_return_stack(&mut self) {
@@ -184,7 +189,7 @@ impl Examination<'_, '_> {
 
     #[inline(never)]
     fn add_doubts(&mut self, window: &Window, verdict: Verdict) {
-        if verdict.is_unexamined {
+        if verdict.is_unexamined() {
             self.evidence.add_unexamined(self.stream_unit, window.span);
         }
         let (paths, doubts) = (&self.memo.paths, &mut self.evidence.doubts);

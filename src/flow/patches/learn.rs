@@ -7,7 +7,7 @@ use super::evidence::Evidence;
 use super::examine::Examiner;
 use super::graph::KernelCode;
 use super::settle::Patches;
-use crate::binary::Binaries;
+use crate::binary::{Binaries, Binary};
 use crate::flow::segment::{Segment, Segments, Sizes};
 use crate::recording::Recording;
 
@@ -48,6 +48,10 @@ impl<'a> Learning<'a> {
             code,
             gathered: Mutex::default(),
         })
+    }
+
+    pub fn kernel(&self) -> Option<&Binary> {
+        Some(self.code.binary(self.recording.kernel_binary()?))
     }
 
     /// Numbered from 0. Their size is fixed, so that the result depends on the recording alone.

@@ -14,6 +14,9 @@ pub struct Window {
     pub end: End,
 }
 
+/// The start, `Atoms::as_word` and the end of a window that ends with an address.
+pub type Short = [u64; 3];
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum End {
     /// The target of the last atom's branch, or the next instruction restated.
@@ -80,6 +83,9 @@ pub fn is_in_kernel(address: u64) -> bool {
 pub trait WindowConsumer {
     fn window(&mut self, window: &Window);
 
+    /// Such a window is likely to come soon.
+    fn expect(&self, window: &Short);
+
     /// The trace unit has emptied its return stack.
     fn empty_return_stack(&mut self);
 
@@ -137,6 +143,8 @@ impl<C: WindowConsumer> WindowCutter<C> {
 }
 
 impl<C: WindowConsumer> Consumer for WindowCutter<C> {
+    const NEEDS_TIME: bool = false;
+
     #[inline]
     fn atoms(&mut self, outcomes: u32, count: u32, _: u64) {
         if self.is_open {
@@ -151,6 +159,9 @@ impl<C: WindowConsumer> Consumer for WindowCutter<C> {
     }
 
     fn runs(&mut self, runs: &Runs<'_>) {
+        for pair in runs.runs.windows(2).filter(|it| is_in_kernel(it[0].value)) {
+            (self.consumer).expect(&[pair[0].value, pair[1].atoms, pair[1].value]);
+        }
         for run in runs.runs {
             if self.is_open {
                 self.window.atoms.push(run.atoms, run.atom_count());
