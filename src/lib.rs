@@ -41,6 +41,7 @@ mod export;
 mod flow;
 #[cfg(fuzzing)]
 pub mod fuzzing;
+mod gallop;
 mod gap;
 mod info;
 mod input;

@@ -25,7 +25,7 @@ pub use image::{
 };
 pub use patches::{Learning, Patches};
 pub use pe_context::{Comm, PeContext};
-pub use readings::{ReadingKind, Readings};
+pub use readings::{Reading, ReadingKind, Readings};
 pub use segment::{Reader, Segment, Segments, Sizes, unit_of};
 pub use timestamp::Offsets;
 pub use timestamps::Dated;

@@ -6,7 +6,6 @@
 
 use std::collections::VecDeque;
 use std::ops::Range;
-use std::sync::Arc;
 
 use crossbeam_channel::Sender;
 
@@ -100,7 +99,8 @@ impl<'a> Merge<'a> {
             let index = self.under_way.pop_front().expect("a lane waits for one");
             let mut pieces = VecDeque::new();
             for counted in started.next_segment(job)? {
-                let batch = Arc::new(self.totals.enter(counted, self.synth));
+                let (batch, index) = self.totals.enter(counted, self.synth);
+                let batch: Sequenced = (batch.into(), index.into());
                 let parts = batch
                     .1
                     .parts(self.piece_instructions)

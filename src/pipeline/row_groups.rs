@@ -12,7 +12,7 @@ use super::sequence::Sequenced;
 use super::stop::Flow;
 use super::synthesize::{self, Work};
 use super::tables::Tables;
-use crate::synth::{RunningTotals, Samples};
+use crate::synth::{RowBatch, RunningTotals, Samples};
 use crate::table::{self, Encoded, GROUP_ROWS, Source};
 
 /// A row group of `branches` is closed at this many legs, whether they are selected or not.
@@ -49,14 +49,14 @@ pub(super) struct RowGroups<'a, 'scope, 'env> {
 /// Batches that await a row group.
 #[derive(Default)]
 struct Waiting {
-    batches: Vec<Sequenced>,
+    batches: Vec<Arc<RowBatch>>,
     legs: usize,
     distinct_legs: usize,
     weight: usize,
 }
 
-fn branches(source: Source<'_>, batches: &[Sequenced]) -> Encoded {
-    table::branches(source, &batches.iter().map(|it| &it.0).collect::<Vec<_>>())
+fn branches(source: Source<'_>, batches: &[Arc<RowBatch>]) -> Encoded {
+    table::branches(source, &batches.iter().map(Arc::as_ref).collect::<Vec<_>>())
 }
 
 impl<'a, 'scope, 'env> RowGroups<'a, 'scope, 'env> {
@@ -73,19 +73,10 @@ impl<'a, 'scope, 'env> RowGroups<'a, 'scope, 'env> {
         }
     }
 
-    pub fn add(
-        &mut self,
-        mut batch: Sequenced,
-        totals: &mut RunningTotals,
-        job: &mut Job<'_>,
-    ) -> Flow {
+    pub fn add(&mut self, batch: Sequenced, totals: &mut RunningTotals, job: &mut Job<'_>) -> Flow {
         self.sample(&batch, totals, job)?;
-        // The index is nearly half of a batch's memory.
-        if let Some((_, index)) = Arc::get_mut(&mut batch) {
-            take(index);
-        }
         if !batch.0.selection.is_empty() {
-            self.add_branches(batch, job)?;
+            self.add_branches(batch.0, job)?;
         }
         self.flush_marks(GROUP_ROWS, totals, job)
     }
@@ -107,12 +98,12 @@ impl<'a, 'scope, 'env> RowGroups<'a, 'scope, 'env> {
         Ok(())
     }
 
-    fn add_branches(&mut self, batch: Sequenced, job: &mut Job<'_>) -> Flow {
-        let waiting = self.waiting.entry(batch.0.decoded.stream).or_default();
-        waiting.legs += batch.0.decoded.legs.len();
-        waiting.distinct_legs += batch.0.distinct_legs;
-        waiting.weight += batch.0.decoded.weight();
-        self.waiting_weight += batch.0.decoded.weight();
+    fn add_branches(&mut self, batch: Arc<RowBatch>, job: &mut Job<'_>) -> Flow {
+        let waiting = self.waiting.entry(batch.decoded.stream).or_default();
+        waiting.legs += batch.decoded.legs.len();
+        waiting.distinct_legs += batch.distinct_legs;
+        waiting.weight += batch.decoded.weight();
+        self.waiting_weight += batch.decoded.weight();
         waiting.batches.push(batch);
         let is_large = waiting.distinct_legs * LARGE_PROGRAM_REPEATS > waiting.legs;
         let most = if is_large { 2 * GROUP_LEGS } else { GROUP_LEGS };

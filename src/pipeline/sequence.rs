@@ -11,8 +11,9 @@ use crate::synth::{RowBatch, RunningTotals, SampleIndex, SynthContext};
 /// Is told the bytes of trace decoded since its last call, and says whether to go on.
 pub type Watcher<'a> = &'a (dyn Fn(u64) -> bool + Sync);
 
-/// A batch whose rows have their numbers.
-pub(super) type Sequenced = Arc<(RowBatch, SampleIndex)>;
+/// A batch whose rows have their numbers. Its index is nearly half of its memory, and is done with
+/// sooner.
+pub(super) type Sequenced = (Arc<RowBatch>, Arc<SampleIndex>);
 
 /// `take` gets each batch, with the totals up to its end.
 pub(super) fn sequence<'j>(
@@ -29,8 +30,8 @@ pub(super) fn sequence<'j>(
             return Err(Error::output(&synth.recording().name, "interrupted").into());
         }
         for counted in batches {
-            let batch = Arc::new(totals.enter(counted, synth));
-            take(batch, &mut totals, job)?;
+            let (batch, index) = totals.enter(counted, synth);
+            take((batch.into(), index.into()), &mut totals, job)?;
         }
     }
     Ok(totals)

@@ -7,13 +7,14 @@ use std::sync::{Arc, Mutex};
 use crossbeam_channel::{Receiver, Sender};
 
 use super::jobs::{Job, Jobs, Timed};
+use super::sequence::Sequenced;
 use super::stop::{Flow, Stop};
 use super::timings::Stage;
 use crate::error::Result;
 use crate::flow::LegBatch;
 use crate::synth::{
-    CountedBatch, Counter, Coverage, PartSummary, Profile, Profiler, RowBatch, SampleIndex,
-    Samples, StackIds, StackRows, StackTask, SynthContext,
+    CountedBatch, Counter, Coverage, PartSummary, Profile, Profiler, Samples, StackIds, StackRows,
+    StackTask, SynthContext,
 };
 use crate::table::{self, Encoded, GROUP_ROWS, Source};
 
@@ -25,7 +26,7 @@ pub(super) enum Work {
         reply: Sender<Timed<Result<Vec<CountedBatch>>>>,
     },
     Sample {
-        batch: Arc<(RowBatch, SampleIndex)>,
+        batch: Sequenced,
         legs: Range<usize>,
         reply: Sender<Timed<Samples>>,
     },
@@ -103,7 +104,7 @@ pub(super) fn synthesize(tasks: &Receiver<Task>, synthesizer: Synthesizer<'_>) {
 
 /// There are none without a period.
 pub(super) fn samples(
-    (batch, index): &(RowBatch, SampleIndex),
+    (batch, index): &Sequenced,
     legs: Range<usize>,
     synth: &SynthContext<'_>,
 ) -> Samples {

@@ -2,17 +2,20 @@
 
 use super::call_clocks::CallClocks;
 use super::context::SynthContext;
-use super::counts::RepeatCounter;
+use super::counts::LegCounter;
 use super::durations::{BatchEdges, share_batch};
 use super::rows::{LegRun, RowBatch};
-use super::samples::SampleIndex;
+use super::sample_index::SampleIndex;
 use super::slices::PartSummary;
-use super::stacks::{Clocks, Event, Hole, Position, flows_into};
+use super::stacks::{Circumstances, Clocks, Event, Hole, Position, StackMover, flows_into};
 use crate::error::Result;
 use crate::flow::{Kind, LegBatch, SlicePart};
 
 #[derive(Default)]
-pub struct Counter(RepeatCounter);
+pub struct Counter {
+    legs: LegCounter,
+    mover: StackMover,
+}
 
 pub struct CountedBatch {
     pub batch: RowBatch,
@@ -36,22 +39,22 @@ impl Counter {
         let readings = std::mem::take(&mut decoded.readings);
         let mut batch = RowBatch::new(decoded, &synth.settings, synth.code());
         let (decoded, mut runs) = (&batch.decoded, &mut batch.runs[..]);
-        self.0.start_batch(decoded.legs.len(), synth);
+        self.mover.start_batch(decoded.legs.len(), synth.code());
         let mut slice_parts = Vec::with_capacity(decoded.slice_parts.len());
         let clocks = (synth.settings.calls).then(|| CallClocks::new(decoded, synth));
-        let mut marks = vec![self.0.mark()];
+        let mut runs_of_parts = Vec::with_capacity(decoded.slice_parts.len());
         for (index, slice_part) in decoded.slice_parts.iter().enumerate() {
             let end = (decoded.slice_parts.get(index + 1)).map_or(usize::MAX, |next| next.leg);
             let own;
             (own, runs) = runs.split_at_mut(runs.partition_point(|run| run.legs.start < end));
             if !own.is_empty() {
                 slice_parts.push(self.slice_part(slice_part, decoded, own, clocks.as_ref(), synth));
-                marks.push(self.0.mark());
+                runs_of_parts.push(&*own);
             }
         }
-        batch.distinct_legs = self.put_counts(&mut slice_parts, &marks);
+        batch.distinct_legs = self.put_counts(&mut slice_parts, &runs_of_parts, decoded, synth);
         if summarise {
-            let start = synth.spool.append(&self.0.stack.summary)?;
+            let start = synth.spool.append(&self.mover.stack.summary)?;
             for part in &mut slice_parts {
                 for range in [&mut part.counts, &mut part.stack_summary] {
                     *range = start + range.start..start + range.end;
@@ -59,8 +62,8 @@ impl Counter {
             }
         }
         let shares_time = summarise && synth.settings.durations;
-        let index = (self.0).finish_batch(shares_time || synth.settings.period().is_some());
-        let (first_hole, nodes) = (hole_before(decoded, 0), self.0.stack.node_count());
+        let index = std::mem::take(&mut self.mover.index);
+        let (first_hole, nodes) = (hole_before(decoded, 0), self.mover.stack.node_count());
         let open_spans = shares_time
             .then(|| share_batch(&batch, &readings, (&index, nodes), &mut slice_parts, synth));
         Ok(CountedBatch {
@@ -75,15 +78,24 @@ impl Counter {
 
     /// Blocks are counted by process, so a process's first slice part gets the counts of them all.
     /// Gives the number of counts.
-    fn put_counts(&mut self, slice_parts: &mut [PartSummary], marks: &[usize]) -> usize {
-        let mut distinct = 0;
+    fn put_counts(
+        &mut self,
+        slice_parts: &mut [PartSummary],
+        runs_of_parts: &[&[LegRun]],
+        decoded: &LegBatch,
+        synth: &SynthContext<'_>,
+    ) -> usize {
+        let (mut distinct, summary) = (0, &mut self.mover.stack.summary);
         let mut by_process: Vec<_> = slice_parts.iter().map(|part| part.pid).zip(0..).collect();
         by_process.sort_unstable();
         for process in by_process.chunk_by(|a, b| a.0 == b.0) {
-            let start = self.0.stack.summary.len() as u64;
-            let stretches = (process.iter()).map(|&(_, part)| marks[part]..marks[part + 1]);
-            distinct += self.0.put_counts(stretches);
-            slice_parts[process[0].1].counts = start..self.0.stack.summary.len() as u64;
+            let start = summary.len() as u64;
+            let runs = process
+                .iter()
+                .flat_map(|&(_, part): &(_, usize)| runs_of_parts[part]);
+            let legs = (runs.filter(|run| run.passes)).map(|run| &decoded.legs[run.legs.clone()]);
+            distinct += self.legs.put_counts(legs, synth.code(), summary);
+            slice_parts[process[0].1].counts = start..summary.len() as u64;
         }
         distinct
     }
@@ -96,10 +108,10 @@ impl Counter {
         clocks: Option<&CallClocks<'_>>,
         synth: &SynthContext<'_>,
     ) -> PartSummary {
-        let (repeats, legs) = (&mut self.0, &decoded.legs);
-        let summary_start = repeats.stack.summary.len() as u64;
-        let first_node = repeats.stack.node_count();
-        let (first_row, first_instruction) = (runs[0].row, repeats.instructions);
+        let (mover, legs) = (&mut self.mover, &decoded.legs);
+        let summary_start = mover.stack.summary.len() as u64;
+        let first_node = mover.stack.node_count();
+        let (first_row, first_instruction) = (runs[0].row, mover.index.instructions);
         let first_leg = runs[0].legs.start;
         let position = |run: &LegRun, leg: usize, instructions: u64| Position {
             row: run.row_of(leg) - first_row,
@@ -108,20 +120,20 @@ impl Counter {
             passes: run.passes,
         };
         let may_fork = (slice_part.tid).is_some_and(|tid| synth.recording().has_forked(tid));
-        repeats.start_slice_part(may_fork);
+        mover.stack.start_passage();
         // The position of the last leg, and whether it is silent.
         let mut last: Option<(Position, bool)> = None;
         for run in &mut *runs {
-            let (first, before) = (run.legs.start, repeats.instructions);
+            let (first, before) = (run.legs.start, mover.index.instructions);
             let mut enters = last.is_none();
             if let Some((last, silent)) = last {
                 enters = silent && !flows_into(legs[first - 1], legs[first], synth.code());
                 if enters {
-                    repeats.defer(Event::Leave(legs[first - 1]), last);
+                    mover.defer(Event::Leave(legs[first - 1]), last);
                 }
                 match hole_before(decoded, first) {
-                    Hole::Lost => repeats.defer(Event::Lost, last),
-                    Hole::Undecoded => repeats.stack.note_undecoded(),
+                    Hole::Lost => mover.defer(Event::Lost, last),
+                    Hole::Undecoded => mover.stack.note_undecoded(),
                     Hole::None => {}
                 }
             }
@@ -130,26 +142,39 @@ impl Counter {
                     clocks: clocks.map_or_else(Clocks::default, |it| it.before(first, first_leg)),
                     ..position(run, first, before)
                 };
-                repeats.defer(Event::Enter(legs[first]), position);
+                mover.defer(Event::Enter(legs[first]), position);
             }
             let locate = |leg, instructions| position(run, leg, instructions);
-            repeats.take(legs, run.legs.clone(), run.passes, synth, locate);
-            last = Some((locate(run.legs.end - 1, repeats.instructions), run.silent));
-            run.instructions = repeats.instructions - before;
+            let how = Circumstances {
+                code: synth.code(),
+                functions: &synth.functions,
+                passes: run.passes,
+                lists_calls: synth.settings.calls,
+                may_fork,
+                position: &locate,
+            };
+            mover.take(&legs[run.legs.clone()], &how);
+            last = Some((
+                locate(run.legs.end - 1, mover.index.instructions),
+                run.silent,
+            ));
+            run.instructions = mover.index.instructions - before;
         }
         let end = runs[runs.len() - 1].legs.end;
-        repeats.end_passage(Event::Leave(legs[end - 1]), last.unwrap_or_default().0);
+        mover
+            .stack
+            .end_passage(Event::Leave(legs[end - 1]), last.unwrap_or_default().0);
         let passing = runs.iter().filter(|run| run.passes);
         PartSummary {
             stream: decoded.stream.unwrap_or_default(),
             first_seq: first_row,
             rows: runs.iter().map(LegRun::rows).sum(),
-            instructions: repeats.instructions - first_instruction,
+            instructions: mover.index.instructions - first_instruction,
             passing_instructions: passing.clone().map(|run| run.instructions).sum(),
             passes: passing.clone().next().is_some(),
             hole_before: hole_before(decoded, runs[0].legs.start),
             hole_after: hole_before(decoded, end),
-            stack_summary: summary_start..repeats.stack.summary.len() as u64,
+            stack_summary: summary_start..mover.stack.summary.len() as u64,
             first_node,
             ..PartSummary::new(slice_part)
         }

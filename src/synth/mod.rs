@@ -6,6 +6,7 @@ mod counter;
 mod counts;
 mod durations;
 mod rows;
+mod sample_index;
 mod samples;
 mod slices;
 pub mod spool;
@@ -17,7 +18,8 @@ pub use context::SynthContext;
 pub use counter::{CountedBatch, Counter};
 pub use counts::{BlockCount, Coverage, Edge, Profile, Profiler};
 pub use rows::RowBatch;
-pub use samples::{Hit, SampleIndex, Samples, Stretch};
+pub use sample_index::SampleIndex;
+pub use samples::{Hit, Samples, Stretch};
 pub use slices::{PartSummary, Slice, order_slice_parts};
 pub use stacks::{
     Call, Caller, CallingContext, RowPoint, StackCursor, StackHistory, StackIds, StackRow,

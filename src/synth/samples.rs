@@ -3,41 +3,9 @@
 use std::ops::Range;
 
 use super::rows::RowBatch;
-use crate::flow::{Code, Kind, Leg, LegId, PeContext, SpaceId};
-
-pub const CHECKPOINT_LEGS: usize = 64;
-
-/// What lets a sample be found without adding up every leg before it.
-#[derive(Default)]
-pub struct SampleIndex {
-    /// The batch's instructions before every `CHECKPOINT_LEGS`th leg.
-    pub checkpoints: Vec<u64>,
-    pub instructions: u64,
-    pub legs: usize,
-    /// For each leg, the number of the original that it is or that it copies.
-    pub(super) origins: Vec<u32>,
-    /// The relative context and the instructions of each original.
-    originals: Vec<(u32, u32)>,
-    /// In order of original and offset.
-    pub(super) run_ons: Vec<RunOn>,
-    /// Set once the batches are in order: the number of node 0 in the recording, and the
-    /// instructions since the stream's last sample.
-    pub first_node: u64,
-    pub phase: u64,
-    /// With last branches: the stream's branches since trace began, as far as they can be wanted.
-    pub history: Vec<(SpaceId, LegId)>,
-}
-
-/// The part of an original that lies in a later function than its first instruction.
-#[derive(Clone, Copy)]
-pub(super) struct RunOn {
-    pub original: u32,
-    /// The original's instructions before it, and its own.
-    pub offset: u32,
-    pub instructions: u32,
-    pub node: u32,
-    pub is_call: bool,
-}
+use super::sample_index::{Milestone, SampleIndex};
+use crate::flow::{Code, Kind, LegId, PeContext, SpaceId};
+use crate::gallop::gallop;
 
 /// `count` samples in one leg, a period apart.
 #[derive(Clone, Copy)]
@@ -73,106 +41,6 @@ pub struct Samples {
     pub count: usize,
 }
 
-impl SampleIndex {
-    pub(super) fn start(&mut self, legs: usize) {
-        self.origins.clear();
-        self.run_ons.clear();
-        self.origins.reserve_exact(legs);
-        self.checkpoints.reserve(legs.div_ceil(CHECKPOINT_LEGS));
-    }
-
-    /// Gives the index away. With no `originals` it serves only for `parts`.
-    pub(super) fn finish(&mut self, instructions: u64, originals: Option<Vec<(u32, u32)>>) -> Self {
-        Self {
-            checkpoints: std::mem::take(&mut self.checkpoints),
-            instructions,
-            legs: self.origins.len(),
-            origins: if originals.is_some() {
-                std::mem::take(&mut self.origins)
-            } else {
-                Vec::new()
-            },
-            originals: originals.unwrap_or_default(),
-            run_ons: std::mem::take(&mut self.run_ons),
-            ..Self::default()
-        }
-    }
-
-    /// The node of a leg's instruction, and the offset at which the leg goes on in another.
-    pub(super) fn node(&self, leg: usize, offset: u32) -> (u64, Option<u32>) {
-        let original = self.origins[leg];
-        let is_before = |part: &RunOn| (part.original, part.offset) <= (original, offset);
-        let (before, after) = self
-            .run_ons
-            .split_at(self.run_ons.partition_point(is_before));
-        let is_own = |part: &&RunOn| part.original == original;
-        let node = (before.last().filter(is_own))
-            .map_or(self.originals[original as usize].0, |part| part.node);
-        let end = after.first().filter(is_own).map(|part| part.offset);
-        (self.first_node + u64::from(node), end)
-    }
-
-    pub(super) fn instructions_in(&self, leg: usize) -> u32 {
-        self.originals[self.origins[leg] as usize].1
-    }
-
-    fn instructions_before(&self, leg: usize) -> u64 {
-        let Some(checkpoint) = self.checkpoints.get(leg / CHECKPOINT_LEGS) else {
-            return self.instructions;
-        };
-        let since = leg - leg % CHECKPOINT_LEGS..leg;
-        checkpoint
-            + since
-                .map(|leg| u64::from(self.instructions_in(leg)))
-                .sum::<u64>()
-    }
-
-    /// The instructions since the last sample, just before `leg`.
-    pub fn phase_at(&self, leg: usize, batch: &RowBatch, period: u64, restarts: bool) -> u64 {
-        let stops =
-            &batch.decoded.stops[..batch.decoded.stops.partition_point(|(stop, _)| *stop < leg)];
-        let before = self.instructions_before(leg);
-        match stops.last().filter(|_| restarts) {
-            Some((stop, _)) => (before - self.instructions_before(stop + 1)) % period,
-            None => (self.phase + before) % period,
-        }
-    }
-
-    /// The `history` of the stream's next batch, oldest first.
-    pub fn next_history(
-        &self,
-        batch: &RowBatch,
-        code: &Code,
-        size: usize,
-    ) -> Vec<(SpaceId, LegId)> {
-        let own = batch.runs.iter().rev().flat_map(|run| {
-            let legs = batch.legs(&run.legs).iter().rev();
-            legs.map(|&leg| (batch.pe(run).space, leg))
-        });
-        let is_edge = |leg: &Leg| leg.kind == Kind::TraceBegin || leg.ends_trace();
-        let mut history: Vec<_> = (own.chain(self.history.iter().rev().copied()))
-            .take_while(|&(_, leg)| !is_edge(code.leg(leg)))
-            .filter(|&(_, leg)| code.leg(leg).kind != Kind::Silent)
-            .take(size)
-            .collect();
-        history.reverse();
-        history
-    }
-
-    /// Cuts the legs into parts of little more than `instructions` each.
-    pub fn parts(&self, instructions: u64) -> impl Iterator<Item = Range<usize>> {
-        let mut next = 0;
-        std::iter::from_fn(move || {
-            let (start, limit) = (
-                next,
-                self.checkpoints.get(next)?.saturating_add(instructions),
-            );
-            next = self.checkpoints.partition_point(|&before| before <= limit);
-            Some(start * CHECKPOINT_LEGS..self.legs.min(next * CHECKPOINT_LEGS))
-        })
-    }
-}
-
 impl Samples {
     pub fn extract(
         batch: &RowBatch,
@@ -182,9 +50,10 @@ impl Samples {
         period: u64,
         ring: Option<usize>,
     ) -> Self {
-        let before = index.instructions_before(legs.start);
-        let due = before + period - 1 - index.phase_at(legs.start, batch, period, ring.is_some());
-        let count = (index.instructions_before(legs.end) - before) / period + 1;
+        let [before, after] =
+            [legs.start, legs.end].map(|leg| index.instructions_before(leg, batch, code));
+        let phase = index.phase_at(legs.start, (batch, code), period, ring.is_some());
+        let (due, count) = (before + period - 1 - phase, (after - before) / period + 1);
         let samples = Self {
             hits: Vec::with_capacity(count.min(legs.len() as u64) as usize),
             ..Self::default()
@@ -201,6 +70,8 @@ impl Samples {
             due,
             run: 0,
             stretch: 0..0,
+            visit: 0,
+            milestones: &index.milestones,
         };
         let stops = &batch.decoded.stops[batch
             .decoded
@@ -289,24 +160,40 @@ struct Sampler<'a> {
     /// The legs that share the last stretch's columns, and their run.
     stretch: Range<usize>,
     run: usize,
+    /// In `SampleIndex::visits`, where the next sample's is no earlier.
+    visit: usize,
+    /// Those that have not been passed.
+    milestones: &'a [Milestone],
 }
 
 impl Sampler<'_> {
     fn sample_until(&mut self, end: usize) {
         while self.leg < end {
-            let next = self.leg / CHECKPOINT_LEGS + 1;
-            match self.index.checkpoints.get(next) {
-                Some(&before) if before <= self.due && next * CHECKPOINT_LEGS <= end => {
-                    (self.leg, self.before) = (next * CHECKPOINT_LEGS, before);
-                }
-                _ => self.sample_each(end.min(next * CHECKPOINT_LEGS)),
+            let is_passed = |it: &Milestone| {
+                it.legs as usize <= self.leg
+                    || it.legs as usize <= end && it.instructions <= self.due
+            };
+            let (passed, later) = (self.milestones).split_at(gallop(self.milestones, is_passed));
+            if let Some(last) = passed.last().filter(|it| it.legs as usize > self.leg) {
+                (self.leg, self.before) = (last.legs as usize, last.instructions);
+                self.visit = last.visits as usize;
             }
+            self.milestones = later;
+            self.sample_each(
+                later
+                    .first()
+                    .map_or(end, |next| end.min(next.legs as usize)),
+            );
         }
+    }
+
+    fn instructions_in(&self, leg: usize) -> u32 {
+        self.code.leg(self.batch.decoded.legs[leg]).instructions
     }
 
     fn sample_each(&mut self, end: usize) {
         for leg in self.leg..end {
-            let after = self.before + u64::from(self.index.instructions_in(leg));
+            let after = self.before + u64::from(self.instructions_in(leg));
             if self.due < after {
                 let count = if self.period == 1 {
                     after - self.due
@@ -314,7 +201,7 @@ impl Sampler<'_> {
                     (after - self.due).div_ceil(self.period)
                 };
                 self.hit(
-                    leg,
+                    (leg, self.before),
                     (self.due - self.before) as u32,
                     count as u32,
                     self.period,
@@ -328,10 +215,12 @@ impl Sampler<'_> {
 
     /// As perf does, samples the last instruction before trace stops, and starts the period anew.
     fn sample_stop(&mut self, stop: usize, twice: bool) {
-        let mut legs = (0..=stop)
-            .rev()
-            .map(|leg| (leg, self.index.instructions_in(leg)));
+        let mut legs = (0..=stop).rev().map(|leg| (leg, self.instructions_in(leg)));
         if let Some((leg, instructions)) = legs.find(|(_, instructions)| *instructions > 0) {
+            let leg = (leg, self.before - u64::from(instructions));
+            // A milestone may have been passed since that instruction.
+            let earlier = self.index.ends[..self.visit].iter().rev();
+            self.visit -= earlier.take_while(|&&end| end >= self.before).count();
             self.hit(
                 leg,
                 instructions - 1,
@@ -345,8 +234,9 @@ impl Sampler<'_> {
         self.due = self.before + self.period - 1;
     }
 
+    /// The leg comes with the batch's instructions before it.
     #[inline]
-    fn hit(&mut self, leg: usize, offset: u32, count: u32, period: u64) {
+    fn hit(&mut self, (leg, before): (usize, u64), offset: u32, count: u32, period: u64) {
         let batch = self.batch;
         let goes_on = self.stretch.contains(&leg);
         let run_index = if goes_on { self.run } else { batch.run_at(leg) };
@@ -354,11 +244,21 @@ impl Sampler<'_> {
         if !run.passes {
             return;
         }
-        let (node, node_end) = self.index.node(leg, offset);
-        let in_node = node_end.map(|end| u64::from(end - offset).div_ceil(self.period) as u32);
-        if let Some(first) = in_node.filter(|&first| first < count) {
-            self.hit(leg, offset, first, period);
-            return self.hit(leg, offset + first * period as u32, count - first, period);
+        let first = before + u64::from(offset);
+        self.visit = self.index.visit_at(first, self.visit);
+        let (end, node) = (
+            self.index.ends[self.visit],
+            self.index.visits[self.visit].node(),
+        );
+        if first + u64::from(count - 1) * period >= end {
+            let own = (end - first).div_ceil(period) as u32;
+            self.hit((leg, before), offset, own, period);
+            return self.hit(
+                (leg, before),
+                offset + own * period as u32,
+                count - own,
+                period,
+            );
         }
         let ring = self.ring.map_or(0, |size| {
             (0..count).fold(0, |_, _| self.add_ring(leg, run_index, size))
@@ -389,7 +289,7 @@ impl Sampler<'_> {
             count,
             ring,
             seq,
-            node,
+            node: self.index.first_node + u64::from(node),
             period,
         });
         samples.count += count as usize;

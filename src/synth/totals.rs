@@ -8,7 +8,8 @@ use super::context::SynthContext;
 use super::counter::{BatchEdge, CountedBatch};
 use super::durations::StreamSpans;
 use super::rows::RowBatch;
-use super::samples::{SampleIndex, Samples};
+use super::sample_index::SampleIndex;
+use super::samples::Samples;
 use super::slices::PartSummary;
 use crate::flow::{BinaryId, Comm, Event, Gap, LegId, Mark, SpaceId};
 
@@ -100,7 +101,12 @@ impl RunningTotals {
         (index.first_node, index.phase) = (self.nodes, totals.phase);
         if let Some(period) = settings.period() {
             let restarts = settings.itrace.last_branches.is_some();
-            totals.phase = index.phase_at(batch.decoded.legs.len(), &batch, period, restarts);
+            totals.phase = index.phase_at(
+                batch.decoded.legs.len(),
+                (&batch, synth.code()),
+                period,
+                restarts,
+            );
         }
         if let Some(size) = settings.itrace.last_branches {
             index.history = self.histories.remove(&stream).unwrap_or_default();

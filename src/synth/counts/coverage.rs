@@ -5,6 +5,7 @@ use rustc_hash::FxHashMap;
 use super::profile::BlockCount;
 use crate::address::BinaryAddress;
 use crate::flow::{BinaryId, Code};
+use crate::gallop::gallop;
 
 /// How often each block ran, in all processes.
 #[derive(Default)]
@@ -62,15 +63,6 @@ impl Coverage {
             }
         }
     }
-}
-
-/// `partition_point` for a point that is likely near the start.
-fn gallop<T>(items: &[T], before: impl Fn(&T) -> bool) -> usize {
-    let mut reach = 2;
-    while items.get(reach).is_some_and(&before) {
-        reach *= 2;
-    }
-    items[..reach.min(items.len())].partition_point(before)
 }
 
 impl BinaryCoverage {

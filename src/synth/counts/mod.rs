@@ -2,11 +2,11 @@
 
 mod blocks;
 mod coverage;
+mod legs;
 mod profile;
 mod profiler;
-mod repeats;
 
 pub use coverage::Coverage;
+pub use legs::LegCounter;
 pub use profile::{BlockCount, Edge, Profile};
 pub use profiler::Profiler;
-pub use repeats::RepeatCounter;

@@ -5,10 +5,10 @@ use std::ops::Range;
 use super::edges::{BatchEdges, Step};
 use super::spans::{Mark, Spans};
 use crate::error::Result;
-use crate::flow::{ReadingKind, Readings, TimeSource};
+use crate::flow::{Code, Reading, ReadingKind, Readings, TimeSource};
 use crate::synth::context::SynthContext;
 use crate::synth::rows::RowBatch;
-use crate::synth::samples::SampleIndex;
+use crate::synth::sample_index::SampleIndex;
 use crate::synth::slices::PartSummary;
 use crate::synth::stacks::{CLOCKS, Edge, NodeShare, PartDurations, Shares};
 
@@ -20,7 +20,8 @@ pub fn share_batch(
     parts: &mut [PartSummary],
     synth: &SynthContext<'_>,
 ) -> Result<BatchEdges> {
-    let (stretches, readings) = lay_out(batch, readings, index);
+    let stretches = stretches(index, batch);
+    let readings = place(readings, batch, synth.code());
     let part_ends = Vec::from_iter(parts.iter().scan(0, |end, part| {
         *end += part.instructions;
         Some(*end)
@@ -56,48 +57,46 @@ pub fn share_batch(
     Ok(edges)
 }
 
+/// The position of each reading. Every position in this file counts the batch's instructions.
+fn place(readings: &Readings, batch: &RowBatch, code: &Code) -> Vec<(u64, ReadingKind)> {
+    let legs = &batch.decoded.legs;
+    let instructions_in = |leg: usize| legs.get(leg).map_or(0, |&it| code.leg(it).instructions);
+    let (mut next_leg, mut before, mut latest) = (0, 0, 0);
+    let place = |reading: &Reading| {
+        while next_leg < reading.leg {
+            before += u64::from(instructions_in(next_leg));
+            next_leg += 1;
+        }
+        let within = reading.instructions.min(instructions_in(reading.leg));
+        latest = latest.max(before + u64::from(within));
+        (latest, reading.kind)
+    };
+    readings.as_slice().iter().map(place).collect()
+}
+
 /// Consecutive instructions in one calling context.
 struct Stretch {
-    /// The batch's instructions up to its end. Every position in this file counts those.
     end: u64,
     /// `None` if a filter drops them, and their share with them.
     node: Option<u32>,
 }
 
-/// Gives the batch's stretches, and the position of each reading.
-fn lay_out(
-    batch: &RowBatch,
-    readings: &Readings,
-    index: &SampleIndex,
-) -> (Vec<Stretch>, Vec<(u64, ReadingKind)>) {
-    let mut placed = Vec::with_capacity(readings.as_slice().len());
-    let mut readings = readings.as_slice().iter().peekable();
-    let (mut stretches, mut position, mut latest) = (Vec::<Stretch>::new(), 0, 0);
-    for run in &batch.runs {
-        for leg in run.legs.clone() {
-            let count = index.instructions_in(leg);
-            while let Some(reading) = readings.next_if(|it| it.leg <= leg) {
-                latest = (position + u64::from(reading.instructions.min(count))).max(latest);
-                placed.push((latest, reading.kind));
-            }
-            let mut offset = 0;
-            while offset < count {
-                let (node, end) = index.node(leg, offset);
-                offset = end.unwrap_or(count);
-                let (node, end) = (
-                    run.passes.then_some(node as u32),
-                    position + u64::from(offset),
-                );
-                match stretches.last_mut() {
-                    Some(last) if last.node == node => last.end = end,
-                    _ => stretches.push(Stretch { end, node }),
-                }
-            }
-            position += u64::from(count);
+fn stretches(index: &SampleIndex, batch: &RowBatch) -> Vec<Stretch> {
+    let (mut runs, mut run_end, mut passes) = (batch.runs.iter(), 0, false);
+    let mut stretches = Vec::<Stretch>::new();
+    for (&end, visit) in index.ends.iter().zip(&index.visits) {
+        while run_end < end
+            && let Some(run) = runs.next()
+        {
+            (run_end, passes) = (run_end + run.instructions, run.passes);
+        }
+        let node = passes.then_some(visit.node());
+        match stretches.last_mut() {
+            Some(last) if last.node == node || last.end == end => last.end = end,
+            _ => stretches.push(Stretch { end, node }),
         }
     }
-    placed.extend(readings.map(|reading| (position, reading.kind)));
-    (stretches, placed)
+    stretches
 }
 
 /// The marks of nanoseconds, of ticks and of cycles, with their positions.

@@ -4,7 +4,7 @@
 //! work has two halves:
 //!
 //! ```text
-//! each batch:   legs ─► step ─► relative ─► summary     with the stack below unknown
+//! each batch:   legs ─► moves ─► mover ─► relative ─► summary     with the stack below unknown
 //! each thread:  summaries ─► follow ─► stack ─► observers: contexts, calls, weights, forks
 //! ```
 //!
@@ -24,6 +24,8 @@ mod history;
 mod idioms;
 mod ids;
 mod look_ahead;
+mod mover;
+mod moves;
 mod recover;
 mod relative;
 mod rules;
@@ -45,9 +47,10 @@ pub use function::{Description, Function, FunctionId, Functions};
 pub use history::{Caller, RowPoint, StackCursor, StackHistory};
 pub use idioms::{Clones, is_switch_name};
 pub use ids::StackIds;
+pub use mover::{Circumstances, StackMover};
 pub use relative::{RelativeStack, StateId};
 pub use stack::{Observer, Row};
-pub use step::{Legs, Move, Step, Steps, Target, flows_into, shares};
+pub use step::{Legs, Move, Step, Steps, Target, flows_into};
 pub use stitch::{StackRows, Stitcher};
 pub use summary::{Clocks, Event, Passage, Position};
 pub use thread::{Hole, Part, Thread, has_address_filter};

@@ -23,13 +23,14 @@ struct State {
     caller: Option<StateId>,
     /// The first state that was pushed on it. Most have no other, and need no look-up.
     above: Option<StateId>,
+    calls: u32,
+    instructions: u64,
 }
 
 #[derive(Default)]
 pub struct RelativeStack {
-    /// One for each state from 1 on, so that a sample can name one. Two calls of one function from
-    /// different places get two, which the join adds up. That and `State::above` gain 4% on a server.
-    nodes: Vec<Node>,
+    /// Each from 1 on is a node, which a sample can name. Two calls of one function from different
+    /// places get two, which the join adds up. That and `State::above` gain 4% on a server.
     states: Vec<State>,
     /// Those that are no state's `above`, by the state below and the frame.
     pushed: Lookup,
@@ -53,18 +54,14 @@ impl State {
             returns_to: NOWHERE,
             caller: None,
             above: None,
+            calls: 0,
+            instructions: 0,
         }
     }
 }
 
-#[inline]
-fn node_of(state: u32) -> u32 {
-    state - 1
-}
-
 impl RelativeStack {
     pub fn start_batch(&mut self) {
-        self.nodes.clear();
         self.pushed.clear();
         self.summary.clear();
         // No state is numbered 0.
@@ -73,11 +70,10 @@ impl RelativeStack {
     }
 
     pub fn node_count(&self) -> u64 {
-        self.nodes.len() as u64
+        self.states.len() as u64 - 1
     }
 
     pub fn start_passage(&mut self) {
-        self.nodes.push(Node::default());
         (self.root, self.top) = (self.states.len() as u32, self.states.len() as u32);
         self.states.push(State::root());
         self.path.clear();
@@ -85,15 +81,19 @@ impl RelativeStack {
 
     pub fn end_passage(&mut self, event: Event, position: Position) {
         self.list_frames();
-        let first = node_of(self.root);
         let ending = Ending {
             stop: self.stop.take(),
             undecoded: std::mem::take(&mut self.undecoded),
             event,
             position,
         };
-        let nodes = &self.nodes[first as usize..];
-        summary::write(&mut self.summary, first, nodes, &self.frames, ending);
+        let nodes = self.states[self.root as usize..].iter().map(|state| Node {
+            parent: state.below.saturating_sub(self.root),
+            function: state.frame.function,
+            calls: state.calls,
+            instructions: state.instructions,
+        });
+        summary::write(&mut self.summary, nodes, &self.frames, ending);
     }
 
     /// `None` while trace is off, when the next step depends on more than the frames.
@@ -122,15 +122,19 @@ impl RelativeStack {
     /// The present calling context.
     #[inline]
     pub fn node(&self) -> u32 {
-        node_of(self.top)
+        self.top - 1
     }
 
-    pub fn add_instructions(&mut self, node: u32, instructions: u64) {
-        self.nodes[node as usize].instructions += instructions;
+    #[inline]
+    pub fn restore_node(&mut self, node: u32) {
+        self.top = node + 1;
     }
 
-    pub fn add_calls(&mut self, node: u32, calls: u32) {
-        self.nodes[node as usize].calls += calls;
+    #[inline]
+    pub fn count(&mut self, node: u32, instructions: u64, is_call: bool) {
+        let state = &mut self.states[node as usize + 1];
+        state.instructions += instructions;
+        state.calls += u32::from(is_call);
     }
 
     /// Trace has stopped, and some that follows could not be decoded.
@@ -190,18 +194,13 @@ impl RelativeStack {
                 Entry::Tail => (under.returns_to, under.caller),
                 _ => (NOWHERE, None),
             };
-            self.nodes.push(Node {
-                parent: node_of(below),
-                function: frame.function,
-                ..Node::default()
-            });
             self.states.push(State {
                 frame,
                 below,
                 depth: under.depth + 1,
                 returns_to,
                 caller,
-                above: None,
+                ..State::root()
             });
         }
     }

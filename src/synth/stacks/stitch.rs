@@ -172,10 +172,13 @@ impl<'a> Stitcher<'a> {
     }
 
     fn add_contexts(&mut self, contexts: &Contexts<'_>) {
+        // Growing by doubling would copy these large rows.
+        self.contexts.reserve(contexts.len().min(self.piece_rows));
         for row in contexts.rows() {
             self.contexts.push(row);
             if self.contexts.len() >= self.piece_rows {
-                let rows = std::mem::take(&mut self.contexts);
+                let room = Vec::with_capacity(self.piece_rows);
+                let rows = std::mem::replace(&mut self.contexts, room);
                 self.send(StackRows::Contexts(rows));
             }
         }

@@ -54,7 +54,8 @@ pub struct Clocks {
     pub cycles: u64,
 }
 
-/// A path of calls within a passage; several may be one calling context. Node 0 is the frame that the passage began in.
+/// A path of calls within a passage, from node 0, the frame that the passage began in. Several may
+/// be one calling context.
 #[derive(Clone, Copy, Default)]
 pub struct Node {
     pub parent: u32,
@@ -82,8 +83,13 @@ pub struct Passage<'a> {
     pub ending: Ending,
 }
 
-/// `first` is the number that `nodes[0]` has among the parents. `frames` are left pushed.
-pub fn write(out: &mut Vec<u8>, first: u32, nodes: &[Node], frames: &[Frame], ending: Ending) {
+/// `frames` are left pushed.
+pub fn write(
+    out: &mut Vec<u8>,
+    mut nodes: impl ExactSizeIterator<Item = Node>,
+    frames: &[Frame],
+    ending: Ending,
+) {
     let (Ending { stop, position, .. }, has_tree) = (ending, nodes.len() > 1);
     let (tag, operand) = match ending.event {
         Event::Step(leg) => (0, leg.0),
@@ -111,12 +117,12 @@ pub fn write(out: &mut Vec<u8>, first: u32, nodes: &[Node], frames: &[Frame], en
         put(out, stop.next);
         put(out, (stop.cause as u8) << 1 | u8::from(stop.is_fault));
     }
-    put(out, nodes[0].instructions);
+    put(out, nodes.next().unwrap_or_default().instructions);
     if !has_tree {
         return;
     }
     Numbers::put_list(out, |out| {
-        for (index, node) in (first..).zip(nodes).skip(1) {
+        for (index, node) in (1..).zip(nodes) {
             put(out, index - node.parent);
             put(out, node.function.0);
             put(out, node.calls);
