@@ -14,6 +14,7 @@ use super::timings::Stage;
 use crate::address::BinaryAddress;
 use crate::binary::{LineReader, LineTable, ShareLines};
 use crate::flow::{BinaryId, Place};
+use crate::gallop::gallop;
 use crate::synth::Coverage;
 use crate::table::{self, GROUP_ROWS, LineRow, Source};
 
@@ -88,13 +89,23 @@ impl<'a> BinaryLines<'a> {
     ) {
         let (id, code) = (self.id, source.synth.code());
         let counts = (self.counts).get_or_init(|| coverage.binaries[&id].by_instruction(code));
+        // Ranges come in order, so each search goes on from the last. With the same in
+        // `Conditionals`, that gains 9% on a kernel with DWARF.
+        let (binary, mut from_start, mut function) = (code.binary(id), &counts[..], None);
         self.table.visit(range, |range| {
             let Range { start, end } = range.addresses;
-            let from_start = &counts[counts.partition_point(|(address, _)| *address < start)..];
+            from_start = &from_start[gallop(from_start, |(address, _)| *address < start)..];
+            let is_still_in = |&index: &u32| {
+                let function = &binary.functions()[index as usize];
+                start.0 - function.address.0 < function.size
+            };
+            function = function
+                .filter(is_still_in)
+                .or_else(|| binary.function_at(start));
             let within = from_start.iter().take_while(|(address, _)| *address < end);
             let within = within.map(|(_, count)| *count);
             rows.push(LineRow {
-                place: Place::new(Some(id), Some(start), code.binary(id).function_at(start)),
+                place: Place::new(Some(id), Some(start), function),
                 range,
                 executions: within.clone().max().unwrap_or(0),
                 instructions: within.sum(),

@@ -39,13 +39,21 @@ impl<'a> Conditionals<'a> {
     /// It must be given ranges in order, since an IT block may span source lines.
     pub fn finder(&self) -> impl FnMut(Range<u64>) -> Vec<BinaryAddress> {
         let (mut address, mut it_left) = (0, 0u8);
+        // These hold for the addresses in `alike`.
+        let (mut mode, mut patched, mut alike) = (None, None, 0..0);
         move |range| {
             let (mut branches, code) = (Vec::new(), self.code(range.start));
             if address != range.start {
                 (address, it_left) = (range.start, 0);
             }
             while let Some(modes) = self.modes.as_ref().filter(|_| address < range.end) {
-                let Some(isa) = modes.at(address) else {
+                if !alike.contains(&address) {
+                    (mode, patched) = (modes.at(address), self.patched.get(&address).copied());
+                    let site = self.patched.range(address..).next().map(|(&it, _)| it);
+                    let ends = [site, modes.next_change(address)].into_iter().flatten();
+                    alike = address..ends.min().unwrap_or(u64::MAX);
+                }
+                let Some(isa) = mode else {
                     address = modes.next_change(address).unwrap_or(range.end);
                     continue;
                 };
@@ -54,7 +62,7 @@ impl<'a> Conditionals<'a> {
                     break;
                 };
                 let in_file = is_branch(&instruction) && (instruction.conditional || it_left > 0);
-                if *self.patched.get(&address).unwrap_or(&in_file) {
+                if patched.unwrap_or(in_file) {
                     branches.push(BinaryAddress(address));
                 }
                 it_left = instruction.it_length.max(it_left.saturating_sub(1));
