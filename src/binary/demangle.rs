@@ -5,18 +5,16 @@ use std::fmt;
 /// A short symbol can expand exponentially; past this it stays mangled.
 const MAX_BYTES: usize = 64 << 10;
 
-pub fn demangle(symbol: &str) -> String {
+/// `None` for a symbol that is not mangled, or not in a way that can be read.
+pub fn demangle(symbol: &str) -> Option<String> {
+    // The demanglers also take names without the underscore, which may be plain C.
+    let symbol = Some(symbol).filter(|it| it.starts_with('_'))?;
     let (name, suffix) = symbol.split_at(symbol.find('@').unwrap_or(symbol.len()));
-    rust(name)
-        .or_else(|| cpp(name))
-        .map_or_else(|| symbol.to_owned(), |name| name + suffix)
+    Some(rust(name).or_else(|| cpp(name))? + suffix)
 }
 
 fn rust(name: &str) -> Option<String> {
-    // The demangler also takes names without the underscore, which may be plain C.
-    let name = rustc_demangle::try_demangle(name)
-        .ok()
-        .filter(|_| name.starts_with('_'))?;
+    let name = rustc_demangle::try_demangle(name).ok()?;
     let mut text = Bounded::default();
     fmt::write(&mut text, format_args!("{name:#}")).ok()?;
     Some(text.0)
@@ -32,8 +30,14 @@ fn cpp(name: &str) -> Option<String> {
     Some(text.0)
 }
 
-#[derive(Default)]
 struct Bounded(String);
+
+impl Default for Bounded {
+    /// With room for most names.
+    fn default() -> Self {
+        Self(String::with_capacity(512))
+    }
+}
 
 impl fmt::Write for Bounded {
     fn write_str(&mut self, text: &str) -> fmt::Result {

@@ -27,7 +27,8 @@ pub struct Functions {
 struct Name {
     /// Empty if the function has no name.
     mangled: Bytes,
-    demangled: OnceLock<Box<str>>,
+    /// `None` if `mangled` is valid UTF-8 and needs no change, as most names do.
+    demangled: OnceLock<Option<Box<str>>>,
 }
 
 impl Functions {
@@ -114,10 +115,18 @@ impl Functions {
 
     pub fn symbol(&self, function: u32) -> Option<&str> {
         let name = self.name(function)?;
-        Some(
-            name.demangled
-                .get_or_init(|| demangle(&String::from_utf8_lossy(&name.mangled)).into()),
-        )
+        let demangled = name
+            .demangled
+            .get_or_init(|| match str::from_utf8(&name.mangled) {
+                Ok(text) => demangle(text).map(Into::into),
+                Err(_) => {
+                    let text = String::from_utf8_lossy(&name.mangled);
+                    Some(demangle(&text).map_or_else(|| text.into(), Into::into))
+                }
+            });
+        // SAFETY: `demangled` is `None` only for valid UTF-8.
+        let plain = || unsafe { str::from_utf8_unchecked(&name.mangled) };
+        Some(demangled.as_deref().unwrap_or_else(plain))
     }
 
     pub fn mangled(&self, function: u32) -> Option<&str> {

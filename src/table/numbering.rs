@@ -14,9 +14,8 @@ pub struct Numbering<'a> {
     code: &'a Code,
     pub legs: Vec<(SpaceId, LegId)>,
     /// By `LegId`: the `tag` of the space in which the leg was last seen (0 if in none), and its
-    /// number there. It is empty until it is needed.
+    /// number there.
     latest: Vec<(u32, u32)>,
-    known_legs: usize,
     /// The entries of `latest` that were overwritten, by tag and leg.
     displaced: FxHashMap<(u32, LegId), u32>,
 }
@@ -38,16 +37,15 @@ impl<'a> Numbering<'a> {
         Self {
             code,
             legs: Vec::new(),
-            latest: Vec::new(),
-            known_legs: code.size().0,
+            latest: vec![(0, 0); code.size().0],
             displaced: FxHashMap::default(),
         }
     }
 
     #[inline]
     pub fn number(&mut self, space: SpaceId, leg: LegId) -> u32 {
-        match self.latest.get(leg.0 as usize) {
-            Some(&(seen_in, number)) if mismatch(seen_in, tag(space)) == 0 => number,
+        match self.latest[leg.0 as usize] {
+            (seen_in, number) if mismatch(seen_in, tag(space)) == 0 => number,
             _ => self.renumber(space, leg),
         }
     }
@@ -57,7 +55,7 @@ impl<'a> Numbering<'a> {
         let (groups, rest) = legs.as_chunks::<AT_ONCE>();
         let tag = tag(space);
         for legs in groups {
-            let seen = legs.map(|leg| self.latest.get(leg.0 as usize).copied().unwrap_or_default());
+            let seen = legs.map(|leg| self.latest[leg.0 as usize]);
             if seen
                 .iter()
                 .fold(0, |others, (seen_in, _)| others | mismatch(*seen_in, tag))
@@ -79,9 +77,6 @@ impl<'a> Numbering<'a> {
 
     #[cold]
     fn renumber(&mut self, space: SpaceId, leg: LegId) -> u32 {
-        if self.latest.is_empty() {
-            self.latest = vec![(0, 0); self.known_legs];
-        }
         let (seen_in, earlier) = self.latest[leg.0 as usize];
         let mut known = None;
         if seen_in != 0 && self.code.lies_alike_everywhere(leg) {

@@ -33,7 +33,8 @@ impl Names {
         if let Some(&id) = self.symbols.get(mangled) {
             return id;
         }
-        let id = add(&mut self.all, &demangle(&String::from_utf8_lossy(mangled)));
+        let text = String::from_utf8_lossy(mangled);
+        let id = add(&mut self.all, demangle(&text).as_deref().unwrap_or(&text));
         self.symbols.insert(mangled.to_vec(), id);
         id
     }

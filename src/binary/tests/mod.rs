@@ -206,7 +206,8 @@ fn a_library_is_read_inside_its_apk() {
 
 #[test]
 fn names_are_demangled_as_cxxfilt_does() {
-    assert_eq!(demangle::demangle("_ZN1a1bEi@plt"), "a::b(int)@plt");
-    assert_eq!(demangle::demangle("_RNvC1a1b"), "a::b");
-    assert_eq!(demangle::demangle("f"), "f");
+    let name = |symbol| demangle::demangle(symbol).unwrap();
+    assert_eq!(name("_ZN1a1bEi@plt"), "a::b(int)@plt");
+    assert_eq!(name("_RNvC1a1b"), "a::b");
+    assert_eq!(demangle::demangle("f"), None);
 }

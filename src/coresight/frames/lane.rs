@@ -62,12 +62,16 @@ impl Lane {
 
     /// Gives away all unread bytes, and keeps a copy of those from `position` on.
     pub fn split_keeping(&mut self, position: u64) -> Self {
-        let kept = Self {
+        let mut kept = Self {
             id: self.id,
             unread: self.between(position..self.end()).to_vec(),
             position,
             anchors: self.anchors[self.anchor_of(position)..].to_vec(),
         };
+        if position < self.end() {
+            // The source goes on, and its next part will be about as long.
+            kept.unread.reserve(self.unread.len());
+        }
         std::mem::replace(self, kept)
     }
 

@@ -16,14 +16,14 @@ use crate::flow::cache::FIRST_NODE;
 
 impl CodeFollower<'_> {
     pub(super) fn take_runs(&mut self, runs: &Runs<'_>) {
-        if !self.state.config.return_stack() {
+        let logs = self.ranges.is_some() || self.logs_readings();
+        if !logs && !self.state.config.return_stack() {
             self.caches.runs.prefetch(runs.runs);
         }
         let times = self.time_runs(runs);
         let mut next = 0;
         while next < runs.runs.len() {
             let can_start = self.cursor >= FIRST_NODE || self.cursor == AWAITING;
-            let logs = self.ranges.is_some() || self.logs_readings();
             if can_start && !logs && self.is_steady(times) {
                 let (first_leg, rest) = (self.batch.legs.len(), next..runs.runs.len());
                 let end = match self.state.config.return_stack() {
