@@ -51,7 +51,7 @@ impl Timestamp {
         }
     }
 
-    /// `None` unless it lies close after `base`, and has ticks and a time if that has.
+    /// `None` unless it lies close after `base`, and lacks the ticks or time that `base` lacks.
     #[inline(always)]
     pub fn since(self, base: Self) -> Option<Offsets> {
         let end = u64::from(self.end).wrapping_sub(base.end.into());

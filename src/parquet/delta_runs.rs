@@ -18,7 +18,8 @@ pub struct DeltaRuns {
     nulls: Vec<(usize, usize)>,
     first: i64,
     last: i64,
-    /// The least and the greatest of the values that precede a step down, or follow one.
+    /// The least value that `step` has gone to and the greatest that it has left. It takes every
+    /// step down.
     extremes: [i64; 2],
     /// The number of the first delta of the open block, and whether any of them may not be 0.
     block_start: usize,

@@ -33,7 +33,11 @@ impl<'a> KernelCode<'a> {
 
     /// Whether the kernel's own code is a copy of its memory.
     pub fn is_memory(&self) -> bool {
-        (self.recording.kernel_binary()).is_some_and(|index| self.binary(index).is_memory())
+        self.kernel().is_some_and(Binary::is_memory)
+    }
+
+    pub fn kernel(&self) -> Option<&Binary> {
+        Some(self.binary(self.recording.kernel_binary()?))
     }
 
     pub fn binary(&self, index: u32) -> &Binary {
@@ -54,7 +58,7 @@ impl<'a> KernelCode<'a> {
                 Some((self.binary(mapping.binary), offset))
             }
             // KPTI's trampoline may lie outside the kernel's mapping.
-            Lookup::Unmapped => Some((self.binary(self.recording.kernel_binary()?), address)),
+            Lookup::Unmapped => Some((self.kernel()?, address)),
             Lookup::Several { .. } => None,
         }
     }

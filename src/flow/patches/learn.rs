@@ -51,7 +51,7 @@ impl<'a> Learning<'a> {
     }
 
     pub fn kernel(&self) -> Option<&Binary> {
-        Some(self.code.binary(self.recording.kernel_binary()?))
+        self.code.kernel()
     }
 
     /// Numbered from 0. Their size is fixed, so that the result depends on the recording alone.

@@ -66,7 +66,8 @@ impl StackMover {
         self.index.visits.push(visit);
         while self.index.visits.len() < self.moves.ids.len() {
             let at = self.index.visits.len() - 1;
-            visit = match self.find_repeat(at, visit).filter(|_| !how.lists_calls) {
+            let repeat = (!how.lists_calls).then(|| self.find_repeat(at, visit));
+            visit = match repeat.flatten() {
                 Some(earlier) if self.copy(earlier, at) => {
                     self.index.visits[self.index.visits.len() - 1]
                 }
