@@ -45,7 +45,7 @@ mod wanted;
 use content::Content;
 pub use elf::Segment;
 pub use functions::Function;
-pub use lines::{LineRange, LineReader, LineTable, ShareLines};
+pub use lines::{LineRange, LineTable, ShareLines};
 pub use loaded::Binary;
 use loaded::Exports;
 pub use modes::Modes;

@@ -23,7 +23,7 @@ pub use decode::{Checkpoint, Decoded, Guess, Hint, decode, decode_in_order};
 pub use image::{
     BinaryId, Block, Code, Kind, Leg, LegFacts, LegId, LoadMap, ModuleOffset, Place, SpaceId, flags,
 };
-pub use patches::{Learning, Patches};
+pub use patches::{Evidence, Learning, Patches};
 pub use pe_context::{Comm, PeContext};
 pub use readings::{Reading, ReadingKind, Readings};
 pub use segment::{Reader, Segment, Segments, Sizes, unit_of};

@@ -2,7 +2,6 @@
 
 use super::converted::Converted;
 use super::distrust::distrust;
-use super::encode::Encoders;
 use super::engine::Engine;
 use super::jobs::Job;
 use super::prepare::Prepared;
@@ -12,7 +11,6 @@ use super::start::{Started, start};
 use super::stop::{Flow, Stop};
 use super::summarise::summarise;
 use super::symbols::EarlyNames;
-use super::synthesize::Synthesizer;
 use super::tables::Tables;
 use super::threads::Threads;
 use super::timings::Stage;
@@ -59,16 +57,10 @@ fn write_tables(
     let stack_ids = engine.settings.period().map(|_| StackIds::new());
     let (stack_ids, jobs) = (stack_ids.transpose()?, engine.job_starter());
     let source = Source { id, synth };
-    let synthesizer = Synthesizer {
-        source,
-        summarises: true,
-        stack_ids: stack_ids.as_ref(),
-        jobs,
-    };
     let (converted, (files, chain)) = std::thread::scope(|scope| {
         let input = &prepared.recording.name;
         let threads = Threads { scope, input };
-        let (started, synthesizers) = start(prepared, threads, synthesizer)?;
+        let started = start(prepared, threads, synth, true)?;
         let (to_writer, from_sequencer) = writer_channel(engine.jobs + SMALL_TASKS_AHEAD);
         let writer = threads.spawn("writer", move || {
             write(from_sequencer, destination, jobs, chain)
@@ -76,8 +68,8 @@ fn write_tables(
         let tables = Tables {
             source,
             jobs: engine.jobs,
-            synthesizers,
-            encoders: Encoders::new(threads, engine.jobs, jobs),
+            stack_ids: stack_ids.as_ref(),
+            workers: started.workers.clone(),
             writer: to_writer,
         };
         let job = jobs.start(Stage::Sequence, chain);
@@ -96,7 +88,7 @@ fn write_tables(
 
 /// Dropping `tables` at the end is what lets the other stages end.
 fn sequence_tables(
-    started: Started<'_>,
+    started: Started<'_, '_>,
     tables: Tables<'_, '_>,
     watcher: Watcher<'_>,
     mut job: Job<'_>,

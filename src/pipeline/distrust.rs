@@ -8,7 +8,6 @@ use std::collections::BTreeSet;
 use super::prepare::Prepared;
 use super::start::start;
 use super::stop::Stop;
-use super::synthesize::Synthesizer;
 use super::threads::Threads;
 use super::timings::Stage;
 use crate::binary::Status;
@@ -36,8 +35,7 @@ pub(super) fn distrust(
     let synth = prepared.context();
     let chain = std::thread::scope(|scope| {
         let input = &prepared.recording.name;
-        let synthesizer = Synthesizer::without_tables(&synth, jobs);
-        let (started, _) = start(prepared, Threads { scope, input }, synthesizer)?;
+        let started = start(prepared, Threads { scope, input }, &synth, false)?;
         let mut job = jobs.start(Stage::Sequence, prepared.chain);
         let sequenced = started.sequence(&|_| keep_going(), &mut job, |batch, totals, _| {
             totals.keep_only_totals();

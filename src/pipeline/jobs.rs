@@ -74,13 +74,19 @@ impl<'a> Jobs<'a> {
     }
 }
 
-impl Job<'_> {
+impl<'a> Job<'a> {
     pub fn chain(&mut self) -> Chain {
         let now = thread_time();
         let spent = now - std::mem::replace(&mut self.since, now);
         self.chain.0 += spent;
         self.jobs.timings.add(self.stage, spent, self.chain);
         self.chain
+    }
+
+    /// The work from now on is another stage's.
+    pub fn turn_to(&mut self, stage: Stage) {
+        self.chain();
+        self.stage = stage;
     }
 
     /// The work from now on depends on another chain too.
@@ -121,6 +127,12 @@ impl Job<'_> {
         let (message, chain) = self.receive(channel)?;
         self.follow(chain);
         Ok(message)
+    }
+
+    /// Ends the work for now. Any thread may go on with it.
+    pub fn suspend(self) -> impl FnOnce() -> Self + Send {
+        let (jobs, stage, chain) = (self.jobs, self.stage, self.finish());
+        move || jobs.start(stage, chain)
     }
 
     /// Ends the work, and gives its chain.

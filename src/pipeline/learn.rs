@@ -1,17 +1,15 @@
 //! The pass before decoding that works out how the kernel patched itself.
 
-use std::sync::Mutex;
-
-use crossbeam_channel::Receiver;
-
 use super::engine::Engine;
-use super::jobs::{Job, Timed};
-use super::stop::{Flow, Stop};
-use super::threads::{Threads, Workers};
-use super::timings::{Chain, Stage};
+use super::jobs::Job;
+use super::pool::Pool;
+use super::stop::Stop;
+use super::threads::Threads;
+use super::timings::Stage;
+use super::workers::Workers;
 use crate::binary::Binary;
 use crate::error::Result;
-use crate::flow::{Learning, Patches, Segment};
+use crate::flow::{Evidence, Learning, Patches};
 use crate::recording::Recording;
 
 impl Engine {
@@ -29,39 +27,26 @@ impl Engine {
         let Some(learning) = &self.learning(recording) else {
             return Ok(None);
         };
-        let (jobs, longest) = (self.job_starter(), &Mutex::new(Chain::default()));
-        let stage = move |tasks: &Receiver<Timed<(usize, Segment<'_>)>>| {
-            let mut examiner = learning.examiner();
-            for ((index, segment), chain) in tasks {
-                let job = jobs.start(Stage::Learn, chain);
-                learning.learn_from(index, &segment, &mut examiner);
-                let mut longest = longest.lock().expect("no thread panics with the lock");
-                *longest = job.finish().max(*longest);
-            }
-        };
-        let after = job.chain();
-        let read: Flow = job.wait(|| {
-            std::thread::scope(|scope| {
-                let input = &recording.name;
-                let threads = Threads { scope, input };
-                let learners = Workers::new(threads, "learner", self.jobs, stage);
-                // Every decoder would wait for these at its first leg in the kernel. Reading them
-                // now gains 5% on a short recording.
-                threads.spawn("names", move || {
-                    let _job = jobs.start(Stage::Describe, after);
-                    _ = learning.kernel().map(Binary::functions);
-                })?;
-                let job = &mut jobs.start(Stage::Read, after);
-                learning.segments().try_for_each(|task| {
-                    let chain = job.chain();
-                    learners.send_from(job, (task, chain))
-                })
-            })
+        let (examiners, mut evidence) = (&Pool::default(), Evidence::default());
+        let examine = |segment| examiners.lend(|| learning.examiner(), |it| it.examine(&segment));
+        let examined = std::thread::scope(|scope| {
+            let input = &recording.name;
+            let workers = Workers::new(Threads { scope, input }, self.jobs, self.job_starter());
+            // Every decoder would wait for these at its first leg in the kernel. Reading them now
+            // gains 5% on a short recording.
+            let names = workers.start(job, Stage::Describe, |mut outlet| {
+                outlet.send(learning.kernel().map(Binary::functions))
+            })?;
+            let segments = (learning.segments(), Self::window(self.jobs));
+            workers.map((job, Stage::Learn), segments, examine, |more, _| {
+                evidence.append(more);
+                Ok(())
+            })?;
+            job.receive_timed(&names)
         });
-        if let Err(Stop::Failed(error)) = read {
-            return Err(error);
+        match examined {
+            Err(Stop::Failed(error)) => Err(error),
+            _ => Ok(Some(learning.finish(evidence))),
         }
-        job.follow(*longest.lock().expect("no thread panics with the lock"));
-        Ok(Some(learning.finish()))
     }
 }

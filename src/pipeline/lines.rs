@@ -1,10 +1,7 @@
 //! The tasks that make `lines`. A kernel has 1.5 million rows, so reading and encoding both divide.
 
-use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
-
-use crossbeam_channel::bounded;
 
 use super::engine::Engine;
 use super::jobs::Job;
@@ -12,7 +9,7 @@ use super::stop::Flow;
 use super::tables::{Tables, send_rows};
 use super::timings::Stage;
 use crate::address::BinaryAddress;
-use crate::binary::{LineReader, LineTable, ShareLines};
+use crate::binary::{LineTable, ShareLines};
 use crate::flow::{BinaryId, Place};
 use crate::gallop::gallop;
 use crate::synth::Coverage;
@@ -71,7 +68,16 @@ impl<'a> BinaryLines<'a> {
         let Some(reader) = binary.line_reader() else {
             return Ok(None);
         };
-        let lines = read_shares(tables, &Arc::new(reader), job)?;
+        let (reader, mut lines) = (Arc::new(reader), ShareLines::default());
+        let (shares, shared) = (
+            (reader.shares(), Engine::window(tables.jobs)),
+            reader.clone(),
+        );
+        let read = move |share| shared.read(&share);
+        (tables.workers).map((job, Stage::Describe), shares, read, |more, _| {
+            lines.append(more);
+            Ok(())
+        })?;
         let edits = synth.load_map().patches.map(|it| it.edits(binary));
         Ok(Some(Self {
             id,
@@ -111,28 +117,5 @@ impl<'a> BinaryLines<'a> {
                 instructions: within.sum(),
             });
         });
-    }
-}
-
-fn read_shares<'a>(
-    tables: &Tables<'a, '_>,
-    reader: &Arc<LineReader<'a>>,
-    job: &mut Job<'_>,
-) -> Flow<ShareLines> {
-    let (mut shares, mut started) = (reader.shares(), VecDeque::new());
-    let mut lines = ShareLines::default();
-    loop {
-        let room = Engine::window(tables.jobs) - started.len();
-        for share in shares.by_ref().take(room) {
-            let ((reply, result), reader) = (bounded(1), reader.clone());
-            (tables.encoders).start(job, Stage::Describe, move |outlet| {
-                outlet.reply(&reply, reader.read(&share))
-            })?;
-            started.push_back(result);
-        }
-        match started.pop_front() {
-            Some(result) => lines.append(job.receive_timed(&result)?),
-            None => return Ok(lines),
-        }
     }
 }

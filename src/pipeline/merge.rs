@@ -72,7 +72,7 @@ impl<'a> Merge<'a> {
 
     /// The next pieces, in the order of their lanes; none at the end. By time and then by lane, all
     /// their legs come before any that is left.
-    pub fn next(&mut self, started: &Started<'_>, job: &mut Job<'_>) -> Flow<Vec<Piece>> {
+    pub fn next(&mut self, started: &Started<'_, '_>, job: &mut Job<'_>) -> Flow<Vec<Piece>> {
         self.fill(started, job)?;
         let ends = self.lanes.iter().enumerate().filter_map(|(index, lane)| {
             let (batch, legs) = lane.waiting.front()?.front()?;
@@ -86,7 +86,7 @@ impl<'a> Merge<'a> {
     }
 
     /// Waits until each lane has a piece or has ended.
-    fn fill(&mut self, started: &Started<'_>, job: &mut Job<'_>) -> Flow {
+    fn fill(&mut self, started: &Started<'_, '_>, job: &mut Job<'_>) -> Flow {
         loop {
             // In rounds, so that no lane's first segment waits behind all of another's.
             for round in 1..=self.credit {

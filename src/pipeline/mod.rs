@@ -1,12 +1,12 @@
 //! The threads that take a recording from bytes to files or text.
 //!
 //! ```text
-//! reader ─► decoders ─► synthesizers ─► sequencer ─► encoders ─► writer
-//!  cuts      segment     counts, samples   in order    row group   in order
-//!  segments  to legs     and stacks                    to pages
+//! reader ─► decode, count ─► sequencer ─► sample, encode ─► writer
+//!  cuts      segment to legs   in order    row group         in order
+//!  segments  and stacks                    to pages
 //! ```
 //!
-//! Each stage is a function in the file of its name, and every arrow is a bounded channel. Tasks
+//! The reader, the sequencer and the writer have a thread each, and the rest are tasks for `workers`. Those
 //! finish in any order, so each carries a channel for its result, and a stage that needs order is
 //! sent those channels in order. All cuts depend on the input alone, so the output depends neither
 //! on the number of threads nor on their timing.
@@ -16,9 +16,9 @@ mod converted;
 mod decode;
 mod describe;
 mod distrust;
-mod encode;
 mod engine;
 mod fingerprint;
+mod handover;
 mod jobs;
 mod learn;
 mod lines;
@@ -37,13 +37,13 @@ mod start;
 mod stop;
 mod summarise;
 mod symbols;
-mod synthesize;
 mod tables;
 #[cfg(test)]
 mod tests;
 mod threads;
 mod timings;
 mod trial;
+mod workers;
 mod write;
 
 pub use self::fingerprint::has_prefix;

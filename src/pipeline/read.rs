@@ -1,19 +1,22 @@
 //! The reader: cuts the recording into segments, and starts each on its way.
 
+use std::sync::Arc;
+
 use crossbeam_channel::{Receiver, Sender, bounded};
 use rustc_hash::FxHashMap;
 
-use super::decode::{Link, Task};
-use super::jobs::{InUse, Job, Limit, Timed};
+use super::decode::{Decoder, Link, Task};
+use super::jobs::{InUse, Job, Limit};
 use super::stop::Flow;
-use super::threads::Workers;
+use super::timings::Stage;
+use super::workers::{Results, Workers};
 use crate::error::Result;
 use crate::flow::Segment;
 use crate::synth::CountedBatch;
 
 /// A segment's place in the sequencer's order.
 pub(super) struct Ticket<'a> {
-    pub batches: Receiver<Timed<Result<Vec<CountedBatch>>>>,
+    pub batches: Results<Result<Vec<CountedBatch>>>,
     pub trace_bytes: u64,
     pub _in_flight: InUse<'a>,
 }
@@ -42,38 +45,38 @@ pub(super) fn tickets<'a>(room: usize) -> (ToSequencer<'a>, FromReader<'a>) {
 pub(super) fn read<'a>(
     mut next_segment: impl FnMut(&mut Job<'_>) -> Option<Segment<'a>>,
     in_flight: &'a Limit,
-    decoders: &Workers<'a, '_, Task<'a>>,
+    decoder: &Arc<Decoder<'a>>,
+    workers: &Workers<'a, '_>,
     sequencer: &ToSequencer<'a>,
     job: &mut Job<'_>,
 ) -> Flow {
     // For each stream whose last segment was cut within a source.
     let mut links = FxHashMap::default();
     while let Some(segment) = next_segment(job) {
-        let (reply, batches) = bounded(1);
-        let ticket = Ticket {
-            batches,
-            trace_bytes: segment.bytes,
-            _in_flight: match in_flight.try_take() {
-                Some(in_flight) => in_flight,
-                None => job.wait(|| in_flight.take_unless(&sequencer.hang_up))?,
-            },
+        let _in_flight = match in_flight.try_take() {
+            Some(in_flight) => in_flight,
+            None => job.wait(|| in_flight.take_unless(&sequencer.hang_up))?,
         };
-        job.send(&sequencer.tickets, ticket)?;
-        let previous: Option<Link> = links.remove(&segment.stream);
+        let previous: Option<Link<'_>> = links.remove(&segment.stream);
         let next = segment.is_continued_by_next().then(|| {
             let same_source = previous.as_ref().filter(|_| segment.has_one_source());
             let (sender, link) = Link::new(same_source);
             links.insert(segment.stream, link);
             sender
         });
+        let (trace_bytes, decoder) = (segment.bytes, decoder.clone());
         let task = Task {
             segment,
             previous,
             next,
-            reply,
-            chain: job.chain(),
         };
-        decoders.send_from(job, task)?;
+        let batches = workers.start(job, Stage::Decode, |outlet| decoder.start(task, outlet))?;
+        let ticket = Ticket {
+            batches,
+            trace_bytes,
+            _in_flight,
+        };
+        job.send(&sequencer.tickets, ticket)?;
     }
     Ok(())
 }

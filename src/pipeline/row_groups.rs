@@ -5,13 +5,12 @@ use std::collections::{BTreeMap, VecDeque};
 use std::mem::take;
 use std::sync::Arc;
 
-use crossbeam_channel::{Receiver, bounded};
-
-use super::jobs::{Job, Timed};
-use super::sequence::Sequenced;
+use super::jobs::Job;
+use super::sequence::{Sequenced, samples};
 use super::stop::Flow;
-use super::synthesize::{self, Work};
 use super::tables::Tables;
+use super::timings::Stage;
+use super::workers::Results;
 use crate::synth::{RowBatch, RunningTotals, Samples};
 use crate::table::{self, Encoded, GROUP_ROWS, Source};
 
@@ -40,7 +39,7 @@ pub(super) struct RowGroups<'a, 'scope, 'env> {
     waiting: BTreeMap<Option<u32>, Waiting>,
     waiting_weight: usize,
     written_legs: usize,
-    sampling: VecDeque<Receiver<Timed<Samples>>>,
+    sampling: VecDeque<Results<Samples>>,
     samples: Samples,
     samples_to_skip: u64,
     pub samples_written: u64,
@@ -145,13 +144,14 @@ impl<'a, 'scope, 'env> RowGroups<'a, 'scope, 'env> {
         let are_few = ring.is_none() && index.instructions / period < FEW_SAMPLES;
         for legs in index.parts(period.saturating_mul(samples_in_task as u64)) {
             if are_few && self.sampling.is_empty() {
-                self.add_samples(synthesize::samples(batch, legs, synth), totals, job)?;
+                self.add_samples(samples(batch, legs, synth), totals, job)?;
                 continue;
             }
-            let ((reply, samples), batch) = (bounded(1), batch.clone());
-            let task = (Work::Sample { batch, legs, reply }, job.chain());
-            self.tables.synthesizers.send_from(job, task)?;
-            self.sampling.push_back(samples);
+            let batch = batch.clone();
+            let task = (self.tables.workers).start(job, Stage::Sample, move |mut outlet| {
+                outlet.send(samples(&batch, legs, synth))
+            })?;
+            self.sampling.push_back(task);
             self.collect_samples(self.tables.jobs, totals, job)?;
         }
         Ok(())

@@ -3,20 +3,20 @@
 use std::collections::VecDeque;
 use std::ops::ControlFlow;
 
-use crossbeam_channel::{Receiver, unbounded};
+use crossbeam_channel::unbounded;
 
 use super::distrust::{distrust, has_unverified_binaries};
-use super::encode::{Encoders, Outlet};
 use super::engine::Engine;
-use super::jobs::{Job, Timed};
+use super::jobs::Job;
 use super::merge::{Merge, Piece};
 use super::pool::Pool;
 use super::prepare::Prepared;
+use super::sequence::samples;
 use super::start::{Started, start, start_with};
 use super::stop::{Flow, Stop};
-use super::synthesize::{Synthesizer, samples};
 use super::threads::Threads;
 use super::timings::Stage;
+use super::workers::{Outlet, Results, Workers};
 use crate::error::Result;
 use crate::recording::Recording;
 use crate::synth::{StackHistory, order_slice_parts, stack_history};
@@ -66,12 +66,12 @@ impl Engine {
             // The merge bounds what waits here.
             let (to_reader, segments) = unbounded();
             let next_segment = move |job: &mut Job<'_>| job.receive(&segments).ok();
-            let synthesizer = Synthesizer::without_tables(synth, jobs);
-            let (started, _) = start_with(&prepared, threads, synthesizer, next_segment)?;
-            let encoders = Encoders::new(threads, self.jobs, jobs);
+            let started = start_with(&prepared, threads, synth, false, next_segment)?;
+            // These wait for this thread, which waits for the workers that decode.
+            let printers = Workers::new(threads, self.jobs, jobs);
             let job = &mut jobs.start(Stage::Sequence, prepared.chain);
             let mut merge = Merge::new(self, synth, to_reader, TASK_LINES * per_line);
-            let mut print = |started: &Started<'_>, mut skip: Skip| {
+            let mut print = |started: &Started<'_, '_>, mut skip: Skip| {
                 let mut tasks = VecDeque::new();
                 loop {
                     let (pieces, own_skip) = (merge.next(started, job)?, skip);
@@ -83,9 +83,8 @@ impl Engine {
                     }
                     // A task keeps its thread until its text is written, so one must be free.
                     printing.write_until(self.jobs - 1, &mut tasks, &mut write, job)?;
-                    let print =
-                        move |outlet: &mut Outlet<'_, _>| printing.print(&pieces, own_skip, outlet);
-                    tasks.push_back(encoders.start(job, Stage::Encode, print)?);
+                    let print = move |outlet| printing.print(&pieces, own_skip, outlet);
+                    tasks.push_back(printers.start(job, Stage::Encode, print)?);
                 }
             };
             let printed = print(&started, skip);
@@ -103,13 +102,9 @@ impl Engine {
 fn follow_stacks(prepared: &Prepared<'_>) -> Result<StackHistory> {
     let (mut synth, jobs) = (prepared.context(), prepared.engine.job_starter());
     (synth.settings.calls, synth.settings.summary_only) = (true, true);
-    let synthesizer = Synthesizer {
-        summarises: true,
-        ..Synthesizer::without_tables(&synth, jobs)
-    };
     let mut slice_parts = std::thread::scope(|scope| {
         let input = &prepared.recording.name;
-        let (started, _) = start(prepared, Threads { scope, input }, synthesizer)?;
+        let started = start(prepared, Threads { scope, input }, &synth, true)?;
         let job = &mut jobs.start(Stage::Sequence, prepared.chain);
         let totals = started.sequence(&|_| true, job, |_, totals, _| {
             totals.gaps.clear();
@@ -155,7 +150,7 @@ impl Printing<'_> {
         pieces.iter().map(lines).collect()
     }
 
-    fn print(&self, pieces: &[Piece], skip: Skip, outlet: &mut Outlet<'_, Vec<u8>>) -> Flow {
+    fn print(&self, pieces: &[Piece], skip: Skip, mut outlet: Outlet<'_, Vec<u8>>) -> Flow {
         let mut flush = |text: &mut Vec<u8>| {
             let sent = outlet.send(std::mem::replace(text, self.empty_buffer()));
             sent.map_or(ControlFlow::Break(()), ControlFlow::Continue)
@@ -171,7 +166,7 @@ impl Printing<'_> {
     fn write_until(
         &self,
         left: usize,
-        tasks: &mut VecDeque<Receiver<Timed<Vec<u8>>>>,
+        tasks: &mut VecDeque<Results<Vec<u8>>>,
         write: &mut impl FnMut(&[u8]) -> ControlFlow<()>,
         job: &mut Job<'_>,
     ) -> Flow {

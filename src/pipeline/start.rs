@@ -3,82 +3,86 @@
 use std::sync::Arc;
 use std::thread::ScopedJoinHandle;
 
-use super::decode::{Decoder, decode};
+use super::decode::Decoder;
 use super::engine::Engine;
 use super::jobs::Job;
+use super::pool::Pool;
 use super::prepare::Prepared;
 use super::read::{FromReader, read, tickets};
 use super::sequence::{Sequenced, Watcher, sequence};
 use super::stop::{Flow, Stop};
-use super::synthesize::{self, Synthesizer, synthesize};
-use super::threads::{Threads, Workers};
+use super::threads::Threads;
 use super::timings::Stage;
+use super::workers::Workers;
 use crate::error::Result;
 use crate::flow::{Segment, Segments};
 use crate::parallel::join;
 use crate::synth::{CountedBatch, RunningTotals, SynthContext};
 
-pub(super) type Synthesizers<'scope, 'env> = Arc<Workers<'scope, 'env, synthesize::Task>>;
-
-/// A reader, decoders and synthesizers that are under way.
-pub(super) struct Started<'scope> {
+/// A reader that is under way, and the workers that decode for it.
+pub(super) struct Started<'scope, 'env> {
+    pub workers: Arc<Workers<'scope, 'env>>,
     tickets: FromReader<'scope>,
     reader: ScopedJoinHandle<'scope, Flow>,
     synth: &'scope SynthContext<'scope>,
 }
 
+/// `summarises` says whether the summary tables will be made.
 pub(super) fn start<'scope, 'env>(
     prepared: &'scope Prepared<'scope>,
     threads: Threads<'scope, 'env>,
-    synthesizer: Synthesizer<'scope>,
-) -> Result<(Started<'scope>, Synthesizers<'scope, 'env>)> {
+    synth: &'scope SynthContext<'scope>,
+    summarises: bool,
+) -> Result<Started<'scope, 'env>> {
     let mut segments = Segments::new(prepared.recording, prepared.engine.sizes);
-    start_with(prepared, threads, synthesizer, move |_| segments.next())
+    start_with(prepared, threads, synth, summarises, move |_| {
+        segments.next()
+    })
 }
 
 /// The same, for segments in an order of the caller's. Each stream's must be in theirs.
 pub(super) fn start_with<'scope, 'env>(
     prepared: &'scope Prepared<'scope>,
     threads: Threads<'scope, 'env>,
-    synthesizer: Synthesizer<'scope>,
+    synth: &'scope SynthContext<'scope>,
+    summarises: bool,
     next_segment: impl FnMut(&mut Job<'_>) -> Option<Segment<'scope>> + Send + 'scope,
-) -> Result<(Started<'scope>, Synthesizers<'scope, 'env>)> {
-    let (engine, after) = (prepared.engine, prepared.chain);
-    let (synth, jobs) = (synthesizer.source.synth, engine.job_starter());
-    let stage = move |tasks: &_| synthesize(tasks, synthesizer);
-    let synthesizers = Arc::new(Workers::new(threads, "synthesizer", engine.jobs, stage));
-
-    let decoder = Decoder {
-        context: &synth.decode,
+) -> Result<Started<'scope, 'env>> {
+    let (engine, after, jobs) = (
+        prepared.engine,
+        prepared.chain,
+        prepared.engine.job_starter(),
+    );
+    let decoder = Arc::new(Decoder {
+        synth,
+        summarises,
         caches: &prepared.known_code.caches,
         new_caches: engine.new_caches,
-        jobs,
-    };
-    let next_stage = synthesizers.clone();
-    let stage = move |tasks: &_| decode(tasks, &decoder, &next_stage);
-    // Some will be waiting for the checkpoint of the segment before theirs.
-    let decoders = Workers::new(threads, "decoder", engine.jobs + engine.jobs / 2, stage);
-
+        counters: Pool::default(),
+    });
+    let workers = Arc::new(Workers::new(threads, engine.jobs, jobs));
     let (sequencer, tickets) = tickets(Engine::window(engine.jobs));
+    let (in_flight, of_reader) = (&engine.segments_in_flight, workers.clone());
     let reader = threads.spawn("reader", move || {
         let job = &mut jobs.start(Stage::Read, after);
         read(
             next_segment,
-            &engine.segments_in_flight,
-            &decoders,
+            in_flight,
+            &decoder,
+            &of_reader,
             &sequencer,
             job,
         )
     })?;
-    let started = Started {
+    Ok(Started {
+        workers,
         tickets,
         reader,
         synth,
-    };
-    Ok((started, synthesizers))
+    })
 }
 
-impl Started<'_> {
+impl Started<'_, '_> {
     /// Runs the sequencer on this thread.
     pub fn sequence<'j>(
         self,

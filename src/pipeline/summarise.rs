@@ -1,24 +1,21 @@
 //! The sequencer's last work: the summary tables, once all trace is decoded.
 
-use std::collections::VecDeque;
+use std::ops::{ControlFlow, Range};
 use std::sync::{Arc, Mutex};
 
-use crossbeam_channel::bounded;
-
 use super::describe::describe;
-use super::encode::results_channel;
-use super::engine::Engine;
 use super::jobs::Job;
+use super::pool::Pool;
 use super::stop::Flow;
-use super::synthesize::Work;
 use super::tables::{Tables, send_rows};
 use super::timings::Stage;
+use crate::error::Result;
 use crate::flow::BinaryId;
 use crate::synth::{
-    Coverage, PartSummary, Profile, RunningTotals, Slice, order_slice_parts, profile_tasks,
-    stack_tasks,
+    Coverage, PartSummary, Profile, Profiler, RunningTotals, Slice, StackRows, order_slice_parts,
+    profile_tasks, stack_tasks,
 };
-use crate::table;
+use crate::table::{self, GROUP_ROWS};
 
 /// Gives the binaries that have rows, each with its instructions.
 pub(super) fn summarise(
@@ -30,17 +27,7 @@ pub(super) fn summarise(
     let mut slice_parts = totals.take_slice_parts();
     let slices = order_slice_parts(&mut slice_parts, synth.recording());
     let slice_parts = Arc::new(slice_parts);
-    for task in stack_tasks(&slice_parts) {
-        let ((reply, groups), slice_parts) = (results_channel(), slice_parts.clone());
-        let work = Work::Stitch {
-            task,
-            slice_parts,
-            reply,
-        };
-        let task = (work, job.chain());
-        tables.synthesizers.send_from(job, task)?;
-        tables.writer.send(groups, job)?;
-    }
+    stacks(tables, &slice_parts, job)?;
     let binaries = synth.load_map().relevant_binaries();
     timeline(tables, &mut totals, slices, job)?;
     let coverage = profiles(tables, &slice_parts, job)?;
@@ -57,38 +44,56 @@ pub(super) fn summarise(
     Ok(binaries)
 }
 
+/// `stacks` and `calls`. A thread can have any number of calls, so rows are encoded as they come.
+fn stacks(tables: &Tables<'_, '_>, slice_parts: &Arc<Vec<PartSummary>>, job: &mut Job<'_>) -> Flow {
+    for task in stack_tasks(slice_parts) {
+        let (slice_parts, ids) = (slice_parts.clone(), tables.stack_ids);
+        tables.start(job, Stage::Stitch, move |source, outlet| {
+            let emit = |rows| {
+                let sent = match rows {
+                    StackRows::Calls(rows) => send_rows(source, &rows, table::calls, outlet),
+                    StackRows::Contexts(rows) => send_rows(source, &rows, table::stacks, outlet),
+                };
+                sent.map_or(ControlFlow::Break(()), ControlFlow::Continue)
+            };
+            (task.run(&slice_parts, source.synth, ids, GROUP_ROWS, emit))
+                .or_else(|error| outlet.send(Err(error)))
+        })?;
+    }
+    Ok(())
+}
+
 /// `blocks` and `edges`. Gives what they add up to for each binary.
 fn profiles(
     tables: &Tables<'_, '_>,
     slice_parts: &Arc<Vec<PartSummary>>,
     job: &mut Job<'_>,
 ) -> Flow<Coverage> {
+    let (synth, ranges) = (tables.source.synth, profile_tasks(slice_parts).into_iter());
     let coverage = Arc::new(Mutex::new(Coverage::default()));
-    let (mut ranges, mut started) = (profile_tasks(slice_parts).into_iter(), VecDeque::new());
-    let chain = job.chain();
-    loop {
-        for range in ranges
-            .by_ref()
-            .take(Engine::window(tables.jobs) - started.len())
-        {
-            let (reply, profile) = bounded(1);
-            let work = Work::Profile {
-                slice_parts: (slice_parts.clone(), range),
-                coverage: coverage.clone(),
-                reply,
-            };
-            tables.synthesizers.send_from(job, (work, chain))?;
-            started.push_back(profile);
-        }
-        let Some(task) = started.pop_front() else {
-            return Ok(std::mem::take(
-                &mut coverage.lock().expect("no thread panics with the lock"),
-            ));
-        };
-        let Profile { blocks, edges } = job.receive_timed(&task)??;
+    let shared = (
+        slice_parts.clone(),
+        Arc::new(Pool::default()),
+        coverage.clone(),
+    );
+    let profile = move |range: Range<usize>| -> Result<Profile> {
+        let (slice_parts, profilers, coverage) = &shared;
+        let mut profile = Profile::default();
+        profilers.lend(Profiler::default, |profiler| {
+            let mut processes = slice_parts[range].chunk_by(|a, b| a.pid == b.pid);
+            processes.try_for_each(|process| profiler.add_process(process, synth, &mut profile))
+        })?;
+        (coverage.lock().expect("no thread panics with the lock")).add(&profile.blocks);
+        Ok(profile)
+    };
+    let (stage, tasks) = ((job, Stage::Profile), (ranges, tables.jobs));
+    (tables.workers).map(stage, tasks, profile, |profile, job| {
+        let Profile { blocks, edges } = profile?;
         tables.write_rows(job, edges, table::edges)?;
-        tables.write_rows(job, blocks, table::blocks)?;
-    }
+        tables.write_rows(job, blocks, table::blocks)
+    })?;
+    let mut coverage = coverage.lock().expect("no thread panics with the lock");
+    Ok(std::mem::take(&mut coverage))
 }
 
 /// `mappings`, `slices`, `threads` and `streams`.

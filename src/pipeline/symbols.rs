@@ -27,7 +27,7 @@ impl EarlyNames {
             return Ok(());
         };
         if let functions @ GROUP_ROWS.. = binary.functions().len() {
-            tables.encoders.start(job, Stage::Describe, move |_| {
+            tables.workers.start::<()>(job, Stage::Describe, move |_| {
                 (0..functions as u32).for_each(|function| _ = binary.symbol(function));
                 Ok(())
             })?;

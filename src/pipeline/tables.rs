@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use super::encode::{Encoders, Outlet};
 use super::jobs::Job;
-use super::start::Synthesizers;
 use super::stop::Flow;
 use super::timings::Stage;
+use super::workers::{Outlet, Workers};
 use super::write::ToWriter;
 use crate::error::Result;
+use crate::synth::StackIds;
 use crate::table::{Encoded, GROUP_ROWS, Source};
 
 /// Makes a row group of some table.
@@ -20,8 +20,8 @@ pub(super) type GroupOutlet<'a> = Outlet<'a, Result<Encoded>>;
 pub(super) struct Tables<'scope, 'env> {
     pub source: Source<'scope>,
     pub jobs: usize,
-    pub synthesizers: Synthesizers<'scope, 'env>,
-    pub encoders: Encoders<'scope, 'env, Result<Encoded>>,
+    pub stack_ids: Option<&'scope StackIds>,
+    pub workers: Arc<Workers<'scope, 'env>>,
     pub writer: ToWriter,
 }
 
@@ -33,7 +33,8 @@ impl<'scope> Tables<'scope, '_> {
         work: impl FnOnce(Source<'scope>, &mut GroupOutlet<'_>) -> Flow + Send + 'scope,
     ) -> Flow {
         let source = self.source;
-        let groups = (self.encoders).start(job, stage, move |outlet| work(source, outlet))?;
+        let groups =
+            (self.workers).start(job, stage, move |mut outlet| work(source, &mut outlet))?;
         self.writer.send(groups, job)
     }
 

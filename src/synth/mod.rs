@@ -25,5 +25,5 @@ pub use stacks::{
     Call, Caller, CallingContext, RowPoint, StackCursor, StackHistory, StackIds, StackRow,
     StackRows,
 };
-pub use tasks::{StackTask, profile_tasks, stack_history, stack_tasks};
+pub use tasks::{profile_tasks, stack_history, stack_tasks};
 pub use totals::{Positioned, RunningTotals, StreamTotals, ThreadTotals};

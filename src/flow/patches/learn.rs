@@ -1,30 +1,17 @@
 //! The pass over a recording's trace that comes before decoding.
 
-use std::collections::BTreeMap;
-use std::sync::{Mutex, PoisonError};
-
 use super::evidence::Evidence;
 use super::examine::Examiner;
 use super::graph::KernelCode;
 use super::settle::Patches;
 use crate::binary::{Binaries, Binary};
-use crate::flow::segment::{Segment, Segments, Sizes};
+use crate::flow::segment::{Segments, Sizes};
 use crate::recording::Recording;
 
-/// Any number of threads may examine its segments, in any order.
+/// Any number of threads may examine its segments. Their evidence must be joined in order.
 pub struct Learning<'a> {
     recording: &'a Recording,
     code: KernelCode<'a>,
-    gathered: Mutex<Gathered>,
-}
-
-#[derive(Default)]
-struct Gathered {
-    /// Of the first `segments`.
-    evidence: Evidence,
-    segments: usize,
-    /// Of later segments that were examined before their turn.
-    early: BTreeMap<usize, Evidence>,
 }
 
 impl<'a> Learning<'a> {
@@ -43,47 +30,32 @@ impl<'a> Learning<'a> {
         let mut binaries =
             std::iter::once(kernel).chain(space.mappings.iter().map(|mapping| mapping.binary));
         let has_sites = binaries.any(|index| !code.binary(index).patch_sites().is_empty());
-        has_sites.then(|| Self {
-            recording,
-            code,
-            gathered: Mutex::default(),
-        })
+        has_sites.then_some(Self { recording, code })
     }
 
     pub fn kernel(&self) -> Option<&Binary> {
         self.code.kernel()
     }
 
-    /// Numbered from 0. Their size is fixed, so that the result depends on the recording alone.
-    pub fn segments(&self) -> impl Iterator<Item = (usize, Segment<'a>)> {
-        Segments::new(self.recording, Sizes::default()).enumerate()
+    /// Their size is fixed, so that the result depends on the recording alone.
+    pub fn segments(&self) -> Segments<'a> {
+        Segments::new(self.recording, Sizes::default())
     }
 
-    /// For one thread, which should keep it from segment to segment.
+    /// It should be kept from segment to segment.
     pub fn examiner(&'a self) -> Examiner<'a> {
         Examiner::new(self.recording, &self.code)
-    }
-
-    pub fn learn_from(&self, index: usize, segment: &Segment<'_>, examiner: &mut Examiner<'_>) {
-        let evidence = examiner.examine(segment);
-        let gathered = &mut *self.gathered.lock().unwrap_or_else(PoisonError::into_inner);
-        gathered.early.insert(index, evidence);
-        while let Some(next) = gathered.early.remove(&gathered.segments) {
-            gathered.evidence.append(next);
-            gathered.segments += 1;
-        }
     }
 
     /// Does the whole pass on this thread.
     #[cfg(fuzzing)]
     pub fn run(&'a self) -> Patches {
-        let mut examiner = self.examiner();
-        (self.segments()).for_each(|(index, it)| self.learn_from(index, &it, &mut examiner));
-        self.finish()
+        let (mut examiner, mut evidence) = (self.examiner(), Evidence::default());
+        (self.segments()).for_each(|segment| evidence.append(examiner.examine(&segment)));
+        self.finish(evidence)
     }
 
-    pub fn finish(&self) -> Patches {
-        let mut gathered = self.gathered.lock().unwrap_or_else(PoisonError::into_inner);
-        Patches::settle(std::mem::take(&mut gathered.evidence), &self.code)
+    pub fn finish(&self, evidence: Evidence) -> Patches {
+        Patches::settle(evidence, &self.code)
     }
 }

@@ -29,6 +29,7 @@ mod settle;
 mod timeline;
 mod window;
 
+pub use evidence::Evidence;
 pub use learn::Learning;
 pub use settle::Patches;
 pub use timeline::{Point, StreamUnit};
