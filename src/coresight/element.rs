@@ -43,6 +43,12 @@ pub trait Consumer {
             next = packet.end;
         }
         take_atoms(self, next..run.end_at);
+        self.replay_end(runs, index);
+    }
+
+    /// Takes the packet that ends a run.
+    fn replay_end(&mut self, runs: &Runs<'_>, index: usize) {
+        let run = &runs.runs[index];
         let at = runs.end_position(run);
         match run.kind {
             EndKind::Open => {}

@@ -8,7 +8,7 @@ fn is_branch_or_system(opcode: u32) -> bool {
     bits(opcode, 28, 26) == 0b101
 }
 
-#[inline]
+#[inline(always)]
 pub(super) fn decode(opcode: u32, address: u64) -> Instruction {
     if is_branch_or_system(opcode) {
         branch_or_system(opcode, address)
@@ -17,7 +17,7 @@ pub(super) fn decode(opcode: u32, address: u64) -> Instruction {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn branch_or_system(opcode: u32, address: u64) -> Instruction {
     let direct = |class, high, low| {
         let words = sign_extend(bits(opcode, high, low), high - low + 1);

@@ -18,7 +18,7 @@ pub use instruction::{Class, Instruction, Isa, SystemCall};
 
 /// Decodes the instruction at the start of `code`, or gives `None` if `code` is too short.
 /// Targets are `address` plus a displacement, wrapping at 64 bits.
-#[inline]
+#[inline(always)]
 pub fn decode(isa: Isa, code: &[u8], address: u64) -> Option<Instruction> {
     let word = || code.first_chunk().copied().map(u32::from_le_bytes);
     match isa {

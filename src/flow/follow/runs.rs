@@ -17,28 +17,35 @@ use crate::flow::cache::FIRST_NODE;
 impl CodeFollower<'_> {
     pub(super) fn take_runs(&mut self, runs: &Runs<'_>) {
         let logs = self.ranges.is_some() || self.logs_readings();
-        if !logs && !self.state.config.return_stack() {
+        let has_returns = self.state.config.return_stack();
+        if !logs && !has_returns {
             self.caches.runs.prefetch(runs.runs);
         }
         let times = self.time_runs(runs);
         let mut next = 0;
         while next < runs.runs.len() {
             let can_start = self.cursor >= FIRST_NODE || self.cursor == AWAITING;
+            let mut has_atoms = false;
             if can_start && !logs && self.is_steady(times) {
                 let (first_leg, rest) = (self.batch.legs.len(), next..runs.runs.len());
-                let end = match self.state.config.return_stack() {
+                let end = match has_returns {
                     true => self.take_known_runs::<true>(runs, rest),
                     false => self.take_known_runs::<false>(runs, rest),
                 };
+                // Mostly the next is unknown only for being new.
+                let unknown = runs.runs.get(end).filter(|_| !has_returns);
+                has_atoms = unknown.is_some_and(|run| self.take_plain_atoms(run.atoms));
                 if let RunTimes::Until(_) = times {
-                    self.date_runs(runs, next..end, first_leg);
+                    self.date_runs(runs, next..end + usize::from(has_atoms), first_leg);
                 }
                 next = end;
             }
-            if next < runs.runs.len() {
+            if has_atoms {
+                self.replay_end(runs, next);
+            } else if next < runs.runs.len() {
                 self.replay(runs, next);
-                next += 1;
             }
+            next += 1;
         }
     }
 

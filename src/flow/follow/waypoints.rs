@@ -19,6 +19,36 @@ impl CodeFollower<'_> {
         }
     }
 
+    /// Takes a run's `atoms` if they do no more than add legs, and says whether they do.
+    pub(super) fn take_plain_atoms(&mut self, mut atoms: u64) -> bool {
+        let (cursor, legs) = (self.cursor, self.batch.legs.len());
+        while atoms > 1 {
+            let Some(link) = self.plain_link(atoms & 1 == 1) else {
+                self.cursor = cursor;
+                self.batch.legs.truncate(legs);
+                return false;
+            };
+            self.batch.legs.extend((atoms & 1 == 1).then_some(link.leg));
+            (self.cursor, atoms) = (link.next, atoms >> 1);
+        }
+        true
+    }
+
+    fn plain_link(&mut self, taken: bool) -> Option<Link> {
+        let index = (self.cursor >= FIRST_NODE).then(|| Link::index(self.cursor, taken))?;
+        let link = self.caches.blocks.link(index).or_else(|| {
+            let module = self
+                .code
+                .module(self.caches.blocks.walk(self.cursor).module);
+            let (walk, met) = self.caches.blocks.walk_to_atom(self.cursor, module);
+            let met = met.filter(|met| taken || !cannot_fall_through(&walk, met))?;
+            let link = self.build_link(index, &walk, &met, taken);
+            self.caches.blocks.set_link(index, link);
+            Some(link)
+        });
+        link.filter(|link| link.next < Link::NO_BRANCH)
+    }
+
     fn take_atom(&mut self, taken: bool, at: u64) {
         loop {
             if self.cursor < FIRST_NODE

@@ -70,9 +70,9 @@ impl Walk {
             walk.advance(module, |walk, _| walk.next >= location.offset);
             (prefixes % 2 == 0 && walk.next == location.offset).then_some(walk.left_in_it_block)
         };
-        let distances = (2..=MAX_DISTANCE).step_by(2).filter(|_| isa == Isa::T32);
+        let in_it_block = || (2..=MAX_DISTANCE).step_by(2).find_map(from);
         Self {
-            left_in_it_block: distances.filter_map(from).next().unwrap_or(0),
+            left_in_it_block: (isa == Isa::T32).then(in_it_block).flatten().unwrap_or(0),
             ..Self::new(location, isa, rules)
         }
     }
@@ -87,11 +87,24 @@ impl Walk {
     pub fn advance(
         &mut self,
         module: &Module,
+        stop: impl FnMut(&Self, &Instruction) -> bool,
+    ) -> Option<Met> {
+        // A64 gets a loop of its own, which has little to do for a plain instruction.
+        match (self.isa, module.code(self.next)) {
+            (Isa::A64, code) => self.advance_in(Isa::A64, code, stop),
+            (isa, code) => self.advance_in(isa, code, stop),
+        }
+    }
+
+    #[inline(always)]
+    fn advance_in(
+        &mut self,
+        isa: Isa,
+        mut code: &[u8],
         mut stop: impl FnMut(&Self, &Instruction) -> bool,
     ) -> Option<Met> {
-        let mut code = module.code(self.next);
         for _ in 0..MAX_INSTRUCTIONS {
-            let instruction = isa::decode(self.isa, code, self.next)?;
+            let instruction = isa::decode(isa, code, self.next)?;
             let in_it_block = self.left_in_it_block > 0;
             self.left_in_it_block =
                 (instruction.it_length).max(self.left_in_it_block.saturating_sub(1));

@@ -4,10 +4,14 @@ use rustc_hash::FxHashMap;
 
 use super::blocks::Sweep;
 use super::profile::{ByName, Profile};
+use crate::cpu::prefetch;
 use crate::error::Result;
 use crate::flow::{Code, LegId};
 use crate::synth::context::SynthContext;
 use crate::synth::slices::PartSummary;
+
+/// In order of address, legs lie all over memory, so they are fetched this early.
+const LEGS_AHEAD: usize = 8;
 
 #[derive(Default)]
 pub struct Profiler {
@@ -35,7 +39,11 @@ impl Profiler {
             let (first_block, first_edge) = (profile.blocks.len(), profile.edges.len());
             for legs in readings {
                 let mut sweep = Sweep::new(pid, profile, code);
-                for &(_, leg) in legs {
+                for (index, &(_, leg)) in legs.iter().enumerate() {
+                    if let Some(&(_, later)) = legs.get(index + LEGS_AHEAD) {
+                        prefetch(code.facts(later));
+                        prefetch(&self.counts[later.0 as usize]);
+                    }
                     let count = std::mem::take(&mut self.counts[leg.0 as usize]);
                     sweep.add(code.facts(leg), count);
                 }
@@ -80,10 +88,14 @@ type Legs = Vec<(u64, LegId)>;
 /// Groups the legs by module, instruction set and rules, since those decide where blocks end.
 fn by_reading(legs: &[LegId], code: &Code) -> Vec<Legs> {
     let mut readings: FxHashMap<_, Legs> = FxHashMap::default();
-    for &id in legs {
+    // A loop that does no more than this fetches many legs at once.
+    let reading = |&id: &LegId| {
         let leg = code.leg(id);
-        let reading = readings.entry((leg.module, leg.isa, leg.rules));
-        reading.or_default().push((leg.start, id));
+        ((leg.module, leg.isa, leg.rules), (leg.start, id))
+    };
+    for alike in Vec::from_iter(legs.iter().map(reading)).chunk_by(|a, b| a.0 == b.0) {
+        let legs = alike.iter().map(|(_, leg)| *leg);
+        readings.entry(alike[0].0).or_default().extend(legs);
     }
     let sorted = |mut legs: Legs| {
         legs.sort_unstable_by_key(|(start, _)| *start);
