@@ -37,7 +37,7 @@ impl<'a> Numbering<'a> {
         Self {
             code,
             legs: Vec::new(),
-            latest: vec![(0, 0); code.size().0],
+            latest: vec![(0, 0); code.leg_count()],
             displaced: FxHashMap::default(),
         }
     }

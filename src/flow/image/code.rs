@@ -154,11 +154,16 @@ impl Code {
         is_fixed(leg.module) && leg.to.is_none_or(|to| is_fixed(to.module))
     }
 
+    /// Above every leg's number.
+    pub fn leg_count(&self) -> usize {
+        self.legs.limit()
+    }
+
     /// How many legs and binaries are kept, as a measure of memory and of open maps.
     pub fn size(&self) -> (usize, usize) {
         let copied = self.patched.values.iter().map(|(_, it)| it.1.copied_bytes);
         let copies_as_legs = copied.sum::<usize>() / size_of::<LegFacts>();
-        (self.legs.limit() + copies_as_legs, self.binaries.limit())
+        (self.leg_count() + copies_as_legs, self.binaries.limit())
     }
 
     pub fn place(&self, location: ModuleOffset) -> Place {

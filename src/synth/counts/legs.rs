@@ -18,7 +18,7 @@ impl LegCounter {
         code: &Code,
         summary: &mut Vec<u8>,
     ) -> usize {
-        self.counts.resize(code.size().0, 0);
+        self.counts.resize(code.leg_count(), 0);
         let counts = &mut self.counts[..];
         for legs in runs {
             for &leg in legs {

@@ -62,7 +62,7 @@ impl Profiler {
         slice_parts: &[PartSummary],
         synth: &SynthContext<'_>,
     ) -> Result<Vec<LegId>> {
-        self.counts.resize(synth.code().size().0, 0);
+        self.counts.resize(synth.code().leg_count(), 0);
         let mut legs = Vec::new();
         for slice_part in slice_parts
             .iter()

@@ -95,7 +95,7 @@ impl Default for Moves {
 
 impl Moves {
     pub fn start_batch(&mut self, code: &Code) {
-        let (known_legs, _) = code.size();
+        let known_legs = code.leg_count();
         self.known.briefs.resize(known_legs, None);
         self.known.ways.resize(known_legs, Way::Other);
         self.ids.clear();
