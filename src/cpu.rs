@@ -22,14 +22,7 @@ pub fn vectorised<T>(work: impl FnOnce() -> T) -> T {
 /// Asks for `item` to be brought into the processor's cache, without waiting for it.
 #[inline(always)]
 pub fn prefetch<T>(item: &T) {
-    const LINE_BYTES: usize = 64;
-    for offset in (0..size_of::<T>()).step_by(LINE_BYTES) {
-        prefetch_line(std::ptr::from_ref(item).cast::<u8>().wrapping_add(offset));
-    }
-}
-
-#[inline(always)]
-fn prefetch_line(_address: *const u8) {
+    let _address = std::ptr::from_ref(item);
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch changes nothing that a program can see.
     unsafe {

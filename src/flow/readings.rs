@@ -32,6 +32,12 @@ pub enum ReadingKind {
 #[derive(Clone, Default, PartialEq)]
 pub struct Readings(Vec<Reading>);
 
+impl Reading {
+    fn place(&self) -> (usize, u32) {
+        (self.leg, self.instructions)
+    }
+}
+
 impl Readings {
     pub fn as_slice(&self) -> &[Reading] {
         &self.0
@@ -40,8 +46,15 @@ impl Readings {
     /// Of the timestamps at one place only the first is kept: after an exception, the others may
     /// be from a handler that is not traced.
     pub fn add(&mut self, new: Reading) {
-        let is_here = |it: &&mut Reading| (it.leg, it.instructions) == (new.leg, new.instructions);
-        for here in self.0.iter_mut().rev().take_while(is_here) {
+        // A count for the end of a leg can be sent before a timestamp within it.
+        let later = self
+            .0
+            .iter()
+            .rev()
+            .take_while(|it| it.place() > new.place());
+        let index = self.0.len() - later.count();
+        let earlier = self.0[..index].iter_mut().rev();
+        for here in earlier.take_while(|it| it.place() == new.place()) {
             match (&mut here.kind, new.kind) {
                 (ReadingKind::Begin, _) => break,
                 (ReadingKind::Cycles(sum), ReadingKind::Cycles(more)) => {
@@ -51,7 +64,7 @@ impl Readings {
                 _ => return,
             }
         }
-        self.0.push(new);
+        self.0.insert(index, new);
     }
 
     /// `leg` is a `trace_begin`. It replaces an earlier one after which nothing ran.
@@ -73,10 +86,7 @@ impl Readings {
 
     /// Drops those that follow any instruction of the legs from `first` on.
     pub fn withdraw_from(&mut self, first: usize) {
-        // A count at the end of a leg can come before a timestamp within it.
-        let mut later = (self.0).split_off(self.0.partition_point(|it| it.leg < first));
-        later.retain(|it| (it.leg, it.instructions) == (first, 0));
-        self.0.append(&mut later);
+        (self.0).truncate(self.0.partition_point(|it| it.place() <= (first, 0)));
     }
 
     /// Takes those in the legs from `cut` on, and makes them count from there.

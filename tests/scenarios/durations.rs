@@ -253,6 +253,28 @@ fn ptms_counts_come_before_their_atoms_and_leave_out_the_time_that_trace_was_off
 }
 
 #[test]
+fn a_timestamp_between_a_count_and_its_atom_stays_before_that_atom() {
+    for protocol in [Protocol::Ptm, Protocol::Etm3] {
+        let unit = Unit {
+            cycle_counts: true,
+            timestamps: true,
+            ..Unit::new(protocol, 0)
+        };
+        let output = Scenario::on([unit])
+            .function("ping", 0x1000, [a32::b(0x1004)])
+            .function("pong", 0x1004, [a32::b(0x1000)])
+            .options("--durations")
+            .trace_on(0x1000)
+            .etm3(|it| it.timestamp(1000).cycles(3).atom(true))
+            .etm3(|it| it.cycles(40).timestamp(1100).cycles(5).atom(true))
+            .etm3(|it| it.timestamp(1108))
+            .convert();
+        let ticks = output.sorted("stacks", "symbol ticks");
+        assert_eq!(ticks, ["ping 100", "pong 8"], "{protocol:?}");
+    }
+}
+
+#[test]
 fn cycles_after_the_last_instruction_go_to_no_function_though_a_timestamp_follows_them() {
     let unit = Unit {
         cycle_counts: true,
