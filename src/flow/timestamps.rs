@@ -14,6 +14,8 @@ const MIN_BLOCK_LEN: usize = 8;
 pub struct Timestamps {
     blocks: Vec<Block>,
     offsets: Vec<Offsets>,
+    /// One has been added that did not follow the last, which is rare.
+    is_unsettled: bool,
 }
 
 /// Consecutive timestamps that lie close after `base`, the first of them or the one before.
@@ -59,7 +61,8 @@ impl Timestamps {
         Some(last)
     }
 
-    /// Adds some that come after `base`, which must read as the last one does and end with it.
+    /// Adds some that come after `base`, which must read as the last one does and end with it. Each
+    /// must follow the one before.
     #[inline]
     pub fn extend_after(&mut self, base: Timestamp, more: impl ExactSizeIterator<Item = Offsets>) {
         if more.len() < MIN_BLOCK_LEN {
@@ -96,8 +99,7 @@ impl Timestamps {
 
     /// Leaves each of so many `legs` exactly one timestamp, and times that never decrease.
     pub fn settle(&mut self, legs: usize) {
-        // As a rule, all that are there are settled already.
-        if !self.are_settled() {
+        if self.is_unsettled {
             let mut latest = Timestamp::default();
             let mut settled = Self::default();
             for next in self.iter() {
@@ -113,17 +115,6 @@ impl Timestamps {
             self.push(Timestamp::new(legs, None, last.time()));
         }
         self.offsets.shrink_to_fit();
-    }
-
-    fn are_settled(&self) -> bool {
-        let mut previous = Timestamp::default();
-        self.blocks_from(0).all(|(base, offsets)| {
-            let rises =
-                |all, (a, b): (&Offsets, &Offsets)| all & (a.end < b.end) & (a.time <= b.time);
-            let [first, last] = [0, offsets.len() - 1].map(|it| base.plus(offsets[it]));
-            first.follows(&std::mem::replace(&mut previous, last))
-                && offsets.iter().zip(&offsets[1..]).fold(true, rises)
-        })
     }
 
     /// Makes no settled time earlier than `time`.
@@ -200,6 +191,7 @@ impl PartialEq for Timestamps {
 impl Extend<Timestamp> for Timestamps {
     #[inline]
     fn extend<I: IntoIterator<Item = Timestamp>>(&mut self, timestamps: I) {
+        let mut last = self.last().unwrap_or_default();
         let (mut index, blocks) = (self.offsets.len(), &mut self.blocks);
         let mut base = blocks.last().map(|it| it.base);
         self.offsets.extend(timestamps.into_iter().map(|next| {
@@ -208,7 +200,8 @@ impl Extend<Timestamp> for Timestamps {
                 blocks.push(Block { base, first: index });
                 Offsets::default()
             });
-            index += 1;
+            self.is_unsettled |= !next.follows(&last);
+            (index, last) = (index + 1, next);
             offsets
         }));
     }

@@ -55,13 +55,13 @@ impl<'a> Numbering<'a> {
         let (groups, rest) = legs.as_chunks::<AT_ONCE>();
         let tag = tag(space);
         for legs in groups {
-            let seen = legs.map(|leg| self.latest[leg.0 as usize]);
+            let seen: [_; AT_ONCE] = std::array::from_fn(|at| self.latest[legs[at].0 as usize]);
             if seen
                 .iter()
                 .fold(0, |others, (seen_in, _)| others | mismatch(*seen_in, tag))
                 == 0
             {
-                numbers.extend(seen.map(|(_, number)| number));
+                numbers.extend(seen.iter().map(|(_, number)| number));
             } else {
                 numbers.extend(legs.iter().map(|&leg| self.number(space, leg)));
             }

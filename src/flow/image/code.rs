@@ -16,6 +16,7 @@ use crate::binary::{Binary, Edits, PatchedCode};
 use crate::interner::Interner;
 use crate::isa::{Instruction, Isa};
 
+#[derive(Clone, Copy)]
 pub struct LegFacts {
     pub leg: Leg,
     /// Empty where trace begins.

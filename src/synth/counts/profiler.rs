@@ -4,14 +4,13 @@ use rustc_hash::FxHashMap;
 
 use super::blocks::Sweep;
 use super::profile::{ByName, Profile};
-use crate::cpu::prefetch;
 use crate::error::Result;
 use crate::flow::{Code, LegId};
 use crate::synth::context::SynthContext;
 use crate::synth::slices::PartSummary;
 
-/// In order of address, legs lie all over memory, so they are fetched this early.
-const LEGS_AHEAD: usize = 8;
+/// In order of address, legs lie all over memory, so this many are fetched together.
+const LEGS_AT_ONCE: usize = 64;
 
 #[derive(Default)]
 pub struct Profiler {
@@ -29,23 +28,25 @@ impl Profiler {
     ) -> Result<()> {
         let (code, pid) = (synth.code(), slice_parts[0].pid);
         let legs = self.add_up(slice_parts, synth)?;
-        // A program has about this many blocks and edges for each leg.
-        profile.blocks.reserve(legs.len() * 5 / 4);
-        profile.edges.reserve(legs.len() * 5 / 4);
-        let mut readings = by_reading(&legs, code);
+        // A program seldom has more blocks and edges for each leg.
+        profile.blocks.reserve(legs.len() * 3 / 2);
+        profile.edges.reserve(legs.len() * 3 / 2);
+        let (mut readings, mut counted) = (by_reading(&legs, code), Vec::new());
         let binary = |legs: &Legs| code.module(code.leg(legs[0].1).module).key.binary;
         readings.sort_by_key(|legs| ByName(binary(legs), code));
         for readings in readings.chunk_by(|a, b| binary(a) == binary(b)) {
             let (first_block, first_edge) = (profile.blocks.len(), profile.edges.len());
             for legs in readings {
                 let mut sweep = Sweep::new(pid, profile, code);
-                for (index, &(_, leg)) in legs.iter().enumerate() {
-                    if let Some(&(_, later)) = legs.get(index + LEGS_AHEAD) {
-                        prefetch(code.facts(later));
-                        prefetch(&self.counts[later.0 as usize]);
-                    }
-                    let count = std::mem::take(&mut self.counts[leg.0 as usize]);
-                    sweep.add(code.facts(leg), count);
+                for legs in legs.chunks(LEGS_AT_ONCE) {
+                    let take = |&(_, leg): &(_, LegId)| {
+                        (
+                            *code.facts(leg),
+                            std::mem::take(&mut self.counts[leg.0 as usize]),
+                        )
+                    };
+                    counted.extend(legs.iter().map(take));
+                    (counted.drain(..)).for_each(|(facts, count)| sweep.add(&facts, count));
                 }
                 sweep.finish();
             }

@@ -142,6 +142,7 @@ impl RelativeStack {
         self.undecoded = true;
     }
 
+    #[inline]
     pub fn call(&mut self, function: FunctionId, returns_to: CodeAddress) {
         self.push(Frame::new(function, Entry::Call, returns_to));
     }
@@ -169,6 +170,7 @@ impl RelativeStack {
         Some(plan.counted)
     }
 
+    #[inline(always)]
     fn push(&mut self, frame: Frame) {
         let key = |below: u32, frame: &Frame| {
             let pair = u64::from(below) << 32 | u64::from(frame.function.0);
