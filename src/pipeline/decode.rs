@@ -4,10 +4,10 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use super::handover::Handover;
 use super::jobs::Timed;
+use super::outlet::Outlet;
 use super::pool::Pool;
 use super::stop::Flow;
 use super::timings::Stage;
-use super::workers::Outlet;
 use crate::error::Result;
 use crate::flow::{self, Caches, Checkpoint, Decoded, Guess, Hint, Segment};
 use crate::synth::{CountedBatch, Counter, SynthContext};

@@ -31,17 +31,22 @@ impl Engine {
         let examine = |segment| examiners.lend(|| learning.examiner(), |it| it.examine(&segment));
         let examined = std::thread::scope(|scope| {
             let input = &recording.name;
-            let workers = Workers::new(Threads { scope, input }, self.jobs, self.job_starter());
+            let workers = Workers::new(Threads { scope, input }, self);
             // Every decoder would wait for these at its first leg in the kernel. Reading them now
             // gains 5% on a short recording.
-            let names = workers.start(job, Stage::Describe, |mut outlet| {
+            let names = workers.start(Stage::Describe, job.chain(), |mut outlet| {
                 outlet.send(learning.kernel().map(Binary::functions))
             })?;
-            let segments = (learning.segments(), Self::window(self.jobs));
-            workers.map((job, Stage::Learn), segments, examine, |more, _| {
-                evidence.append(more);
-                Ok(())
-            })?;
+            workers.map(
+                Stage::Learn,
+                job,
+                learning.segments(),
+                examine,
+                |more, _| {
+                    evidence.append(more);
+                    Ok(())
+                },
+            )?;
             job.receive_timed(&names)
         });
         match examined {

@@ -3,7 +3,6 @@
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use super::engine::Engine;
 use super::jobs::Job;
 use super::stop::Flow;
 use super::tables::{Tables, send_rows};
@@ -69,12 +68,9 @@ impl<'a> BinaryLines<'a> {
             return Ok(None);
         };
         let (reader, mut lines) = (Arc::new(reader), ShareLines::default());
-        let (shares, shared) = (
-            (reader.shares(), Engine::window(tables.jobs)),
-            reader.clone(),
-        );
+        let shared = reader.clone();
         let read = move |share| shared.read(&share);
-        (tables.workers).map((job, Stage::Describe), shares, read, |more, _| {
+        (tables.workers).map(Stage::Describe, job, reader.shares(), read, |more, _| {
             lines.append(more);
             Ok(())
         })?;

@@ -6,8 +6,8 @@
 //!  segments  and stacks                    to pages
 //! ```
 //!
-//! The reader, the sequencer and the writer have a thread each, and the rest are tasks for `workers`. Those
-//! finish in any order, so each carries a channel for its result, and a stage that needs order is
+//! The reader, the sequencer and the writer have a thread each. The rest are tasks for the `workers`.
+//! Tasks finish in any order, so each has a channel for its results, and a stage that needs order is
 //! sent those channels in order. All cuts depend on the input alone, so the output depends neither
 //! on the number of threads nor on their timing.
 
@@ -24,6 +24,7 @@ mod learn;
 mod lines;
 #[cfg(feature = "cli")]
 mod merge;
+mod outlet;
 mod pool;
 mod prepare;
 mod ran_in;

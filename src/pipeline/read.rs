@@ -70,7 +70,9 @@ pub(super) fn read<'a>(
             previous,
             next,
         };
-        let batches = workers.start(job, Stage::Decode, |outlet| decoder.start(task, outlet))?;
+        let batches = workers.start(Stage::Decode, job.chain(), |outlet| {
+            decoder.start(task, outlet)
+        })?;
         let ticket = Ticket {
             batches,
             trace_bytes,

@@ -148,9 +148,10 @@ impl<'a, 'scope, 'env> RowGroups<'a, 'scope, 'env> {
                 continue;
             }
             let batch = batch.clone();
-            let task = (self.tables.workers).start(job, Stage::Sample, move |mut outlet| {
-                outlet.send(samples(&batch, legs, synth))
-            })?;
+            let task =
+                (self.tables.workers).start(Stage::Sample, job.chain(), move |mut outlet| {
+                    outlet.send(samples(&batch, legs, synth))
+                })?;
             self.sampling.push_back(task);
             self.collect_samples(self.tables.jobs, totals, job)?;
         }

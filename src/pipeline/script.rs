@@ -9,6 +9,7 @@ use super::distrust::{distrust, has_unverified_binaries};
 use super::engine::Engine;
 use super::jobs::Job;
 use super::merge::{Merge, Piece};
+use super::outlet::Outlet;
 use super::pool::Pool;
 use super::prepare::Prepared;
 use super::sequence::samples;
@@ -16,7 +17,7 @@ use super::start::{Started, start, start_with};
 use super::stop::{Flow, Stop};
 use super::threads::Threads;
 use super::timings::Stage;
-use super::workers::{Outlet, Results, Workers};
+use super::workers::{Results, Workers};
 use crate::error::Result;
 use crate::recording::Recording;
 use crate::synth::{StackHistory, order_slice_parts, stack_history};
@@ -67,8 +68,8 @@ impl Engine {
             let (to_reader, segments) = unbounded();
             let next_segment = move |job: &mut Job<'_>| job.receive(&segments).ok();
             let started = start_with(&prepared, threads, synth, false, next_segment)?;
-            // These wait for this thread, which waits for the workers that decode.
-            let printers = Workers::new(threads, self.jobs, jobs);
+            // Printing tasks wait for this thread while it waits for decoding, so they have their own.
+            let printers = Workers::new(threads, self);
             let job = &mut jobs.start(Stage::Sequence, prepared.chain);
             let mut merge = Merge::new(self, synth, to_reader, TASK_LINES * per_line);
             let mut print = |started: &Started<'_, '_>, mut skip: Skip| {
@@ -84,7 +85,7 @@ impl Engine {
                     // A task keeps its thread until its text is written, so one must be free.
                     printing.write_until(self.jobs - 1, &mut tasks, &mut write, job)?;
                     let print = move |outlet| printing.print(&pieces, own_skip, outlet);
-                    tasks.push_back(printers.start(job, Stage::Encode, print)?);
+                    tasks.push_back(printers.start(Stage::Encode, job.chain(), print)?);
                 }
             };
             let printed = print(&started, skip);

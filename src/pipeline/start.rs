@@ -60,7 +60,7 @@ pub(super) fn start_with<'scope, 'env>(
         new_caches: engine.new_caches,
         counters: Pool::default(),
     });
-    let workers = Arc::new(Workers::new(threads, engine.jobs, jobs));
+    let workers = Arc::new(Workers::new(threads, engine));
     let (sequencer, tickets) = tickets(Engine::window(engine.jobs));
     let (in_flight, of_reader) = (&engine.segments_in_flight, workers.clone());
     let reader = threads.spawn("reader", move || {

@@ -69,25 +69,17 @@ fn profiles(
     slice_parts: &Arc<Vec<PartSummary>>,
     job: &mut Job<'_>,
 ) -> Flow<Coverage> {
-    let (synth, ranges) = (tables.source.synth, profile_tasks(slice_parts).into_iter());
     let coverage = Arc::new(Mutex::new(Coverage::default()));
-    let shared = (
-        slice_parts.clone(),
-        Arc::new(Pool::default()),
-        coverage.clone(),
-    );
+    let (synth, all) = (tables.source.synth, slice_parts.clone());
+    let (profilers, shared) = (Arc::new(Pool::default()), coverage.clone());
     let profile = move |range: Range<usize>| -> Result<Profile> {
-        let (slice_parts, profilers, coverage) = &shared;
-        let mut profile = Profile::default();
-        profilers.lend(Profiler::default, |profiler| {
-            let mut processes = slice_parts[range].chunk_by(|a, b| a.pid == b.pid);
-            processes.try_for_each(|process| profiler.add_process(process, synth, &mut profile))
-        })?;
-        (coverage.lock().expect("no thread panics with the lock")).add(&profile.blocks);
+        let of_task = |it: &mut Profiler| it.profile(&all[range], synth);
+        let profile = profilers.lend(Profiler::default, of_task)?;
+        (shared.lock().expect("no thread panics with the lock")).add(&profile.blocks);
         Ok(profile)
     };
-    let (stage, tasks) = ((job, Stage::Profile), (ranges, tables.jobs));
-    (tables.workers).map(stage, tasks, profile, |profile, job| {
+    let ranges = profile_tasks(slice_parts).into_iter();
+    (tables.workers).map(Stage::Profile, job, ranges, profile, |profile, job| {
         let Profile { blocks, edges } = profile?;
         tables.write_rows(job, edges, table::edges)?;
         tables.write_rows(job, blocks, table::blocks)

@@ -13,8 +13,7 @@ use crate::table::{self, SymbolRow};
 /// Rows of names are slow to encode and come last, so small row groups let all cores share them.
 const GROUP_ROWS: usize = 1 << 13;
 
-/// Has the names of large binaries demangled as soon as they run. At the end, several threads
-/// would do so at once, and queue for the heap.
+/// Has the names of large binaries demangled as soon as they run, and not all at the end.
 #[derive(Default)]
 pub(super) struct EarlyNames(FxHashSet<BinaryId>);
 
@@ -27,10 +26,12 @@ impl EarlyNames {
             return Ok(());
         };
         if let functions @ GROUP_ROWS.. = binary.functions().len() {
-            tables.workers.start::<()>(job, Stage::Describe, move |_| {
-                (0..functions as u32).for_each(|function| _ = binary.symbol(function));
-                Ok(())
-            })?;
+            tables
+                .workers
+                .start::<()>(Stage::Describe, job.chain(), move |_| {
+                    (0..functions as u32).for_each(|function| _ = binary.symbol(function));
+                    Ok(())
+                })?;
         }
         Ok(())
     }

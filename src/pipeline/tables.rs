@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use super::jobs::Job;
+use super::outlet::Outlet;
 use super::stop::Flow;
 use super::timings::Stage;
-use super::workers::{Outlet, Workers};
+use super::workers::Workers;
 use super::write::ToWriter;
 use crate::error::Result;
 use crate::synth::StackIds;
@@ -33,8 +34,9 @@ impl<'scope> Tables<'scope, '_> {
         work: impl FnOnce(Source<'scope>, &mut GroupOutlet<'_>) -> Flow + Send + 'scope,
     ) -> Flow {
         let source = self.source;
-        let groups =
-            (self.workers).start(job, stage, move |mut outlet| work(source, &mut outlet))?;
+        let groups = (self.workers).start(stage, job.chain(), move |mut outlet| {
+            work(source, &mut outlet)
+        })?;
         self.writer.send(groups, job)
     }
 

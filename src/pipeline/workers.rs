@@ -1,7 +1,7 @@
 //! The threads that do the heavy work of every stage, one task after another.
 //!
-//! There is one for each core, and it seldom sleeps. Threads for each stage would take turns
-//! at the cores, which leaves those idle between turns and their caches cold.
+//! There is one for each core, and it seldom sleeps. Threads for each stage would take turns at the
+//! cores, which leaves those idle between turns and their caches cold. That costs 5% to 8%.
 
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
@@ -9,11 +9,12 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use crossbeam_channel::{Receiver, Sender, bounded, select_biased, unbounded};
 
-use super::handover::Handover;
+use super::engine::Engine;
 use super::jobs::{Job, Jobs, Timed};
+use super::outlet::{Outlet, Task};
 use super::stop::Flow;
 use super::threads::Threads;
-use super::timings::Stage;
+use super::timings::{Chain, Stage};
 use crate::error::Result;
 
 /// Results that a task may have ready before their turn comes.
@@ -22,56 +23,15 @@ const RESULTS_AHEAD: usize = 4;
 /// A task's results, of which it may have any number.
 pub(super) type Results<T> = Receiver<Timed<T>>;
 
-/// A task at work, and where it sends its results.
-pub(super) struct Outlet<'a, T> {
-    pub job: Job<'a>,
-    results: Sender<Timed<T>>,
-    queue: Sender<Task<'a>>,
-}
-
-impl<'a, T: Send + 'a> Outlet<'a, T> {
-    pub fn send(&mut self, result: T) -> Flow {
-        self.job.send_timed(&self.results, result)
-    }
-
-    /// Goes on with `rest` once an earlier task has given its message. Until then the thread does
-    /// other tasks, which gains 6% on one long fragment.
-    pub fn after<M: Send + 'a>(
-        self,
-        message: Handover<'a, M>,
-        rest: impl FnOnce(M, Self) -> Flow + Send + 'a,
-    ) {
-        let (results, queue, is_given) = (self.results, self.queue, message.is_given());
-        let (resume, later) = (self.job.suspend(), queue.clone());
-        message.take(move |message| {
-            let task = move || {
-                let job = resume();
-                _ = rest(
-                    message,
-                    Self {
-                        job,
-                        results,
-                        queue,
-                    },
-                );
-            };
-            match is_given {
-                true => task(),
-                false => _ = later.send(Box::new(task)),
-            }
-        });
-    }
-}
-
-type Task<'a> = Box<dyn FnOnce() + Send + 'a>;
 /// It has no bound, since whoever starts tasks limits those whose results are not yet read.
 type Queue<'a> = (Sender<Task<'a>>, Receiver<Task<'a>>);
 
-/// One starts with each of the first tasks, since a small recording needs few. They end when this is
-/// dropped.
+/// One starts with each of the first tasks, since a small recording needs few. Once this is dropped,
+/// they do the tasks that are left, and end.
 pub(super) struct Workers<'scope, 'env> {
     threads: Threads<'scope, 'env>,
     jobs: Jobs<'scope>,
+    count: usize,
     unstarted: AtomicUsize,
     /// Decoding waits for all other tasks, so that what is decoded does not pile up.
     decoding: Queue<'scope>,
@@ -79,36 +39,31 @@ pub(super) struct Workers<'scope, 'env> {
 }
 
 impl<'scope, 'env> Workers<'scope, 'env> {
-    pub fn new(threads: Threads<'scope, 'env>, count: usize, jobs: Jobs<'scope>) -> Self {
+    pub fn new(threads: Threads<'scope, 'env>, engine: &'scope Engine) -> Self {
         Self {
             threads,
-            jobs,
-            unstarted: AtomicUsize::new(count),
+            jobs: engine.job_starter(),
+            count: engine.jobs,
+            unstarted: AtomicUsize::new(engine.jobs),
             decoding: unbounded(),
             others: unbounded(),
         }
     }
 
-    /// The tasks of a stage start in the order of these calls. Their results must be read in that
-    /// order too, since a task keeps its thread until they have room.
+    /// The work depends on the chain `after`. Tasks other than decoding start in the order of these
+    /// calls. One with many results keeps its thread until they have room, so those must be read in
+    /// that order too.
     pub fn start<T: Send + 'scope>(
         &self,
-        job: &mut Job<'_>,
         stage: Stage,
+        after: Chain,
         work: impl FnOnce(Outlet<'scope, T>) -> Flow + Send + 'scope,
     ) -> Flow<Results<T>> {
         self.add_thread()?;
-        let ((results, receiver), jobs, after) = (bounded(RESULTS_AHEAD), self.jobs, job.chain());
-        let queue = self.others.0.clone();
-        let task = move || {
-            let job = jobs.start(stage, after);
-            // It stops early only if the conversion has failed, or nobody awaits its results.
-            _ = work(Outlet {
-                job,
-                results,
-                queue,
-            });
-        };
+        let (results, receiver) = bounded(RESULTS_AHEAD);
+        let (jobs, others) = (self.jobs, self.others.0.clone());
+        // It stops early only if the conversion has failed, or nobody awaits its results.
+        let task = move || _ = work(Outlet::new(jobs.start(stage, after), results, others));
         let (queue, _) = match stage {
             Stage::Decode => &self.decoding,
             _ => &self.others,
@@ -117,29 +72,27 @@ impl<'scope, 'env> Workers<'scope, 'env> {
         Ok(receiver)
     }
 
-    /// Runs `work` on each item, at most `ahead` at a time, and hands `take` the results in order.
+    /// Runs `work` on the items side by side, and hands `take` the results in order.
     pub fn map<'j, I: Send + 'scope, T: Send + 'scope>(
         &self,
-        (job, stage): (&mut Job<'j>, Stage),
-        (mut items, ahead): (impl Iterator<Item = I>, usize),
+        stage: Stage,
+        job: &mut Job<'j>,
+        items: impl Iterator<Item = I>,
         work: impl Fn(I) -> T + Clone + Send + 'scope,
         mut take: impl FnMut(T, &mut Job<'j>) -> Flow,
     ) -> Flow {
-        let (mut started, mut longest) = (VecDeque::new(), job.chain());
+        let (mut items, mut started, after) = (items.fuse(), VecDeque::new(), job.chain());
         loop {
-            for item in items.by_ref().take(ahead - started.len()) {
+            let room = Engine::window(self.count) - started.len();
+            for item in items.by_ref().take(room) {
                 let work = work.clone();
-                started
-                    .push_back(self.start(job, stage, move |mut outlet| outlet.send(work(item)))?);
+                let task = move |mut outlet: Outlet<'scope, T>| outlet.send(work(item));
+                started.push_back(self.start(stage, after, task)?);
             }
-            let Some(task) = started.pop_front() else {
-                job.follow(longest);
-                return Ok(());
-            };
-            // Later items do not depend on this result, so their tasks do not join its chain.
-            let (result, chain) = job.receive(&task)?;
-            longest = longest.max(chain);
-            take(result, job)?;
+            match started.pop_front() {
+                Some(task) => take(job.receive_timed(&task)?, job)?,
+                None => return Ok(()),
+            }
         }
     }
 
@@ -148,9 +101,7 @@ impl<'scope, 'env> Workers<'scope, 'env> {
         let taken = (self.unstarted).fetch_update(Ordering::Relaxed, Ordering::Relaxed, fewer);
         if taken.is_ok() {
             let (decoding, others) = (self.decoding.1.clone(), self.others.1.clone());
-            let started = self
-                .threads
-                .spawn("worker", move || run(&decoding, &others));
+            let started = (self.threads).spawn("worker", move || run(&decoding, &others));
             started.inspect_err(|_| _ = self.unstarted.fetch_add(1, Ordering::Relaxed))?;
         }
         Ok(())
@@ -160,9 +111,66 @@ impl<'scope, 'env> Workers<'scope, 'env> {
 /// Were a task's panic to end its thread, later tasks might wait for one for ever. So the panic is
 /// passed on at the end.
 fn run(decoding: &Receiver<Task<'_>>, others: &Receiver<Task<'_>>) {
-    let next = || select_biased!(recv(others) -> task => task, recv(decoding) -> task => task).ok();
+    // Every task can send to `others`, so that queue ends last.
+    let next = || {
+        select_biased! {
+            recv(others) -> task => task.ok(),
+            recv(decoding) -> task => task.or_else(|_| others.recv()).ok(),
+        }
+    };
     let outcomes = std::iter::from_fn(next).map(|task| catch_unwind(AssertUnwindSafe(task)));
     if let Some(panic) = outcomes.filter_map(Result::err).last() {
         resume_unwind(panic);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::num::NonZeroUsize;
+    use std::path::Path;
+
+    use super::*;
+    use crate::pipeline::handover::Handover;
+    use crate::settings::Settings;
+
+    /// Starts tasks for a single worker, and gives what they have sent once it has ended.
+    fn results_of(start: impl FnOnce(&Workers<'_, '_>) -> Vec<Flow<Results<u32>>>) -> Vec<u32> {
+        let engine = Engine::new(Settings::default(), NonZeroUsize::new(1));
+        let input = Path::new("perf.data");
+        let tasks =
+            std::thread::scope(|scope| start(&Workers::new(Threads { scope, input }, &engine)));
+        let results = tasks.into_iter().flatten().flatten();
+        results.map(|(result, _)| result).collect()
+    }
+
+    fn take<'a>(workers: &Workers<'a, '_>, taker: Handover<'a, u32>) -> Flow<Results<u32>> {
+        workers.start(Stage::Decode, Chain::default(), |outlet| {
+            outlet.after(taker, |message, mut outlet| outlet.send(message + 1));
+            Ok(())
+        })
+    }
+
+    #[test]
+    fn a_task_that_awaits_a_message_leaves_its_thread_to_the_giver() {
+        let results = results_of(|workers| {
+            let (giver, taker) = Handover::ends();
+            let give = |mut outlet: Outlet<'_, _>| {
+                giver.give(7);
+                outlet.send(1)
+            };
+            let taking = take(workers, taker);
+            vec![taking, workers.start(Stage::Decode, Chain::default(), give)]
+        });
+        assert_eq!(results, [8, 1]);
+    }
+
+    #[test]
+    fn a_task_takes_an_earlier_message_and_ends_if_none_can_come() {
+        let results = results_of(|workers| {
+            let ((giver, taker), (_, forsaken)) = (Handover::ends(), Handover::ends());
+            giver.give(3);
+            vec![take(workers, forsaken), take(workers, taker)]
+        });
+        assert_eq!(results, [4]);
     }
 }

@@ -1,4 +1,4 @@
-//! What the synthesizers of one recording share.
+//! What the tasks of one recording share, once its trace is legs.
 
 use std::sync::OnceLock;
 

@@ -19,8 +19,21 @@ pub struct Profiler {
 }
 
 impl Profiler {
+    /// The rows of the processes of some ordered slice parts.
+    pub fn profile(
+        &mut self,
+        slice_parts: &[PartSummary],
+        synth: &SynthContext<'_>,
+    ) -> Result<Profile> {
+        let mut profile = Profile::default();
+        for process in slice_parts.chunk_by(|a, b| a.pid == b.pid) {
+            self.add_process(process, synth, &mut profile)?;
+        }
+        Ok(profile)
+    }
+
     /// Adds the rows of one process, in order of binary and address.
-    pub fn add_process(
+    fn add_process(
         &mut self,
         slice_parts: &[PartSummary],
         synth: &SynthContext<'_>,
