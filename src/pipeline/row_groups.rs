@@ -12,7 +12,7 @@ use super::tables::Tables;
 use super::timings::Stage;
 use super::workers::Results;
 use crate::synth::{RowBatch, RunningTotals, Samples};
-use crate::table::{self, Encoded, GROUP_ROWS, Source};
+use crate::table::{self, GROUP_ROWS};
 
 /// A row group of `branches` is closed at this many legs, whether they are selected or not.
 const GROUP_LEGS: usize = 1 << 19;
@@ -52,10 +52,6 @@ struct Waiting {
     legs: usize,
     distinct_legs: usize,
     weight: usize,
-}
-
-fn branches(source: Source<'_>, batches: &[Arc<RowBatch>]) -> Encoded {
-    table::branches(source, &batches.iter().map(Arc::as_ref).collect::<Vec<_>>())
 }
 
 impl<'a, 'scope, 'env> RowGroups<'a, 'scope, 'env> {
@@ -110,7 +106,7 @@ impl<'a, 'scope, 'env> RowGroups<'a, 'scope, 'env> {
             let full = take(waiting);
             self.written_legs += full.legs;
             self.waiting_weight -= full.weight;
-            self.tables.write_group(job, full.batches, branches)?;
+            self.write_branches(full.batches, job)?;
         }
         match self.waiting_weight >= MAX_WAITING_WEIGHT {
             true => self.flush_branches(job),
@@ -124,14 +120,21 @@ impl<'a, 'scope, 'env> RowGroups<'a, 'scope, 'env> {
         self.waiting_weight = 0;
         for Waiting { batches, legs, .. } in take(&mut self.waiting).into_values() {
             if group_legs + legs > GROUP_LEGS {
-                self.tables.write_group(job, take(&mut group), branches)?;
+                self.write_branches(take(&mut group), job)?;
                 group_legs = 0;
             }
             group.extend(batches);
             group_legs += legs;
             self.written_legs += legs;
         }
-        self.tables.write_group(job, group, branches)
+        self.write_branches(group, job)
+    }
+
+    fn write_branches(&self, batches: Vec<Arc<RowBatch>>, job: &mut Job<'_>) -> Flow {
+        match batches.is_empty() {
+            true => Ok(()),
+            false => (self.tables).write_group(job, |source| table::branches(source, batches)),
+        }
     }
 
     fn sample(&mut self, batch: &Sequenced, totals: &mut RunningTotals, job: &mut Job<'_>) -> Flow {
@@ -206,7 +209,11 @@ impl<'a, 'scope, 'env> RowGroups<'a, 'scope, 'env> {
     fn flush_samples(&mut self, job: &mut Job<'_>) -> Flow {
         let samples = take(&mut self.samples);
         self.samples_written += samples.count as u64;
-        let group = Vec::from_iter((samples.count > 0).then_some(samples));
-        (self.tables).write_group(job, group, |source, it| table::instructions(source, &it[0]))
+        match samples.count {
+            0 => Ok(()),
+            _ => {
+                (self.tables).write_group(job, move |source| table::instructions(source, &samples))
+            }
+        }
     }
 }

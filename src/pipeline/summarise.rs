@@ -33,13 +33,8 @@ pub(super) fn summarise(
     let coverage = profiles(tables, &slice_parts, job)?;
     let counts = describe(tables, &binaries, Arc::new(coverage), job)?;
     let binaries = counts.clone();
-    tables.start(job, Stage::Encode, move |source, outlet| {
-        outlet.send(Ok(table::recording(
-            source,
-            &source.synth.options,
-            &totals,
-            &counts,
-        )))
+    tables.write_group(job, move |source| {
+        table::recording(source, &source.synth.options, &totals, &counts)
     })?;
     Ok(binaries)
 }

@@ -40,18 +40,13 @@ impl<'scope> Tables<'scope, '_> {
         self.writer.send(groups, job)
     }
 
-    /// Makes one row group of `items`, if there are any.
-    pub fn write_group<T: Send + 'scope>(
+    pub fn write_group(
         &self,
         job: &mut Job<'_>,
-        items: Vec<T>,
-        table: Encode<T>,
+        group: impl FnOnce(Source<'_>) -> Encoded + Send + 'scope,
     ) -> Flow {
-        if items.is_empty() {
-            return Ok(());
-        }
-        self.start(job, Stage::Encode, move |source, outlet| {
-            outlet.send(Ok(table(source, &items)))
+        self.start(job, Stage::Encode, |source, outlet| {
+            outlet.send(Ok(group(source)))
         })
     }
 
@@ -65,12 +60,8 @@ impl<'scope> Tables<'scope, '_> {
         let rows = Arc::new(rows);
         (0..rows.len()).step_by(GROUP_ROWS).try_for_each(|start| {
             let rows = rows.clone();
-            self.start(job, Stage::Encode, move |source, outlet| {
-                outlet.send(Ok(table(
-                    source,
-                    &rows[start..rows.len().min(start + GROUP_ROWS)],
-                )))
-            })
+            let range = start..rows.len().min(start + GROUP_ROWS);
+            self.write_group(job, move |source| table(source, &rows[range]))
         })
     }
 }

@@ -1,5 +1,7 @@
 //! The `branches` table.
 
+use std::sync::Arc;
+
 use super::columns::{ContextColumns, Runs};
 use super::numbering::Numbering;
 use super::source::Source;
@@ -76,13 +78,13 @@ impl Entries {
 }
 
 /// One row group, of the selected rows of `batches`.
-pub fn branches(source: Source<'_>, batches: &[&RowBatch]) -> Encoded {
+pub fn branches(source: Source<'_>, batches: Vec<Arc<RowBatch>>) -> Encoded {
     let (load_map, code) = (source.synth.load_map(), source.synth.code());
     let rows = batches.iter().map(|batch| batch.selected_rows()).sum();
     let (mut numbering, mut numbers) = (Numbering::new(code), Vec::with_capacity(rows));
     let mut contexts = ContextColumns::with_room(rows);
     let (mut seqs, mut carried) = (Vec::new(), Vec::new());
-    for batch in batches {
+    for batch in &batches {
         for (run, legs) in &batch.selection {
             let (run, stream) = (&batch.runs[*run], batch.decoded.stream.unwrap_or_default());
             let (pe, mut rest) = (batch.pe(run), batch.legs(legs));
@@ -110,23 +112,25 @@ pub fn branches(source: Source<'_>, batches: &[&RowBatch]) -> Encoded {
             }
         }
     }
+    let mut group = source.row_group(Table::Branches, rows);
+    group.put_progressions("seq", &seqs);
+    contexts.put(&mut group);
+    cycles(&batches)
+        .columns(&mut group)
+        .put("cycles", |cycles| *cycles);
+    // The other columns can have their memory.
+    drop(batches);
+
     let mut entries = Entries::new(&numbering.legs, load_map);
     for (entry, carried) in carried {
         let Details { instructions, .. } = &mut entries.details[entry];
         *instructions = instructions.saturating_add(carried);
     }
-
-    let mut group = source.row_group(Table::Branches, rows);
-    group.put_progressions("seq", &seqs);
-    contexts.put(&mut group);
-    cycles(batches)
-        .columns(&mut group)
-        .put("cycles", |cycles| *cycles);
     entries.put(&IndexedRows::new(numbers), code, &mut group);
     group.finish()
 }
 
-fn cycles(batches: &[&RowBatch]) -> Runs<Option<u32>> {
+fn cycles(batches: &[Arc<RowBatch>]) -> Runs<Option<u32>> {
     let mut runs = Runs::default();
     for batch in batches {
         // Cycles reported in a leg that makes no row belong to the next row.
