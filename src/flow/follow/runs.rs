@@ -1,7 +1,8 @@
 //! The fast path: whole runs that the caches answer, where no timestamp changes who or what runs.
 //!
 //! Such a run adds one leg for each taken atom and does nothing else, so its timestamps can be
-//! placed afterwards by counting. Any other run is replayed packet by packet.
+//! placed afterwards by counting. So can those of a run that is merely new. Any other run is replayed
+//! packet by packet.
 
 use std::hint::select_unpredictable;
 use std::ops::Range;

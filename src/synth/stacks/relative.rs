@@ -170,6 +170,7 @@ impl RelativeStack {
         Some(plan.counted)
     }
 
+    /// Out of line, it would wait to read `frame` back from the stack.
     #[inline(always)]
     fn push(&mut self, frame: Frame) {
         let key = |below: u32, frame: &Frame| {
