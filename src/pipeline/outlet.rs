@@ -35,11 +35,11 @@ impl<'a, T: Send + 'a> Outlet<'a, T> {
         message: Handover<'a, M>,
         rest: impl FnOnce(M, Self) -> Flow + Send + 'a,
     ) {
+        if message.is_given() {
+            return message.take(move |it| _ = rest(it, self));
+        }
         let (resume, workers) = (self.job.suspend(), self.workers.clone());
         let rest = move |it| _ = rest(it, Self::new(resume(), self.results, self.workers));
-        match message.is_given() {
-            true => message.take(rest),
-            false => message.take(move |it| _ = workers.send(Box::new(move || rest(it)))),
-        }
+        message.take(move |it| _ = workers.send(Box::new(move || rest(it))));
     }
 }

@@ -43,9 +43,7 @@ impl CodeFollower<'_> {
                 .module(self.caches.blocks.walk(self.cursor).module);
             let (walk, met) = self.caches.blocks.walk_to_atom(self.cursor, module);
             let met = met.filter(|met| taken || !cannot_fall_through(&walk, met))?;
-            let link = self.build_link(index, &walk, &met, taken);
-            self.caches.blocks.set_link(index, link);
-            Some(link)
+            Some(self.add_link(index, &walk, &met, taken))
         });
         link.filter(|link| link.next < Link::NO_BRANCH)
     }
@@ -75,10 +73,15 @@ impl CodeFollower<'_> {
             }
             let class = met.instruction.class;
             self.log(&before, &walk, RangeEnd::Instruction { taken, class });
-            let link = known.unwrap_or_else(|| self.build_link(index, &walk, &met, taken));
-            self.caches.blocks.set_link(index, link);
+            let link = known.unwrap_or_else(|| self.add_link(index, &walk, &met, taken));
             return self.follow(index, link, at);
         }
+    }
+
+    fn add_link(&mut self, index: usize, walk: &Walk, met: &Met, taken: bool) -> Link {
+        let link = self.build_link(index, walk, met, taken);
+        self.caches.blocks.set_link(index, link);
+        link
     }
 
     fn build_link(&mut self, index: usize, walk: &Walk, met: &Met, taken: bool) -> Link {

@@ -28,13 +28,8 @@ fn opcodes_before(code: &Code, location: ModuleOffset) -> impl Iterator<Item = u
         let is_plain = matches!(found.class, Class::Plain | Class::Isb | Class::Barrier);
         found.conditional || is_plain && isa::system_call(Isa::A64, found.opcode).is_none()
     };
-    let words_from = |back: u64| {
-        let code = module.code(location.offset.checked_sub(4 * back)?);
-        code.get(..4 * back as usize)
-    };
-    let words = (1..=MAX_SCANNED).rev().find_map(words_from);
-    (words.unwrap_or_default().rchunks(4))
-        .map_while(|word| isa::decode(Isa::A64, word, 0))
+    (1..=MAX_SCANNED)
+        .map_while(move |back| module.instruction(location.offset.checked_sub(4 * back)?, Isa::A64))
         .take_while(runs_on)
         .map(|found| found.opcode)
 }

@@ -173,8 +173,8 @@ impl<'a> Stitcher<'a> {
 
     fn add_contexts(&mut self, contexts: &Contexts<'_>) {
         // Growing by doubling would copy these large rows.
-        self.contexts
-            .reserve_exact(self.piece_rows - self.contexts.len());
+        let left = self.piece_rows.saturating_sub(self.contexts.len());
+        self.contexts.reserve(contexts.len().min(left));
         for row in contexts.rows() {
             self.contexts.push(row);
             if self.contexts.len() >= self.piece_rows {
