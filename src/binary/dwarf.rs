@@ -90,7 +90,7 @@ fn relocated(elf: &Elf, section: &Section, data: Bytes) -> Bytes {
         return data;
     }
     let mut data = Vec::from(data);
-    let symbols = elf.symbols(SHT_SYMTAB);
+    let symbols = Vec::from_iter(elf.symbols(SHT_SYMTAB));
     let applies = |table: &&Section| {
         elf.sections
             .get(table.info)

@@ -282,21 +282,20 @@ impl Elf {
         &self.data[clip(offset)..clip(offset.saturating_add(size))]
     }
 
-    /// The symbols of `.symtab` or `.dynsym`, by index.
-    pub fn symbols(&self, kind: elf::SectionType) -> Vec<Symbol<'_>> {
-        match self.sections.iter().find(|section| section.kind == kind) {
-            Some(table) if self.is_64 => self.symbols_as::<elf::Sym64<LE>>(table),
-            Some(table) => self.symbols_as::<elf::Sym32<LE>>(table),
-            None => Vec::new(),
-        }
+    /// The symbols of `.symtab` or `.dynsym`, by index. A kernel's would fill 10 MB as a list.
+    pub fn symbols(&self, kind: elf::SectionType) -> impl DoubleEndedIterator<Item = Symbol<'_>> {
+        let table = self.sections.iter().find(|section| section.kind == kind);
+        let wide = self.symbols_as::<elf::Sym64<LE>>(table.filter(|_| self.is_64));
+        wide.chain(self.symbols_as::<elf::Sym32<LE>>(table.filter(|_| !self.is_64)))
     }
 
-    fn symbols_as<S: Sym<Endian = LE>>(&self, table: &Section) -> Vec<Symbol<'_>> {
-        let strings = self
-            .sections
-            .get(table.link)
-            .map_or(&[][..], |s| self.contents(s));
-        let convert = |symbol: &S| {
+    fn symbols_as<S: Sym<Endian = LE>>(
+        &self,
+        table: Option<&Section>,
+    ) -> impl DoubleEndedIterator<Item = Symbol<'_>> {
+        let strings = (table.and_then(|table| self.sections.get(table.link)))
+            .map_or(&[][..], |strings| self.contents(strings));
+        let convert = move |symbol: &S| {
             let index = symbol.st_shndx(LE);
             let section = Some(usize::from(index.0))
                 .filter(|&section| !index.is_special() && section < self.sections.len());
@@ -314,7 +313,8 @@ impl Elf {
                 section,
             }
         };
-        self.entries(table).iter().map(convert).collect()
+        let entries = table.map_or(&[][..], |table| self.entries(table));
+        entries.iter().map(convert)
     }
 
     /// Empty unless `table` is a section of relocations.

@@ -46,8 +46,8 @@ fn keys(content: &Content, table: Range<u64>) -> Vec<PatchSite> {
 /// The keys called `security_hook_active_HOOK_SLOT`, by run-time address. All slots of a hook have
 /// the same code, so the trace often shows how many were called and not which.
 fn hook_slots(content: &Content) -> FxHashMap<u64, Switch> {
-    let symbols: Vec<_> = content.elves().map(|elf| elf.symbols(SHT_SYMTAB)).collect();
-    let keys = symbols.iter().flatten().filter_map(|symbol| {
+    let symbols = content.elves().flat_map(|elf| elf.symbols(SHT_SYMTAB));
+    let keys = symbols.filter_map(|symbol| {
         let name = str::from_utf8(symbol.name_after("security_hook_active_")?).ok()?;
         let (hook, slot) = name.rsplit_once('_')?;
         let address = symbol.value.wrapping_add(content.slide.unwrap_or(0));

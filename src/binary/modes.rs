@@ -13,8 +13,7 @@ impl Modes {
         let mut modes = vec![(0, Some(if code.is_64 { Isa::A64 } else { Isa::A32 }))];
         for elf in symbol_files {
             for table in [SHT_SYMTAB, SHT_DYNSYM] {
-                let symbols = elf.symbols(table);
-                modes.extend(symbols.iter().filter_map(|symbol| mode(elf, symbol)));
+                modes.extend(elf.symbols(table).filter_map(|symbol| mode(elf, &symbol)));
             }
         }
         modes.sort_by_key(|&(address, _)| address);

@@ -1,10 +1,10 @@
 //! Loads a kernel module from `kcore`, or from its file with the branches relocated.
 
-use std::collections::HashMap;
 use std::path::PathBuf;
 
 use bytes::Bytes;
 use object::elf::{self, SHT_SYMTAB};
+use rustc_hash::FxHashMap;
 use walkdir::WalkDir;
 
 use super::code::{Code, Region};
@@ -14,7 +14,10 @@ use super::kallsyms::{Kallsyms, Listing};
 use super::module_layout::{self, Layout, PlacedModule};
 use super::module_link::link;
 use super::search::{Found, Search, base_name};
-use super::{Binary, Content, Role, Status, kernel, module_sites, module_veneers, patch_sites};
+use super::{
+    Binary, Content, Role, Status, kernel, kernel_symbols, module_sites, module_veneers,
+    patch_sites,
+};
 
 const REMEDY: &str = "Give the traced machine's modules with --symfs or --binaries, or record \
                       with perf record --kcore";
@@ -50,7 +53,7 @@ pub fn load(
         .identities
         .extend(kallsyms.iter().map(|kallsyms| kallsyms.identity.clone()));
     if let Some(module) = &content.elf {
-        let symbols = module.symbols(SHT_SYMTAB);
+        let symbols = Vec::from_iter(module.symbols(SHT_SYMTAB));
         let entries = kallsyms
             .as_ref()
             .map_or(&[][..], |kallsyms| kallsyms.of_module(&name));
@@ -68,7 +71,7 @@ pub fn load(
         let mut layout = module_layout::computed(module, &symbols, &loaders);
         layout.extend(listed);
         let outside = match memory {
-            Some(_) => HashMap::new(),
+            Some(_) => FxHashMap::default(),
             None => outside_symbols(&symbols, kallsyms, kernel),
         };
         let placed = PlacedModule {
@@ -199,14 +202,16 @@ fn outside_symbols<'a>(
     symbols: &[Symbol<'a>],
     kallsyms: Option<&Kallsyms>,
     kernel: Option<&Binary>,
-) -> HashMap<&'a [u8], Option<u64>> {
+) -> FxHashMap<&'a [u8], Option<u64>> {
     let undefined = symbols.iter().filter(|symbol| symbol.section.is_none());
-    let exported = |name: &[u8]| kernel?.exports().get(name).copied();
-    let mut addresses: HashMap<_, _> = undefined.map(|s| (s.name(), exported(s.name()))).collect();
-    let listed = kallsyms.into_iter().flat_map(Kallsyms::all);
-    for entry in listed.filter(|entry| entry.binding() != elf::STB_LOCAL) {
-        if let Some(address) = addresses.get_mut(&entry.name[..]) {
-            *address = Some(entry.address);
+    let mut addresses: FxHashMap<_, _> = undefined.map(|symbol| (symbol.name(), None)).collect();
+    let exported = (kernel.into_iter()).flat_map(|it| kernel_symbols::exports(&it.content));
+    let listed = (kallsyms.into_iter().flat_map(Kallsyms::all))
+        .filter(|entry| entry.binding() != elf::STB_LOCAL)
+        .map(|entry| (&entry.name[..], entry.address));
+    for (name, known) in exported.chain(listed) {
+        if let Some(address) = addresses.get_mut(name) {
+            *address = Some(known);
         }
     }
     addresses

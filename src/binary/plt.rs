@@ -69,7 +69,7 @@ fn names<'a>(
             *best = symbol;
         }
     }
-    let imports = elf.symbols(SHT_DYNSYM);
+    let imports = Vec::from_iter(elf.symbols(SHT_DYNSYM));
     let name = |relocation: &Relocation| match relocation.kind {
         elf::R_AARCH64_IRELATIVE | elf::R_ARM_IRELATIVE => {
             let in_place = || u32_at(elf.bytes_at(relocation.offset)?, 0).map(i64::from);
