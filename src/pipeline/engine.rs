@@ -20,6 +20,8 @@ const MAX_SHARED_LEGS: usize = 1 << 18;
 const MAX_SHARED_BINARIES: usize = 1 << 11;
 /// More threads than any machine has cores only cost memory.
 const MAX_JOBS: usize = 1024;
+/// Indexing so many frees tens of megabytes.
+const MANY_FRAGMENTS: usize = 1 << 16;
 
 /// Any number of threads may convert with one engine at once; together they keep to its `jobs`.
 pub struct Engine {
@@ -89,6 +91,9 @@ impl Engine {
     pub fn open(&self, path: &Path, name: &Path) -> Result<Recording> {
         let job = self.job_starter().start(Stage::Index, Chain::default());
         let mut recording = Recording::open(path, name, &self.settings.given)?;
+        if recording.fragments.len() >= MANY_FRAGMENTS {
+            give_back_free_memory();
+        }
         drop(job);
         if !recording.format.has_records() {
             self.try_out(&mut recording)?;
@@ -111,5 +116,15 @@ impl Engine {
             self.binaries.forget_unused();
         }
         known.clone()
+    }
+}
+
+/// glibc keeps what a thread frees for that thread, so the workers cannot use it. That would add a
+/// quarter to the peak of 500,000 fragments.
+fn give_back_free_memory() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: the call has no precondition.
+    unsafe {
+        libc::malloc_trim(0);
     }
 }
