@@ -67,7 +67,6 @@ fn write_tables(
         })?;
         let tables = Tables {
             source,
-            jobs: engine.jobs,
             stack_ids: stack_ids.as_ref(),
             workers: started.workers.clone(),
             writer: to_writer,

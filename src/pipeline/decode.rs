@@ -19,7 +19,7 @@ const MAX_WRONG_GUESSES: u32 = 3;
 type CheckpointHandover<'a> = Handover<'a, Timed<Checkpoint>>;
 type BatchOutlet<'a> = Outlet<'a, Result<Vec<CountedBatch>>>;
 
-pub(super) struct Task<'a> {
+pub(super) struct LinkedSegment<'a> {
     pub segment: Segment<'a>,
     /// To the segments before and after it, where it is cut within a source.
     pub previous: Option<Link<'a>>,
@@ -66,14 +66,14 @@ pub(super) struct Decoder<'a> {
 }
 
 impl<'a> Decoder<'a> {
-    pub fn start(self: Arc<Self>, task: Task<'a>, outlet: BatchOutlet<'a>) -> Flow {
-        let (context, segment) = (&self.synth.decode, task.segment);
+    pub fn start(self: Arc<Self>, linked: LinkedSegment<'a>, outlet: BatchOutlet<'a>) -> Flow {
+        let (context, segment) = (&self.synth.decode, linked.segment);
         let Some(Link {
             checkpoint,
             guessing,
-        }) = task.previous
+        }) = linked.previous
         else {
-            return self.finish(self.decode(segment, None), task.next, outlet);
+            return self.finish(self.decode(segment, None), linked.next, outlet);
         };
         let hint = lock(&guessing).hint.clone();
         let mut guess = self.with_caches(|caches| Guess::new(context, caches, &segment, hint));
@@ -97,7 +97,7 @@ impl<'a> Decoder<'a> {
             let decoded = guess.and_then(|guess| guess.into_decoded(context, &truth));
             let decoded = decoded.unwrap_or_else(|| self.decode(segment, Some(truth)));
             outlet.job.follow(previous_chain);
-            self.finish(decoded, task.next, outlet)
+            self.finish(decoded, linked.next, outlet)
         });
         Ok(())
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crossbeam_channel::{Receiver, Sender, bounded};
 use rustc_hash::FxHashMap;
 
-use super::decode::{Decoder, Link, Task};
+use super::decode::{Decoder, Link, LinkedSegment};
 use super::jobs::{InUse, Job, Limit};
 use super::stop::Flow;
 use super::timings::Stage;
@@ -65,13 +65,13 @@ pub(super) fn read<'a>(
             sender
         });
         let (trace_bytes, decoder) = (segment.bytes, decoder.clone());
-        let task = Task {
+        let linked = LinkedSegment {
             segment,
             previous,
             next,
         };
         let batches = workers.start(Stage::Decode, job.chain(), |outlet| {
-            decoder.start(task, outlet)
+            decoder.start(linked, outlet)
         })?;
         let ticket = Ticket {
             batches,

@@ -156,7 +156,7 @@ impl<'a, 'scope, 'env> RowGroups<'a, 'scope, 'env> {
                     outlet.send(samples(&batch, legs, synth))
                 })?;
             self.sampling.push_back(task);
-            self.collect_samples(self.tables.jobs, totals, job)?;
+            self.collect_samples(self.tables.workers.count, totals, job)?;
         }
         Ok(())
     }

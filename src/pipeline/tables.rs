@@ -20,7 +20,6 @@ pub(super) type GroupOutlet<'a> = Outlet<'a, Result<Encoded>>;
 /// The stages that the sequencer gives work to.
 pub(super) struct Tables<'scope, 'env> {
     pub source: Source<'scope>,
-    pub jobs: usize,
     pub stack_ids: Option<&'scope StackIds>,
     pub workers: Arc<Workers<'scope, 'env>>,
     pub writer: ToWriter,

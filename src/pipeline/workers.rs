@@ -32,7 +32,7 @@ type Queue<'a> = (Sender<Task<'a>>, Receiver<Task<'a>>);
 pub(super) struct Workers<'scope, 'env> {
     threads: Threads<'scope, 'env>,
     jobs: Jobs<'scope>,
-    count: usize,
+    pub count: usize,
     unstarted: AtomicUsize,
     /// Decoding waits for all other tasks, so that what is decoded does not pile up.
     decoding: Queue<'scope>,
