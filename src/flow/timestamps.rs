@@ -259,6 +259,25 @@ mod tests {
         }
 
         #[test]
+        fn adding_many_at_once_is_as_adding_each(plain in list(), at_once in 1..40_usize) {
+            let mut packed = Timestamps::default();
+            for some in plain.chunks(at_once) {
+                packed.push(some[0]);
+                let offsets = |pair: &[Timestamp]| pair[1].since(some[0]).filter(|_| pair[1].follows(&pair[0]));
+                match some.windows(2).map(offsets).collect::<Option<Vec<_>>>() {
+                    Some(later) => packed.extend_after(some[0], later.into_iter()),
+                    None => packed.extend(some[1..].iter().copied()),
+                }
+            }
+            prop_assert!(packed.iter().eq(plain.iter().copied()));
+            let mut each = Timestamps::from_iter(plain.iter().copied());
+            let legs = plain[plain.len() - 1].end();
+            packed.settle(legs);
+            each.settle(legs);
+            prop_assert!((0..legs).all(|leg| packed.at(leg) == each.at(leg)));
+        }
+
+        #[test]
         fn settled_times_never_fall(plain in list(), undated in 0..3_usize) {
             let mut packed = Timestamps::from_iter(plain.iter().copied());
             let legs = plain[plain.len() - 1].end() + undated;
