@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use object::elf::{SHT_SYMTAB, STB_LOCAL};
 
 use super::code::{Code, Region};
 use super::elf::Elf;
@@ -12,7 +13,7 @@ use super::kallsyms::{Kallsyms, Listing};
 use super::kernel_symbols::{self, Landmarks};
 use super::search::{Found, Search};
 use super::trampoline::Trampoline;
-use super::{Content, Status, file, kernel_sites, patch_sites};
+use super::{Binary, Content, Exports, Status, file, kernel_sites, patch_sites};
 
 const REMEDY: &str =
     "Give the traced kernel's image with --vmlinux, or record with perf record --kcore";
@@ -200,5 +201,37 @@ impl Search<'_> {
     fn cached_kallsyms(&self) -> Option<Arc<Kallsyms>> {
         let places = self.in_caches(self.id, &["kallsyms"]);
         places.iter().find_map(|path| self.kallsyms.read(path).ok())
+    }
+}
+
+impl Binary {
+    /// Empty unless the recording tells where this kernel lay.
+    pub(super) fn exports(&self) -> &Exports {
+        self.exports.get_or_init(|| {
+            let mut exports = Exports::new();
+            let Some(slide) = self.content.slide else {
+                return exports;
+            };
+            if let Some(listing) = &self.content.listing {
+                for entry in listing
+                    .entries()
+                    .iter()
+                    .filter(|entry| entry.binding() != STB_LOCAL)
+                {
+                    let address = entry.address.wrapping_sub(listing.bias);
+                    exports.insert(entry.name.clone(), address.wrapping_add(slide));
+                }
+            }
+            for elf in self.content.elves() {
+                let symbols = elf.symbols(SHT_SYMTAB);
+                for symbol in symbols.filter(|s| s.binding != STB_LOCAL && s.section.is_some()) {
+                    exports.insert(
+                        elf.data.slice_ref(symbol.name()),
+                        symbol.value.wrapping_add(slide),
+                    );
+                }
+            }
+            exports
+        })
     }
 }

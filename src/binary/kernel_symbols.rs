@@ -1,9 +1,8 @@
-//! Looks up a kernel's symbols: the few that say where it keeps its tables and its trampoline, and
-//! those that its modules use.
+//! Looks up the few symbols that say where a kernel keeps its tables and its trampoline.
 
 use std::ops::Range;
 
-use object::elf::{SHT_SYMTAB, STB_LOCAL};
+use object::elf::SHT_SYMTAB;
 
 use super::Content;
 use super::patch_sites::PATCH_NOPS;
@@ -83,19 +82,4 @@ pub fn linked<const N: usize>(content: &Content, names: [&str; N]) -> [Option<(u
         }
     }
     symbols
-}
-
-/// The name and run-time address of each symbol that a module can be linked to. There are none unless
-/// the recording tells where the kernel lay.
-pub fn exports(content: &Content) -> impl Iterator<Item = (&[u8], u64)> {
-    content.slide.into_iter().flat_map(|slide| {
-        let listed = content.listing.iter().flat_map(|listing| {
-            let global = (listing.entries().iter()).filter(|it| it.binding() != STB_LOCAL);
-            global.map(|entry| (&entry.name[..], entry.address.wrapping_sub(listing.bias)))
-        });
-        let symbols = content.elves().flat_map(|elf| elf.symbols(SHT_SYMTAB));
-        let defined = symbols.filter(|it| it.binding != STB_LOCAL && it.section.is_some());
-        (listed.chain(defined.map(|symbol| (symbol.name(), symbol.value))))
-            .map(move |(name, address)| (name, address.wrapping_add(slide)))
-    })
 }

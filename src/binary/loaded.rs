@@ -1,9 +1,11 @@
 //! A binary once the search for it has ended.
 
+use std::collections::HashMap;
 use std::hash::{Hash, Hasher};
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
+use bytes::Bytes;
 use xxhash_rust::xxh3::Xxh3;
 
 use super::content::Content;
@@ -16,6 +18,9 @@ use crate::address::{BinaryAddress, FileOffset};
 use crate::mapped::Watch;
 use crate::scratch::lasting_name;
 
+/// The run-time addresses of the symbols that modules may call.
+pub type Exports = HashMap<Bytes, u64>;
+
 pub struct Binary {
     pub dso: Arc<str>,
     /// In hex: the file's if it was found, else the recording's.
@@ -27,6 +32,7 @@ pub struct Binary {
     pub watches: Vec<Watch>,
     pub(super) content: Content,
     functions: OnceLock<Functions>,
+    pub(super) exports: OnceLock<Exports>,
 }
 
 impl Binary {
@@ -61,6 +67,7 @@ impl Binary {
             ),
             content,
             functions: OnceLock::new(),
+            exports: OnceLock::new(),
         }
     }
 

@@ -47,6 +47,7 @@ pub use elf::Segment;
 pub use functions::Function;
 pub use lines::{LineRange, LineTable, ShareLines};
 pub use loaded::Binary;
+use loaded::Exports;
 pub use modes::Modes;
 pub use named::Placeable;
 pub use patch_sites::{PatchSite, Switch};

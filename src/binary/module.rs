@@ -1,10 +1,10 @@
 //! Loads a kernel module from `kcore`, or from its file with the branches relocated.
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 
 use bytes::Bytes;
 use object::elf::{self, SHT_SYMTAB};
-use rustc_hash::FxHashMap;
 use walkdir::WalkDir;
 
 use super::code::{Code, Region};
@@ -14,10 +14,7 @@ use super::kallsyms::{Kallsyms, Listing};
 use super::module_layout::{self, Layout, PlacedModule};
 use super::module_link::link;
 use super::search::{Found, Search, base_name};
-use super::{
-    Binary, Content, Role, Status, kernel, kernel_symbols, module_sites, module_veneers,
-    patch_sites,
-};
+use super::{Binary, Content, Role, Status, kernel, module_sites, module_veneers, patch_sites};
 
 const REMEDY: &str = "Give the traced machine's modules with --symfs or --binaries, or record \
                       with perf record --kcore";
@@ -71,7 +68,7 @@ pub fn load(
         let mut layout = module_layout::computed(module, &symbols, &loaders);
         layout.extend(listed);
         let outside = match memory {
-            Some(_) => FxHashMap::default(),
+            Some(_) => HashMap::new(),
             None => outside_symbols(&symbols, kallsyms, kernel),
         };
         let placed = PlacedModule {
@@ -202,16 +199,14 @@ fn outside_symbols<'a>(
     symbols: &[Symbol<'a>],
     kallsyms: Option<&Kallsyms>,
     kernel: Option<&Binary>,
-) -> FxHashMap<&'a [u8], Option<u64>> {
+) -> HashMap<&'a [u8], Option<u64>> {
     let undefined = symbols.iter().filter(|symbol| symbol.section.is_none());
-    let mut addresses: FxHashMap<_, _> = undefined.map(|symbol| (symbol.name(), None)).collect();
-    let exported = (kernel.into_iter()).flat_map(|it| kernel_symbols::exports(&it.content));
-    let listed = (kallsyms.into_iter().flat_map(Kallsyms::all))
-        .filter(|entry| entry.binding() != elf::STB_LOCAL)
-        .map(|entry| (&entry.name[..], entry.address));
-    for (name, known) in exported.chain(listed) {
-        if let Some(address) = addresses.get_mut(name) {
-            *address = Some(known);
+    let exported = |name: &[u8]| kernel?.exports().get(name).copied();
+    let mut addresses: HashMap<_, _> = undefined.map(|s| (s.name(), exported(s.name()))).collect();
+    let listed = kallsyms.into_iter().flat_map(Kallsyms::all);
+    for entry in listed.filter(|entry| entry.binding() != elf::STB_LOCAL) {
+        if let Some(address) = addresses.get_mut(&entry.name[..]) {
+            *address = Some(entry.address);
         }
     }
     addresses

@@ -7,7 +7,6 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use object::elf;
-use rustc_hash::FxHashMap;
 
 use super::elf::{Elf, Section, Symbol};
 use super::kallsyms::Entry;
@@ -22,7 +21,7 @@ pub struct PlacedModule<'a> {
     pub layout: &'a Layout,
     pub start: u64,
     /// The run-time addresses of undefined symbols, where they are known.
-    pub outside: &'a FxHashMap<&'a [u8], Option<u64>>,
+    pub outside: &'a HashMap<&'a [u8], Option<u64>>,
 }
 
 impl PlacedModule<'_> {
