@@ -18,7 +18,7 @@ pub fn load(mut search: Search<'_>, start: u64, len: u64) -> Result<Content, Sta
     let kcore = kcore.ok_or_else(|| missing("only the kernel's memory holds a BPF program"))?;
     // The kernel reuses this memory, so `kcore` may have another program's bytes at the address.
     let kallsyms = search.kallsyms_of_this_boot().filter(|kallsyms| {
-        let mut entries = kallsyms.of_module(LISTED_AS).iter();
+        let mut entries = kallsyms.of_module(LISTED_AS);
         entries.any(|entry| entry.address == start && entry.name == search.wanted.path.as_bytes())
     });
     let (kallsyms, memory) = kallsyms

@@ -60,3 +60,10 @@ impl FunctionEntry {
         )
     }
 }
+
+/// Whether a symbol is one that a kernel's link script puts at an end of its code. `kallsyms` lists
+/// those like functions.
+pub fn marks_text(name: &[u8]) -> bool {
+    const NAMES: [&[u8]; 5] = [b"_text", b"_stext", b"_etext", b"_sinittext", b"_einittext"];
+    NAMES.contains(&name) || name.ends_with(b"text_start") || name.ends_with(b"text_end")
+}

@@ -8,7 +8,7 @@ use object::elf::{self, SHT_DYNSYM, SHT_SYMTAB};
 
 use super::demangle::demangle;
 use super::elf::{Elf, Symbol};
-use super::function_entry::FunctionEntry;
+use super::function_entry::{FunctionEntry, marks_text};
 use super::{Content, file, plt, unwind};
 use crate::address::BinaryAddress;
 
@@ -197,12 +197,7 @@ fn entry(elf: &Elf, symbol: &Symbol<'_>, has_versions: bool) -> Option<FunctionE
 
 /// Whether a label is one that linkers and the kernel's link script put at an end of a section.
 fn marks_a_section(name: &[u8]) -> bool {
-    const NAMES: [&[u8]; 5] = [b"_text", b"_stext", b"_etext", b"_sinittext", b"_einittext"];
-    NAMES.contains(&name)
-        || name.starts_with(b"__start_")
-        || name.starts_with(b"__stop_")
-        || name.ends_with(b"text_start")
-        || name.ends_with(b"text_end")
+    marks_text(name) || name.starts_with(b"__start_") || name.starts_with(b"__stop_")
 }
 
 /// `.symtab` spells out a version, as in `memcpy@@GLIBC_2.17`, and `.dynsym` does not. Any other `@`

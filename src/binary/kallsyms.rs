@@ -10,20 +10,30 @@ use object::elf;
 
 use super::code::Code;
 use super::file::{self, FileIdentity};
-use super::function_entry::FunctionEntry;
+use super::function_entry::{FunctionEntry, marks_text};
 
 pub struct Kallsyms {
     pub identity: FileIdentity,
     text: Bytes,
     /// In order of address. Decoding need not wait for the kernel's own, which are nearly all.
-    of_kernel: OnceLock<Vec<Entry>>,
-    by_module: OnceLock<HashMap<Bytes, Vec<Entry>>>,
+    of_kernel: OnceLock<Vec<Line>>,
+    by_module: OnceLock<HashMap<Bytes, Vec<Line>>>,
 }
 
-pub struct Entry {
+pub struct Entry<'a> {
     pub address: u64,
-    pub name: Bytes,
+    pub name: &'a [u8],
     /// As `nm` prints it.
+    letter: u8,
+}
+
+/// An entry as it is kept. A kernel has hundreds of thousands.
+struct Line {
+    address: u64,
+    /// In the text.
+    name_start: u32,
+    /// Longer names are cut.
+    name_len: u16,
     letter: u8,
 }
 
@@ -62,45 +72,60 @@ impl KallsymsFiles {
 }
 
 impl Kallsyms {
-    /// The kernel's own symbols are under the empty name.
-    pub fn of_module(&self, module: &str) -> &[Entry] {
-        match module {
+    /// In order of address. The kernel's own symbols are under the empty name.
+    pub fn of_module(&self, module: &str) -> impl Iterator<Item = Entry<'_>> + use<'_> {
+        let lines = match module {
             "" => self.of_kernel(),
-            _ => (self.modules().get(module.as_bytes())).map_or(&[], Vec::as_slice),
-        }
+            _ => (self.modules().get(module.as_bytes())).map_or(&[][..], Vec::as_slice),
+        };
+        lines.iter().map(|line| self.entry(line))
     }
 
-    pub fn all(&self) -> impl Iterator<Item = &Entry> {
-        (self.of_kernel().iter()).chain(self.modules().values().flatten())
+    pub fn all(&self) -> impl Iterator<Item = Entry<'_>> {
+        let lines = (self.of_kernel().iter()).chain(self.modules().values().flatten());
+        lines.map(|line| self.entry(line))
     }
 
     /// The address of one of the kernel's own symbols.
     pub fn address_of(&self, name: &str) -> Option<u64> {
-        let (_, entry) = (self.entries_at(memchr::memmem::find_iter(&self.text, name)))
-            .find(|(module, entry)| module.is_empty() && entry.name == name)?;
-        Some(entry.address)
+        let (_, line) = (self.lines_at(memchr::memmem::find_iter(&self.text, name)))
+            .find(|(module, line)| module.is_empty() && self.entry(line).name == name.as_bytes())?;
+        Some(line.address)
     }
 
-    fn of_kernel(&self) -> &[Entry] {
+    /// The name of one of its entries, to be kept.
+    pub fn name_of(&self, entry: &Entry<'_>) -> Bytes {
+        self.text.slice_ref(entry.name)
+    }
+
+    fn entry(&self, line: &Line) -> Entry<'_> {
+        Entry {
+            address: line.address,
+            name: &self.text[line.name_start as usize..][..line.name_len.into()],
+            letter: line.letter,
+        }
+    }
+
+    fn of_kernel(&self) -> &[Line] {
         self.of_kernel.get_or_init(|| {
             let starts = memchr::memchr_iter(b'\n', &self.text).map(|newline| newline + 1);
-            let all = self.entries_at([0].into_iter().chain(starts));
-            let own = all.filter_map(|(module, entry)| module.is_empty().then_some(entry));
-            let mut entries: Vec<_> = own.collect();
-            entries.sort_by_key(|entry| entry.address);
-            entries
+            let all = self.lines_at([0].into_iter().chain(starts));
+            let own = all.filter_map(|(module, line)| module.is_empty().then_some(line));
+            let mut lines: Vec<_> = own.collect();
+            lines.sort_by_key(|line| line.address);
+            lines
         })
     }
 
-    fn modules(&self) -> &HashMap<Bytes, Vec<Entry>> {
+    fn modules(&self) -> &HashMap<Bytes, Vec<Line>> {
         self.by_module.get_or_init(|| {
-            let mut modules = HashMap::<Bytes, Vec<Entry>>::new();
-            for (module, entry) in self.entries_at(memchr::memchr_iter(b'[', &self.text)) {
-                let entries = modules.entry(self.text.slice_ref(module)).or_default();
-                entries.push(entry);
+            let mut modules = HashMap::<Bytes, Vec<Line>>::new();
+            for (module, line) in self.lines_at(memchr::memchr_iter(b'[', &self.text)) {
+                let lines = modules.entry(self.text.slice_ref(module)).or_default();
+                lines.push(line);
             }
-            modules.retain(|module, entries| {
-                entries.sort_by_key(|entry| entry.address);
+            modules.retain(|module, lines| {
+                lines.sort_by_key(|line| line.address);
                 !module.is_empty()
             });
             modules
@@ -108,43 +133,42 @@ impl Kallsyms {
     }
 
     /// Parses only the lines that hold these offsets, each once.
-    fn entries_at(
+    fn lines_at(
         &self,
         offsets: impl Iterator<Item = usize>,
-    ) -> impl Iterator<Item = (&[u8], Entry)> {
+    ) -> impl Iterator<Item = (&[u8], Line)> {
         let (text, mut next_line) = (&self.text[..], 0);
-        let entries = offsets.filter_map(move |at| {
+        offsets.filter_map(move |at| {
             let before = text.get(next_line..at)?;
             let start = next_line + memchr::memrchr(b'\n', before).map_or(0, |it| it + 1);
             let end = memchr::memchr(b'\n', &text[at..]).map_or(text.len(), |it| at + it);
             next_line = end + 1;
-            self.entry(&text[start..end])
-        });
-        // A reader without the right to see addresses is shown zeros.
-        entries.filter(|(_, entry)| entry.address != 0)
+            self.parse(&text[start..end])
+        })
     }
 
     /// A line is `ADDRESS LETTER NAME`, then perhaps `[MODULE]`.
-    fn entry<'a>(&self, line: &'a [u8]) -> Option<(&'a [u8], Entry)> {
+    fn parse<'a>(&self, line: &'a [u8]) -> Option<(&'a [u8], Line)> {
         let mut words = line
             .split(u8::is_ascii_whitespace)
             .filter(|word| !word.is_empty());
         let address = u64::from_str_radix(str::from_utf8(words.next()?).ok()?, 16).ok()?;
-        let letter = *words.next()?.first()?;
-        let name = self.text.slice_ref(words.next()?);
+        let (letter, name) = (*words.next()?.first()?, words.next()?);
         let module = words
             .next()
             .and_then(|word| word.strip_prefix(b"[")?.strip_suffix(b"]"));
-        let entry = Entry {
+        let line = Line {
             address,
-            name,
+            name_start: (name.as_ptr().addr() - self.text.as_ptr().addr()) as u32,
+            name_len: name.len().try_into().unwrap_or(u16::MAX),
             letter,
         };
-        Some((module.unwrap_or_default(), entry))
+        // A reader without the right to see addresses is shown zeros.
+        (address != 0).then_some((module.unwrap_or_default(), line))
     }
 }
 
-impl Entry {
+impl Entry<'_> {
     pub fn is_code(&self) -> bool {
         matches!(self.letter, b't' | b'T' | b'w' | b'W')
     }
@@ -156,34 +180,19 @@ impl Entry {
             _ => elf::STB_LOCAL,
         }
     }
-
-    /// The linker script's marks at the ends of sections, which `kallsyms` lists like functions.
-    fn is_section_mark(&self) -> bool {
-        let marks = ["_text", "_stext", "_etext", "_sinittext", "_einittext"];
-        marks.iter().any(|&mark| self.name == mark)
-            || self.name.ends_with(b"text_start")
-            || self.name.ends_with(b"text_end")
-    }
 }
 
 impl Listing {
-    pub fn entries(&self) -> &[Entry] {
+    pub fn entries(&self) -> impl Iterator<Item = Entry<'_>> {
         self.kallsyms.of_module(&self.module)
     }
 
     /// No sizes are listed, so each function reaches to the next symbol or the end of the code.
     pub fn functions(&self, code: &Code) -> Vec<FunctionEntry> {
-        let is_label =
-            |entry: &&Entry| entry.name.starts_with(b"$") || entry.name.starts_with(b".L");
-        let entries: Vec<_> = self
-            .entries()
-            .iter()
-            .filter(|entry| !is_label(entry))
-            .collect();
-        let functions = entries
-            .iter()
-            .filter(|entry| entry.is_code() && !entry.is_section_mark());
-        let convert = |entry: &&Entry| {
+        let is_label = |it: &Entry<'_>| it.name.starts_with(b"$") || it.name.starts_with(b".L");
+        let symbols = || self.entries().filter(|entry| !is_label(entry));
+        let mut later = symbols().map(|entry| entry.address).peekable();
+        let convert = |entry: Entry<'_>| {
             let address = entry.address.wrapping_sub(self.bias) & !1;
             let room = code.regions().iter().find_map(|region| {
                 let distance = address.checked_sub(region.address)?;
@@ -191,17 +200,13 @@ impl Listing {
                     .checked_sub(distance)
                     .filter(|&room| room > 0)
             })?;
-            let next = entries.get(entries.partition_point(|other| other.address <= entry.address));
-            let size = next.map_or(room, |next| {
-                room.min((next.address & !1) - (entry.address & !1))
-            });
-            Some(FunctionEntry::named(
-                address,
-                size,
-                entry.name.clone(),
-                entry.binding(),
-            ))
+            while later.next_if(|&next| next <= entry.address).is_some() {}
+            let size =
+                (later.peek()).map_or(room, |next| room.min((next & !1) - (entry.address & !1)));
+            let name = self.kallsyms.name_of(&entry);
+            Some(FunctionEntry::named(address, size, name, entry.binding()))
         };
+        let functions = symbols().filter(|entry| entry.is_code() && !marks_text(entry.name));
         functions.filter_map(convert).collect()
     }
 }

@@ -215,11 +215,13 @@ impl Binary {
             if let Some(listing) = &self.content.listing {
                 for entry in listing
                     .entries()
-                    .iter()
                     .filter(|entry| entry.binding() != STB_LOCAL)
                 {
                     let address = entry.address.wrapping_sub(listing.bias);
-                    exports.insert(entry.name.clone(), address.wrapping_add(slide));
+                    exports.insert(
+                        listing.kallsyms.name_of(&entry),
+                        address.wrapping_add(slide),
+                    );
                 }
             }
             for elf in self.content.elves() {

@@ -51,9 +51,7 @@ pub fn load(
         .extend(kallsyms.iter().map(|kallsyms| kallsyms.identity.clone()));
     if let Some(module) = &content.elf {
         let symbols = Vec::from_iter(module.symbols(SHT_SYMTAB));
-        let entries = kallsyms
-            .as_ref()
-            .map_or(&[][..], |kallsyms| kallsyms.of_module(&name));
+        let entries = kallsyms.iter().flat_map(|it| it.of_module(&name));
         let listed = module_layout::listed(module, &symbols, entries, start);
         // A list that misplaces this module is of another boot, and misplaces its callees too.
         let kallsyms = kallsyms.as_deref().filter(|_| !listed.is_empty());
@@ -205,7 +203,7 @@ fn outside_symbols<'a>(
     let mut addresses: HashMap<_, _> = undefined.map(|s| (s.name(), exported(s.name()))).collect();
     let listed = kallsyms.into_iter().flat_map(Kallsyms::all);
     for entry in listed.filter(|entry| entry.binding() != elf::STB_LOCAL) {
-        if let Some(address) = addresses.get_mut(&entry.name[..]) {
+        if let Some(address) = addresses.get_mut(entry.name) {
             *address = Some(entry.address);
         }
     }

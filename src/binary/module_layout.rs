@@ -49,12 +49,17 @@ pub struct Loader {
 }
 
 /// The places that `kallsyms` shows, if it is of the boot that loaded the module at `start`.
-pub fn listed(module: &Elf, symbols: &[Symbol<'_>], entries: &[Entry], start: u64) -> Layout {
+pub fn listed<'a>(
+    module: &Elf,
+    symbols: &[Symbol<'_>],
+    entries: impl Iterator<Item = Entry<'a>>,
+    start: u64,
+) -> Layout {
     let mut addresses = HashMap::new();
     for entry in entries {
         // A name that two static functions share says nothing.
         addresses
-            .entry(&entry.name[..])
+            .entry(entry.name)
             .and_modify(|known| *known = None)
             .or_insert(Some(entry.address));
     }
