@@ -12,7 +12,7 @@ use super::values::{Values, only_present};
 /// Stands for NULL among dictionary indices.
 pub const NULL: u32 = u32::MAX;
 
-/// IndexVec keys in order of first use. Gives the distinct keys, and the number of every key given.
+/// Numbers keys in order of first use. Gives the distinct keys, and the number of every key given.
 pub fn number_by_first_use<K: Copy + Eq + Hash>(
     keys: impl Iterator<Item = Option<K>>,
 ) -> (Vec<K>, Vec<u32>) {

@@ -17,7 +17,7 @@ mod totals;
 pub use context::SynthContext;
 pub use counter::{CountedBatch, Counter};
 pub use counts::{BlockCount, Coverage, Edge, Profile, Profiler};
-pub use rows::RowBatch;
+pub use rows::{LegRun, RowBatch};
 pub use sample_index::SampleIndex;
 pub use samples::{Hit, Samples, Stretch};
 pub use slices::{PartSummary, Slice, order_slice_parts};

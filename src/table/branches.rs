@@ -1,5 +1,6 @@
 //! The `branches` table.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::columns::{ContextColumns, Runs};
@@ -10,7 +11,7 @@ use crate::flow::{Code, Kind, LegFacts, LegId, LoadMap, Place, SpaceId};
 use crate::isa::Isa;
 use crate::parquet::{Encoded, IndexedRows, Layout, Progression, RowGroup};
 use crate::schema::Table;
-use crate::synth::RowBatch;
+use crate::synth::{LegRun, RowBatch};
 
 /// The columns that depend only on a row's leg, with an entry for each distinct leg. They are
 /// gathered in one pass, because the legs of a large program do not fit the processor's cache.
@@ -29,6 +30,32 @@ struct Details {
 }
 
 impl Entries {
+    /// With each row's entry. It frees the batches, so that the columns can have their memory.
+    fn of_rows(
+        batches: Vec<Arc<RowBatch>>,
+        rows: usize,
+        load_map: &LoadMap<'_>,
+    ) -> (Self, Vec<u32>) {
+        let (mut numbering, mut carried) = (Numbering::new(load_map.code), Vec::new());
+        let mut numbers = Vec::with_capacity(rows);
+        for (batch, run, legs) in selected(&batches) {
+            let (space, mut rest) = (batch.pe(run).space, batch.legs(legs));
+            if run.carried > 0 && legs.start == run.legs.start {
+                numbers.push(numbering.unshared(space, rest[0]));
+                carried.push((numbering.legs.len() - 1, run.carried));
+                rest = &rest[1..];
+            }
+            numbering.extend(space, rest, &mut numbers);
+        }
+        drop(batches);
+        let mut entries = Self::new(&numbering.legs, load_map);
+        for (entry, carried) in carried {
+            let Details { instructions, .. } = &mut entries.details[entry];
+            *instructions = instructions.saturating_add(carried);
+        }
+        (entries, numbers)
+    }
+
     fn new(legs: &[(SpaceId, LegId)], load_map: &LoadMap<'_>) -> Self {
         let mut addresses = load_map.addresses();
         let entry = |&(space, leg): &_| {
@@ -79,55 +106,54 @@ impl Entries {
 
 /// One row group, of the selected rows of `batches`.
 pub fn branches(source: Source<'_>, batches: Vec<Arc<RowBatch>>) -> Encoded {
-    let (load_map, code) = (source.synth.load_map(), source.synth.code());
     let rows = batches.iter().map(|batch| batch.selected_rows()).sum();
-    let (mut numbering, mut numbers) = (Numbering::new(code), Vec::with_capacity(rows));
-    let mut contexts = ContextColumns::with_room(rows);
-    let (mut seqs, mut carried) = (Vec::new(), Vec::new());
-    for batch in &batches {
-        for (run, legs) in &batch.selection {
-            let (run, stream) = (&batch.runs[*run], batch.decoded.stream.unwrap_or_default());
-            let (pe, mut rest) = (batch.pe(run), batch.legs(legs));
-            if run.carried > 0 && legs.start == run.legs.start {
-                numbers.push(numbering.unshared(pe.space, rest[0]));
-                carried.push((numbering.legs.len() - 1, run.carried));
-                rest = &rest[1..];
-            }
-            numbering.extend(pe.space, rest, &mut numbers);
-            contexts.push_pe_context(stream, pe, legs.len());
-            for dated in batch.decoded.timestamps.blocks_of(legs.clone()) {
-                contexts.push_timestamps(&dated);
-            }
-            let first = (batch.first_seq + run.row_of(legs.start)) as i64;
-            match seqs
-                .last_mut()
-                .filter(|last: &&mut Progression| last.ends()[1] + 1 == first)
-            {
-                Some(last) => last.len += legs.len(),
-                None => seqs.push(Progression {
-                    first,
-                    step: 1,
-                    len: legs.len(),
-                }),
-            }
+    let mut group = source.row_group(Table::Branches, rows);
+    group.put_progressions("seq", &seqs(&batches));
+    contexts(&batches, rows).put(&mut group);
+    (cycles(&batches).columns(&mut group)).put("cycles", |cycles| *cycles);
+    let (entries, numbers) = Entries::of_rows(batches, rows, source.synth.load_map());
+    entries.put(&IndexedRows::new(numbers), source.synth.code(), &mut group);
+    group.finish()
+}
+
+/// Each stretch of selected legs, with its batch and its run.
+fn selected(
+    batches: &[Arc<RowBatch>],
+) -> impl Iterator<Item = (&RowBatch, &LegRun, &Range<usize>)> {
+    batches.iter().flat_map(|batch| {
+        (batch.selection.iter()).map(|(run, legs)| (&**batch, &batch.runs[*run], legs))
+    })
+}
+
+fn seqs(batches: &[Arc<RowBatch>]) -> Vec<Progression> {
+    let mut seqs: Vec<Progression> = Vec::new();
+    for (batch, run, legs) in selected(batches) {
+        let (first, len) = (
+            (batch.first_seq + run.row_of(legs.start)) as i64,
+            legs.len(),
+        );
+        match seqs.last_mut().filter(|last| last.ends()[1] + 1 == first) {
+            Some(last) => last.len += len,
+            None => seqs.push(Progression {
+                first,
+                step: 1,
+                len,
+            }),
         }
     }
-    let mut group = source.row_group(Table::Branches, rows);
-    group.put_progressions("seq", &seqs);
-    contexts.put(&mut group);
-    cycles(&batches)
-        .columns(&mut group)
-        .put("cycles", |cycles| *cycles);
-    // The other columns can have their memory.
-    drop(batches);
+    seqs
+}
 
-    let mut entries = Entries::new(&numbering.legs, load_map);
-    for (entry, carried) in carried {
-        let Details { instructions, .. } = &mut entries.details[entry];
-        *instructions = instructions.saturating_add(carried);
+fn contexts(batches: &[Arc<RowBatch>], rows: usize) -> ContextColumns<'_> {
+    let mut contexts = ContextColumns::with_room(rows);
+    for (batch, run, legs) in selected(batches) {
+        let stream = batch.decoded.stream.unwrap_or_default();
+        contexts.push_pe_context(stream, batch.pe(run), legs.len());
+        for dated in batch.decoded.timestamps.blocks_of(legs.clone()) {
+            contexts.push_timestamps(&dated);
+        }
     }
-    entries.put(&IndexedRows::new(numbers), code, &mut group);
-    group.finish()
+    contexts
 }
 
 fn cycles(batches: &[Arc<RowBatch>]) -> Runs<Option<u32>> {
