@@ -54,9 +54,8 @@ fn write_tables(
     watcher: Watcher<'_>,
 ) -> Flow<Converted> {
     let (engine, synth, chain) = (prepared.engine, &prepared.context(), prepared.chain);
-    let stack_ids = engine.settings.period().map(|_| StackIds::new());
-    let (stack_ids, jobs) = (stack_ids.transpose()?, engine.job_starter());
-    let source = Source { id, synth };
+    let stack_ids = engine.settings.period().map(|_| StackIds::default());
+    let (source, jobs) = (Source { id, synth }, engine.job_starter());
     let (converted, (files, chain)) = std::thread::scope(|scope| {
         let input = &prepared.recording.name;
         let threads = Threads { scope, input };

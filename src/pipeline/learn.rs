@@ -39,6 +39,7 @@ impl Engine {
             })?;
             workers.map(
                 Stage::Learn,
+                Engine::window(self.jobs),
                 job,
                 learning.segments(),
                 examine,

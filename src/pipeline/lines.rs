@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
+use super::engine::Engine;
 use super::jobs::Job;
 use super::stop::Flow;
 use super::tables::{Tables, send_rows};
@@ -70,10 +71,18 @@ impl<'a> BinaryLines<'a> {
         let (reader, mut lines) = (Arc::new(reader), ShareLines::default());
         let shared = reader.clone();
         let read = move |share| shared.read(&share);
-        (tables.workers).map(Stage::Describe, job, reader.shares(), read, |more, _| {
-            lines.append(more);
-            Ok(())
-        })?;
+        let window = Engine::window(tables.workers.count);
+        (tables.workers).map(
+            Stage::Describe,
+            window,
+            job,
+            reader.shares(),
+            read,
+            |more, _| {
+                lines.append(more);
+                Ok(())
+            },
+        )?;
         let edits = synth.load_map().patches.map(|it| it.edits(binary));
         Ok(Some(Self {
             id,

@@ -44,10 +44,10 @@ fn stacks(tables: &Tables<'_, '_>, slice_parts: &Arc<Vec<PartSummary>>, job: &mu
     for task in stack_tasks(slice_parts) {
         let (slice_parts, ids) = (slice_parts.clone(), tables.stack_ids);
         tables.start(job, Stage::Stitch, move |source, outlet| {
-            let emit = |rows| {
+            let emit = |rows: StackRows<'_>| {
                 let sent = match rows {
-                    StackRows::Calls(rows) => send_rows(source, &rows, table::calls, outlet),
-                    StackRows::Contexts(rows) => send_rows(source, &rows, table::stacks, outlet),
+                    StackRows::Calls(rows) => send_rows(source, rows, table::calls, outlet),
+                    StackRows::Contexts(rows) => send_rows(source, rows, table::stacks, outlet),
                 };
                 sent.map_or(ControlFlow::Break(()), ControlFlow::Continue)
             };
@@ -74,11 +74,20 @@ fn profiles(
         Ok(profile)
     };
     let ranges = profile_tasks(slice_parts).into_iter();
-    (tables.workers).map(Stage::Profile, job, ranges, profile, |profile, job| {
-        let Profile { blocks, edges } = profile?;
-        tables.write_rows(job, edges, table::edges)?;
-        tables.write_rows(job, blocks, table::blocks)
-    })?;
+    // A profile's rows wait until the profiles ahead of them are made, and they are large.
+    let window = tables.workers.count + 1;
+    (tables.workers).map(
+        Stage::Profile,
+        window,
+        job,
+        ranges,
+        profile,
+        |profile, job| {
+            let Profile { blocks, edges } = profile?;
+            tables.write_rows(job, edges, table::edges)?;
+            tables.write_rows(job, blocks, table::blocks)
+        },
+    )?;
     let mut coverage = coverage.lock().expect("no thread panics with the lock");
     Ok(std::mem::take(&mut coverage))
 }

@@ -73,10 +73,12 @@ impl<'scope, 'env> Workers<'scope, 'env> {
         Ok(receiver)
     }
 
-    /// Runs `work` on the items side by side, and hands `take` the results in order.
+    /// Runs `work` on the items side by side, and hands `take` the results in order. At most
+    /// `window` tasks are ahead of `take`.
     pub fn map<'j, I: Send + 'scope, T: Send + 'scope>(
         &self,
         stage: Stage,
+        window: usize,
         job: &mut Job<'j>,
         items: impl Iterator<Item = I>,
         work: impl Fn(I) -> T + Clone + Send + 'scope,
@@ -84,7 +86,7 @@ impl<'scope, 'env> Workers<'scope, 'env> {
     ) -> Flow {
         let (mut items, mut started, after) = (items.fuse(), VecDeque::new(), job.chain());
         loop {
-            let room = Engine::window(self.count) - started.len();
+            let room = window - started.len();
             for item in items.by_ref().take(room) {
                 let work = work.clone();
                 let task = move |mut outlet: Outlet<'scope, T>| outlet.send(work(item));

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
-use super::stacks::{Hole, PartDurations};
+use super::stacks::{Hole, PartDurations, PartNodes};
 use crate::flow::SlicePart;
 use crate::recording::{Moment, Recording, Window};
 
@@ -27,13 +27,11 @@ pub struct PartSummary {
     /// The gaps next to it in its stream.
     pub hole_before: Hole,
     pub hole_after: Hole,
-    /// An instruction sample lies in it.
-    pub sampled: bool,
     /// Where its summaries lie in the spool.
     pub stack_summary: Range<u64>,
     pub counts: Range<u64>,
-    /// The number of its first relative context, among all the recording's.
-    pub first_node: u64,
+    /// Its relative contexts.
+    pub nodes: PartNodes,
     /// With `--durations`.
     pub durations: Option<Box<PartDurations>>,
     pub(super) clues: Clues,

@@ -67,6 +67,10 @@ impl Spool {
     }
 
     pub fn read(&self, range: Range<u64>) -> Result<Numbers<'_>> {
+        self.bytes(range).map(Numbers)
+    }
+
+    pub fn bytes(&self, range: Range<u64>) -> Result<&[u8]> {
         let written = self
             .written
             .get_or_init(|| self.close().map_err(Scratch::error));
@@ -83,7 +87,7 @@ impl Spool {
                 map
             }
         };
-        Ok(Numbers(&bytes[range.start as usize..range.end as usize]))
+        Ok(&bytes[range.start as usize..range.end as usize])
     }
 }
 

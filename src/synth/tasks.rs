@@ -58,7 +58,7 @@ impl StackTask {
         synth: &SynthContext<'_>,
         ids: Option<&StackIds>,
         piece_rows: usize,
-        mut emit: impl FnMut(StackRows) -> ControlFlow<()>,
+        mut emit: impl FnMut(StackRows<'_>) -> ControlFlow<()>,
     ) -> Result<()> {
         let call_id_stride = synth.settings.calls.then_some(self.threads);
         let mut stitcher = Stitcher::new(ids, call_id_stride, piece_rows, &mut emit);
@@ -129,7 +129,7 @@ fn thread<'a>(slice_parts: &'a [PartSummary], synth: &'a SynthContext<'a>) -> Th
         not_before: part.not_before.and_then(NonZeroU64::new),
         start_instruction: part.start_instruction,
         summary: part.stack_summary.clone(),
-        first_sampled_node: part.sampled.then_some(part.first_node),
+        nodes: Some(&part.nodes),
         durations: part.durations.as_deref(),
     };
     let PartSummary { pid, tid, .. } = slice_parts[0];

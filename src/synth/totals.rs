@@ -11,6 +11,7 @@ use super::rows::RowBatch;
 use super::sample_index::SampleIndex;
 use super::samples::Samples;
 use super::slices::PartSummary;
+use super::stacks::PartNodes;
 use crate::flow::{BinaryId, Comm, Event, Gap, LegId, Mark, SpaceId};
 
 #[derive(Clone, Copy, Default)]
@@ -115,7 +116,7 @@ impl RunningTotals {
         self.slice_parts
             .extend(slice_parts.into_iter().map(|slice_part| PartSummary {
                 first_seq: batch.first_seq + slice_part.first_seq,
-                first_node: self.nodes + slice_part.first_node,
+                nodes: PartNodes::starting_at(self.nodes + slice_part.nodes.first),
                 not_before,
                 ..slice_part
             }));
@@ -203,15 +204,13 @@ impl RunningTotals {
         (batch, index)
     }
 
-    /// Notes the slice parts whose stacks `samples` will need.
+    /// Notes the nodes whose stacks `samples` will need.
     pub fn note_samples(&mut self, samples: &Samples) {
         for stretch in &samples.stretches {
-            let node = samples.hits[stretch.hits.start].node;
-            let slice_part = self
-                .slice_parts
-                .partition_point(|slice_part| slice_part.first_node <= node)
-                - 1;
-            self.slice_parts[slice_part].sampled = true;
+            let (hits, parts) = (&samples.hits[stretch.hits.clone()], &mut self.slice_parts);
+            let part = parts.partition_point(|part| part.nodes.first <= hits[0].node) - 1;
+            let nodes = &mut parts[part].nodes;
+            hits.iter().for_each(|hit| nodes.note_sample(hit.node));
         }
     }
 

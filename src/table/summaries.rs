@@ -8,7 +8,7 @@ use crate::flow::{BinaryId, Block, Code, Place, TimeSource};
 use crate::isa::Isa;
 use crate::parquet::{Columns, Encoded, Layout, Lists};
 use crate::schema::Table;
-use crate::synth::{BlockCount, Call, CallingContext, Edge, StackRow};
+use crate::synth::{BlockCount, Call, CallingContext, Edge, StackRow, SynthContext};
 
 pub fn blocks(source: Source<'_>, rows: &[BlockCount]) -> Encoded {
     let past = |row: &BlockCount, bytes: u32| {
@@ -123,25 +123,26 @@ pub fn lines(source: Source<'_>, rows: &[LineRow]) -> Encoded {
 
 fn put_context<'a, T>(
     columns: &mut Columns<'_, 'a, T>,
-    code: &'a Code,
+    synth: &'a SynthContext<'_>,
     context: impl Fn(&'a T) -> &'a CallingContext,
 ) {
+    let (code, function) = (synth.code(), |&id: &_| synth.functions.get(id));
     let functions = columns.classes(|row| context(row).function);
     columns
         .put("pid", |row| context(row).pid)
         .put("tid", |row| context(row).tid)
         .put("stack_id", |row| context(row).id)
         .put("depth", |row| context(row).depth)
-        .put_classed_binary("", code, &functions, |function| function.binary)
-        .put_by_class("symbol", &functions, |function| function.symbol(code))
-        .put_by_class("function", &functions, |function| function.start);
+        .put_classed_binary("", code, &functions, |id| function(id).binary)
+        .put_by_class("symbol", &functions, |id| function(id).symbol(code))
+        .put_by_class("function", &functions, |id| function(id).start);
 }
 
 pub fn stacks(source: Source<'_>, rows: &[StackRow]) -> Encoded {
     let synth = source.synth;
     let mut group = source.row_group(Table::Stacks, rows.len());
     let columns = &mut group.columns(rows, Layout::Each);
-    put_context(columns, synth.code(), |row| &row.context);
+    put_context(columns, synth, |row| &row.context);
     columns
         .put("parent_id", |row| row.context.parent_id)
         .put("root_known", |row| row.context.root_known)
@@ -183,7 +184,7 @@ pub fn stacks(source: Source<'_>, rows: &[StackRow]) -> Encoded {
 pub fn calls(source: Source<'_>, rows: &[Call]) -> Encoded {
     let mut group = source.row_group(Table::Calls, rows.len());
     let columns = &mut group.columns(rows, Layout::Each);
-    put_context(columns, source.synth.code(), |row| &row.context);
+    put_context(columns, source.synth, |row| &row.context);
     columns
         .put("call_id", |row| row.id)
         .put("parent_call_id", |row| row.parent_id)

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use super::durations::{ContextDurations, Durations, PartDurations};
 use super::fault::FaultFrame;
 use super::frame::{Entry, Frame};
-use super::function::{Function, FunctionId};
+use super::function::FunctionId;
 use super::stack::{Observer, Row};
 use super::summary::Passage;
 use super::thread::Thread;
@@ -38,7 +38,7 @@ pub struct CallingContext {
     pub depth: u32,
     pub root_known: bool,
     pub folded: bool,
-    pub function: Function,
+    pub function: FunctionId,
     pub calls: u64,
     pub instructions: u64,
     pub total_instructions: u64,
@@ -68,7 +68,7 @@ pub struct Contexts<'a> {
     by_id: Lookup,
     /// The context of each frame.
     stack: Vec<u32>,
-    /// The context of each node since `take_node_ids`.
+    /// The context of each node of the slice part.
     nodes: Vec<u32>,
     durations: ContextDurations,
     /// By context.
@@ -93,7 +93,7 @@ impl<'a> Contexts<'a> {
         self.contexts.len()
     }
 
-    /// Those of the slice part that was just followed. It must come before `take_node_ids`.
+    /// Those of the slice part that was just followed.
     pub fn add_durations(&mut self, part: &PartDurations) -> Result<()> {
         let nodes = self.thread.spool.read(part.nodes.clone())?;
         let contexts = self.nodes.iter().map(|&context| index_of(context));
@@ -102,14 +102,15 @@ impl<'a> Contexts<'a> {
         Ok(())
     }
 
-    /// The `stack_id` of each node of the passages since the last time.
-    pub fn take_node_ids(&mut self) -> impl Iterator<Item = u64> {
-        let id = |node: u32| {
-            self.contexts
-                .get(node as usize)
-                .map_or(0, |context| context.id)
-        };
-        self.nodes.drain(..).map(id)
+    /// The `stack_id` of a node of the slice part that was just followed.
+    pub fn id_of_node(&self, node: usize) -> u64 {
+        let context = self.contexts.get(self.nodes[node] as usize);
+        context.map_or(0, |context| context.id)
+    }
+
+    /// Must come between slice parts.
+    pub fn forget_nodes(&mut self) {
+        self.nodes.clear();
     }
 
     /// Takes frames of the present stack. Of those that are folded into one row, the last stands.
@@ -155,7 +156,7 @@ impl<'a> Contexts<'a> {
             depth: context.depth.into(),
             root_known: context.root_known,
             folded: context.folded,
-            function: *self.thread.functions.get(context.function),
+            function: context.function,
             calls: context.calls,
             instructions: context.instructions,
             total_instructions,

@@ -16,10 +16,10 @@ use crate::error::Result;
 /// In one thread. A compiler makes 340,000 in 375 million instructions.
 const MAX_CONTEXTS: usize = 2_000_000;
 
-/// Finished rows of one table.
-pub enum StackRows {
-    Calls(Vec<Call>),
-    Contexts(Vec<StackRow>),
+/// Finished rows of one table. They are lent, so that the next can have their memory.
+pub enum StackRows<'a> {
+    Calls(&'a [Call]),
+    Contexts(&'a [StackRow]),
 }
 
 pub struct Stitcher<'a> {
@@ -27,7 +27,7 @@ pub struct Stitcher<'a> {
     /// With `--calls`, the recording's number of threads. They take turns at the call IDs.
     call_id_stride: Option<usize>,
     piece_rows: usize,
-    emit: &'a mut dyn FnMut(StackRows) -> ControlFlow<()>,
+    emit: &'a mut dyn FnMut(StackRows<'_>) -> ControlFlow<()>,
     is_stopped: bool,
     steps: Steps,
     calls: Vec<Call>,
@@ -40,7 +40,7 @@ impl<'a> Stitcher<'a> {
         ids: Option<&'a StackIds>,
         call_id_stride: Option<usize>,
         piece_rows: usize,
-        emit: &'a mut dyn FnMut(StackRows) -> ControlFlow<()>,
+        emit: &'a mut dyn FnMut(StackRows<'_>) -> ControlFlow<()>,
     ) -> Self {
         Self {
             ids,
@@ -100,12 +100,9 @@ impl<'a> Stitcher<'a> {
     }
 
     pub fn finish(mut self) {
-        let (calls, contexts) = (
-            std::mem::take(&mut self.calls),
-            std::mem::take(&mut self.contexts),
-        );
-        self.send(StackRows::Calls(calls));
-        self.send(StackRows::Contexts(contexts));
+        let mut calls = std::mem::take(&mut self.calls);
+        self.send_calls(&mut calls);
+        self.send_contexts();
     }
 
     /// Adds the thread's rows if it has at most `limit` contexts, and says whether it has.
@@ -160,7 +157,7 @@ impl<'a> Stitcher<'a> {
             let calls = follower.observer();
             finish_part(self.ids, part, &mut calls.contexts)?;
             if calls.finished.len() >= self.piece_rows {
-                self.send(StackRows::Calls(std::mem::take(&mut calls.finished)));
+                self.send_calls(&mut calls.finished);
             }
         }
         let fault = backtrace(thread, follower.present());
@@ -174,19 +171,24 @@ impl<'a> Stitcher<'a> {
     fn add_contexts(&mut self, contexts: &Contexts<'_>) {
         // Growing by doubling would copy these large rows.
         let left = self.piece_rows.saturating_sub(self.contexts.len());
-        self.contexts.reserve(contexts.len().min(left));
+        self.contexts.reserve_exact(left);
         for row in contexts.rows() {
             self.contexts.push(row);
             if self.contexts.len() >= self.piece_rows {
-                let room = Vec::with_capacity(self.piece_rows);
-                let rows = std::mem::replace(&mut self.contexts, room);
-                self.send(StackRows::Contexts(rows));
+                self.send_contexts();
             }
         }
     }
 
-    fn send(&mut self, rows: StackRows) {
+    fn send_calls(&mut self, calls: &mut Vec<Call>) {
+        self.is_stopped = self.is_stopped || (self.emit)(StackRows::Calls(calls)).is_break();
+        calls.clear();
+    }
+
+    fn send_contexts(&mut self) {
+        let rows = StackRows::Contexts(&self.contexts);
         self.is_stopped = self.is_stopped || (self.emit)(rows).is_break();
+        self.contexts.clear();
     }
 }
 
@@ -196,9 +198,9 @@ fn finish_part(ids: Option<&StackIds>, part: &Part<'_>, contexts: &mut Contexts<
     if let Some(durations) = part.durations {
         contexts.add_durations(durations)?;
     }
-    let node_ids = contexts.take_node_ids();
-    match ids.zip(part.first_sampled_node) {
-        Some((ids, first)) => ids.set(first, &Vec::from_iter(node_ids.map(u64::to_le_bytes))),
-        None => Ok(()),
+    if let Some((ids, nodes)) = ids.zip(part.nodes) {
+        ids.set(nodes, |node| contexts.id_of_node(node))?;
     }
+    contexts.forget_nodes();
+    Ok(())
 }

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use super::durations::PartDurations;
 use super::function::Functions;
+use super::ids::PartNodes;
 use crate::flow::Code;
 use crate::gap::GapReason;
 use crate::synth::spool::Spool;
@@ -43,8 +44,8 @@ pub struct Part<'a> {
     pub start_instruction: u64,
     /// In the spool.
     pub summary: Range<u64>,
-    /// The number of its first node among the recording's, if a sample may name one of its nodes.
-    pub first_sampled_node: Option<u64>,
+    /// `None` in an export, which has no samples to give a `stack_id`.
+    pub nodes: Option<&'a PartNodes>,
     pub durations: Option<&'a PartDurations>,
 }
 
