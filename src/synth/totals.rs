@@ -206,11 +206,16 @@ impl RunningTotals {
 
     /// Notes the nodes whose stacks `samples` will need.
     pub fn note_samples(&mut self, samples: &Samples) {
-        for stretch in &samples.stretches {
-            let (hits, parts) = (&samples.hits[stretch.hits.clone()], &mut self.slice_parts);
-            let part = parts.partition_point(|part| part.nodes.first <= hits[0].node) - 1;
-            let nodes = &mut parts[part].nodes;
-            hits.iter().for_each(|hit| nodes.note_sample(hit.node));
+        let (parts, mut part, mut own) = (&mut self.slice_parts, 0, 0..0);
+        for hit in &samples.hits {
+            if !own.contains(&hit.node) {
+                part = parts.partition_point(|it| it.nodes.first <= hit.node) - 1;
+                let end = parts
+                    .get(part + 1)
+                    .map_or(u64::MAX, |next| next.nodes.first);
+                own = parts[part].nodes.first..end;
+            }
+            parts[part].nodes.note_sample(hit.node);
         }
     }
 

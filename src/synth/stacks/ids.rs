@@ -69,12 +69,18 @@ impl StackIds {
 
     /// Replaces each node's number with its `stack_id`. None can be set afterwards.
     pub fn resolve(&self, nodes: &mut [Word]) -> Result<()> {
-        let parts = self.parts();
+        let number = |word: &Word| u64::from_le_bytes(*word);
+        let (parts, mut pairs) = (self.parts(), &[][..]);
         for word in nodes {
-            let node = u64::from_le_bytes(*word);
-            let (_, range) = (parts.range(..=node).next_back()).expect("a sampled part has IDs");
-            let pairs: &[[Word; 2]] = bytemuck::cast_slice(self.spool.bytes(range.clone())?);
-            let found = pairs.binary_search_by_key(&node, |[node, _]| u64::from_le_bytes(*node));
+            let node = number(word);
+            let find = |pairs: &[[Word; 2]]| pairs.binary_search_by_key(&node, |it| number(&it[0]));
+            let mut found = find(pairs);
+            // Samples come in order, so most lie in the same part as the last.
+            if found.is_err() {
+                let (_, range) = (parts.range(..=node).next_back()).expect("its part has IDs");
+                pairs = bytemuck::cast_slice(self.spool.bytes(range.clone())?);
+                found = find(pairs);
+            }
             *word = pairs[found.expect("a sampled node has an ID")][1];
         }
         Ok(())
