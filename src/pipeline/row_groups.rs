@@ -69,7 +69,7 @@ impl<'a, 'scope, 'env> RowGroups<'a, 'scope, 'env> {
     }
 
     pub fn add(&mut self, batch: Sequenced, totals: &mut RunningTotals, job: &mut Job<'_>) -> Flow {
-        self.sample(&batch, totals, job)?;
+        self.sample(&batch, job)?;
         if !batch.0.selection.is_empty() {
             self.add_branches(batch.0, job)?;
         }
@@ -78,7 +78,7 @@ impl<'a, 'scope, 'env> RowGroups<'a, 'scope, 'env> {
 
     pub fn finish(&mut self, totals: &mut RunningTotals, job: &mut Job<'_>) -> Flow {
         self.flush_branches(job)?;
-        self.collect_samples(0, totals, job)?;
+        self.collect_samples(0, job)?;
         self.flush_samples(job)?;
         self.flush_marks(0, totals, job)
     }
@@ -137,7 +137,7 @@ impl<'a, 'scope, 'env> RowGroups<'a, 'scope, 'env> {
         }
     }
 
-    fn sample(&mut self, batch: &Sequenced, totals: &mut RunningTotals, job: &mut Job<'_>) -> Flow {
+    fn sample(&mut self, batch: &Sequenced, job: &mut Job<'_>) -> Flow {
         let (synth, index) = (self.tables.source.synth, &batch.1);
         let (Some(period), ring) = (synth.settings.period(), synth.settings.itrace.last_branches)
         else {
@@ -147,7 +147,7 @@ impl<'a, 'scope, 'env> RowGroups<'a, 'scope, 'env> {
         let are_few = ring.is_none() && index.instructions / period < FEW_SAMPLES;
         for legs in index.parts(period.saturating_mul(samples_in_task as u64)) {
             if are_few && self.sampling.is_empty() {
-                self.add_samples(samples(batch, legs, synth), totals, job)?;
+                self.add_samples(samples(batch, legs, synth), job)?;
                 continue;
             }
             let batch = batch.clone();
@@ -156,18 +156,13 @@ impl<'a, 'scope, 'env> RowGroups<'a, 'scope, 'env> {
                     outlet.send(samples(&batch, legs, synth))
                 })?;
             self.sampling.push_back(task);
-            self.collect_samples(self.tables.workers.count, totals, job)?;
+            self.collect_samples(self.tables.workers.count, job)?;
         }
         Ok(())
     }
 
     /// Takes the samples of all but the last `left` tasks.
-    fn collect_samples(
-        &mut self,
-        left: usize,
-        totals: &mut RunningTotals,
-        job: &mut Job<'_>,
-    ) -> Flow {
+    fn collect_samples(&mut self, left: usize, job: &mut Job<'_>) -> Flow {
         while self.sampling.len() > left
             && let Some(task) = self.sampling.pop_front()
         {
@@ -176,21 +171,18 @@ impl<'a, 'scope, 'env> RowGroups<'a, 'scope, 'env> {
             if left == 0 {
                 job.follow(chain);
             }
-            self.add_samples(samples, totals, job)?;
+            self.add_samples(samples, job)?;
         }
         Ok(())
     }
 
-    fn add_samples(
-        &mut self,
-        mut samples: Samples,
-        totals: &mut RunningTotals,
-        job: &mut Job<'_>,
-    ) -> Flow {
+    fn add_samples(&mut self, mut samples: Samples, job: &mut Job<'_>) -> Flow {
         if self.samples_to_skip > 0 {
             samples.skip(&mut self.samples_to_skip);
         }
-        totals.note_samples(&samples);
+        if let Some(ids) = self.tables.stack_ids {
+            ids.note_sampled(samples.hits.iter().map(|hit| hit.node));
+        }
         self.samples.append(samples);
         let (count, period) = (
             self.samples.count,

@@ -7,9 +7,7 @@ use super::durations::{BatchEdges, share_batch};
 use super::rows::{LegRun, RowBatch};
 use super::sample_index::SampleIndex;
 use super::slices::PartSummary;
-use super::stacks::{
-    Circumstances, Clocks, Event, Hole, PartNodes, Position, StackMover, flows_into,
-};
+use super::stacks::{Circumstances, Clocks, Event, Hole, Position, StackMover, flows_into};
 use crate::error::Result;
 use crate::flow::{Kind, LegBatch, SlicePart};
 
@@ -177,7 +175,7 @@ impl Counter {
             hole_before: hole_before(decoded, runs[0].legs.start),
             hole_after: hole_before(decoded, end),
             stack_summary: summary_start..mover.stack.summary.len() as u64,
-            nodes: PartNodes::starting_at(first_node),
+            first_node,
             ..PartSummary::new(slice_part)
         }
     }

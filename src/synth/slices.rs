@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
-use super::stacks::{Hole, PartDurations, PartNodes};
+use super::stacks::{Hole, PartDurations};
 use crate::flow::SlicePart;
 use crate::recording::{Moment, Recording, Window};
 
@@ -30,8 +30,8 @@ pub struct PartSummary {
     /// Where its summaries lie in the spool.
     pub stack_summary: Range<u64>,
     pub counts: Range<u64>,
-    /// Its relative contexts.
-    pub nodes: PartNodes,
+    /// The number of its first relative context, among all the recording's.
+    pub first_node: u64,
     /// With `--durations`.
     pub durations: Option<Box<PartDurations>>,
     pub(super) clues: Clues,

@@ -129,7 +129,7 @@ fn thread<'a>(slice_parts: &'a [PartSummary], synth: &'a SynthContext<'a>) -> Th
         not_before: part.not_before.and_then(NonZeroU64::new),
         start_instruction: part.start_instruction,
         summary: part.stack_summary.clone(),
-        nodes: Some(&part.nodes),
+        first_node: part.first_node,
         durations: part.durations.as_deref(),
     };
     let PartSummary { pid, tid, .. } = slice_parts[0];

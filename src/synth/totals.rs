@@ -9,9 +9,7 @@ use super::counter::{BatchEdge, CountedBatch};
 use super::durations::StreamSpans;
 use super::rows::RowBatch;
 use super::sample_index::SampleIndex;
-use super::samples::Samples;
 use super::slices::PartSummary;
-use super::stacks::PartNodes;
 use crate::flow::{BinaryId, Comm, Event, Gap, LegId, Mark, SpaceId};
 
 #[derive(Clone, Copy, Default)]
@@ -116,7 +114,7 @@ impl RunningTotals {
         self.slice_parts
             .extend(slice_parts.into_iter().map(|slice_part| PartSummary {
                 first_seq: batch.first_seq + slice_part.first_seq,
-                nodes: PartNodes::starting_at(self.nodes + slice_part.nodes.first),
+                first_node: self.nodes + slice_part.first_node,
                 not_before,
                 ..slice_part
             }));
@@ -202,21 +200,6 @@ impl RunningTotals {
             self.skipped_branches = settings.itrace.skip - to_skip;
         }
         (batch, index)
-    }
-
-    /// Notes the nodes whose stacks `samples` will need.
-    pub fn note_samples(&mut self, samples: &Samples) {
-        let (parts, mut part, mut own) = (&mut self.slice_parts, 0, 0..0);
-        for hit in &samples.hits {
-            if !own.contains(&hit.node) {
-                part = parts.partition_point(|it| it.nodes.first <= hit.node) - 1;
-                let end = parts
-                    .get(part + 1)
-                    .map_or(u64::MAX, |next| next.nodes.first);
-                own = parts[part].nodes.first..end;
-            }
-            parts[part].nodes.note_sample(hit.node);
-        }
     }
 
     /// Once every batch has been entered.

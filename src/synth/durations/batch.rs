@@ -40,12 +40,12 @@ pub fn share_batch(
     }
 
     let mut bytes = Vec::new();
-    let node_ends = parts.iter().skip(1).map(|next| next.nodes.first);
+    let node_ends = parts.iter().skip(1).map(|next| next.first_node);
     for ((part, end), durations) in
         (parts.iter().zip(node_ends.chain([nodes]))).zip(&mut sharer.parts)
     {
         let start = bytes.len() as u64;
-        let own = &sharer.nodes[part.nodes.first as usize..end as usize];
+        let own = &sharer.nodes[part.first_node as usize..end as usize];
         (own.as_flattened().iter()).for_each(|share| share.write(&mut bytes));
         durations.nodes = start..bytes.len() as u64;
     }

@@ -102,7 +102,12 @@ impl<'a> Contexts<'a> {
         Ok(())
     }
 
-    /// The `stack_id` of a node of the slice part that was just followed.
+    /// Of the slice part that was just followed.
+    pub fn node_count(&self) -> usize {
+        self.nodes.len()
+    }
+
+    /// The `stack_id` of one of those nodes.
     pub fn id_of_node(&self, node: usize) -> u64 {
         let context = self.contexts.get(self.nodes[node] as usize);
         context.map_or(0, |context| context.id)

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::{Mutex, MutexGuard};
+use std::sync::{Mutex, MutexGuard, RwLock};
 
 use arrow_buffer::bit_iterator::BitIndexIterator;
 use arrow_buffer::bit_util::set_bit;
@@ -16,37 +16,13 @@ use crate::synth::spool::Spool;
 /// A node's number or an ID, little-endian.
 type Word = [u8; 8];
 
-/// The nodes of one slice part, which are numbered on from `first` among all the recording's.
-#[derive(Clone, Default)]
-pub struct PartNodes {
-    pub first: u64,
-    /// A bit for each, up to the last that a sample names.
-    sampled: Vec<u8>,
-}
-
-impl PartNodes {
-    pub fn starting_at(first: u64) -> Self {
-        Self {
-            first,
-            sampled: Vec::new(),
-        }
-    }
-
-    #[inline]
-    pub fn note_sample(&mut self, node: u64) {
-        let index = (node - self.first) as usize;
-        if index / 8 >= self.sampled.len() {
-            self.sampled.resize(index / 8 + 1, 0);
-        }
-        set_bit(&mut self.sampled, index);
-    }
-}
-
 #[derive(Default)]
 pub struct StackIds {
-    /// Nodes with their IDs, each slice part's in order.
+    /// A bit for each of the recording's nodes, up to the last that a sample names.
+    sampled: RwLock<Vec<u8>>,
+    /// Those nodes with their IDs, each slice part's in order.
     spool: Spool,
-    /// Where those lie, by the part's first node.
+    /// Where they lie in it, by the part's first node.
     parts: Mutex<BTreeMap<u64, Range<u64>>>,
 }
 
@@ -55,14 +31,34 @@ impl StackIds {
         self.parts.lock().expect("no thread panics with the lock")
     }
 
-    /// `id_of` takes a node's index in its slice part. Setting a part again replaces its IDs.
-    pub(super) fn set(&self, nodes: &PartNodes, id_of: impl Fn(usize) -> u64) -> Result<()> {
-        let sampled = BitIndexIterator::new(&nodes.sampled, 0, 8 * nodes.sampled.len());
-        let pairs = sampled.flat_map(|index| [nodes.first + index as u64, id_of(index)]);
+    /// Every node that a sample names must be noted before any ID is set.
+    pub fn note_sampled(&self, nodes: impl Iterator<Item = u64>) {
+        let mut sampled = (self.sampled.write()).expect("no thread panics with the lock");
+        for node in nodes.map(|node| node as usize) {
+            if node / 8 >= sampled.len() {
+                sampled.resize(node / 8 + 1, 0);
+            }
+            set_bit(&mut sampled, node);
+        }
+    }
+
+    /// For a slice part that has `count` nodes, of which `id_of` takes an index. Setting a part
+    /// again replaces its IDs.
+    pub(super) fn set(
+        &self,
+        first_node: u64,
+        count: usize,
+        id_of: impl Fn(usize) -> u64,
+    ) -> Result<()> {
+        let sampled = (self.sampled.read()).expect("no thread panics with the lock");
+        let bits = 8 * sampled.len();
+        let start = bits.min(first_node as usize);
+        let indices = BitIndexIterator::new(&sampled, start, count.min(bits - start));
+        let pairs = indices.flat_map(|index| [first_node + index as u64, id_of(index)]);
         let bytes = Vec::from_iter(pairs.map(u64::to_le_bytes)).into_flattened();
         if !bytes.is_empty() {
             let start = self.spool.append(&bytes)?;
-            (self.parts()).insert(nodes.first, start..start + bytes.len() as u64);
+            (self.parts()).insert(first_node, start..start + bytes.len() as u64);
         }
         Ok(())
     }
@@ -91,21 +87,17 @@ impl StackIds {
 mod tests {
     use super::*;
 
-    fn sampled(first: u64, nodes: &[u64]) -> PartNodes {
-        let mut part = PartNodes::starting_at(first);
-        nodes.iter().for_each(|&node| part.note_sample(node));
-        part
-    }
-
     #[test]
     fn a_sampled_node_gets_the_id_that_its_part_was_last_given() {
-        let (early, late) = (sampled(3, &[19, 3, 11, 3]), sampled(20, &[20, 120]));
         let ids = StackIds::default();
-        ids.set(&late, |index| 1000 + index as u64).unwrap();
-        ids.set(&early, |index| 2000 + index as u64).unwrap();
-        ids.set(&sampled(121, &[]), |_| unreachable!()).unwrap();
+        ids.note_sampled([19, 3, 11, 3, 120, 20].into_iter());
+        ids.set(20, 101, |index| 1000 + index as u64).unwrap();
+        ids.set(3, 17, |index| 2000 + index as u64).unwrap();
+        for (first_node, count) in [(0, 3), (121, 50), (171, 9)] {
+            ids.set(first_node, count, |_| unreachable!()).unwrap();
+        }
         // As when a thread is followed again, with its rare contexts folded.
-        ids.set(&early, |index| 3000 + index as u64).unwrap();
+        ids.set(3, 17, |index| 3000 + index as u64).unwrap();
         let mut nodes = [120_u64, 3, 19, 20, 11].map(u64::to_le_bytes);
         ids.resolve(&mut nodes).unwrap();
         assert_eq!(

@@ -46,7 +46,7 @@ pub use frame::{Cause, CodeAddress, Entry, Frame, NOWHERE, Stop};
 pub use function::{Description, Function, FunctionId, Functions};
 pub use history::{Caller, RowPoint, StackCursor, StackHistory};
 pub use idioms::{Clones, is_switch_name};
-pub use ids::{PartNodes, StackIds};
+pub use ids::StackIds;
 pub use mover::{Circumstances, StackMover};
 pub use relative::{RelativeStack, StateId};
 pub use stack::{Observer, Row};

@@ -198,8 +198,9 @@ fn finish_part(ids: Option<&StackIds>, part: &Part<'_>, contexts: &mut Contexts<
     if let Some(durations) = part.durations {
         contexts.add_durations(durations)?;
     }
-    if let Some((ids, nodes)) = ids.zip(part.nodes) {
-        ids.set(nodes, |node| contexts.id_of_node(node))?;
+    if let Some(ids) = ids {
+        let id_of = |node| contexts.id_of_node(node);
+        ids.set(part.first_node, contexts.node_count(), id_of)?;
     }
     contexts.forget_nodes();
     Ok(())

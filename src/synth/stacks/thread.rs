@@ -5,7 +5,6 @@ use std::ops::Range;
 
 use super::durations::PartDurations;
 use super::function::Functions;
-use super::ids::PartNodes;
 use crate::flow::Code;
 use crate::gap::GapReason;
 use crate::synth::spool::Spool;
@@ -44,8 +43,8 @@ pub struct Part<'a> {
     pub start_instruction: u64,
     /// In the spool.
     pub summary: Range<u64>,
-    /// `None` in an export, which has no samples to give a `stack_id`.
-    pub nodes: Option<&'a PartNodes>,
+    /// The number of its first node among the recording's.
+    pub first_node: u64,
     pub durations: Option<&'a PartDurations>,
 }
 
