@@ -19,7 +19,7 @@ pub struct Segment {
 }
 
 /// Longer names are cut.
-const MAX_NAME_BYTES: usize = 64 << 10;
+pub const MAX_NAME_BYTES: usize = 1 << u16::BITS;
 
 #[derive(Clone)]
 pub struct Elf {

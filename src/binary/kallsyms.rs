@@ -9,6 +9,7 @@ use bytes::Bytes;
 use object::elf;
 
 use super::code::Code;
+use super::elf::MAX_NAME_BYTES;
 use super::file::{self, FileIdentity};
 use super::function_entry::{FunctionEntry, marks_text};
 
@@ -32,8 +33,8 @@ struct Line {
     address: u64,
     /// In the text.
     name_start: u32,
-    /// Longer names are cut.
-    name_len: u16,
+    /// The index of the name's last byte.
+    name_last: u16,
     letter: u8,
 }
 
@@ -101,7 +102,7 @@ impl Kallsyms {
     fn entry(&self, line: &Line) -> Entry<'_> {
         Entry {
             address: line.address,
-            name: &self.text[line.name_start as usize..][..line.name_len.into()],
+            name: &self.text[line.name_start as usize..][..=line.name_last.into()],
             letter: line.letter,
         }
     }
@@ -160,7 +161,7 @@ impl Kallsyms {
         let line = Line {
             address,
             name_start: (name.as_ptr().addr() - self.text.as_ptr().addr()) as u32,
-            name_len: name.len().try_into().unwrap_or(u16::MAX),
+            name_last: (name.len().min(MAX_NAME_BYTES) - 1) as u16,
             letter,
         };
         // A reader without the right to see addresses is shown zeros.
@@ -208,5 +209,21 @@ impl Listing {
         };
         let functions = symbols().filter(|entry| entry.is_code() && !marks_text(entry.name));
         functions.filter_map(convert).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_is_cut_where_one_from_an_elf_file_is() {
+        let lengths = [1, 65_535, 65_536, 65_537];
+        let line = |(address, len): (u64, _)| format!("{address:x} T {}\n", "n".repeat(len));
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, String::from_iter((1..).zip(lengths).map(line))).unwrap();
+        let kallsyms = KallsymsFiles::default().read(file.path()).unwrap();
+        let kept = Vec::from_iter(kallsyms.all().map(|entry| entry.name.len()));
+        assert_eq!(kept, [1, 65_535, 65_536, 65_536]);
     }
 }
