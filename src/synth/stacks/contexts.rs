@@ -5,13 +5,14 @@
 
 use rustc_hash::FxHashMap;
 
-use super::durations::{ContextDurations, Durations, PartDurations};
+use super::durations::{ContextDurations, Durations};
 use super::fault::FaultFrame;
 use super::frame::{Entry, Frame};
 use super::function::FunctionId;
+use super::ids::StackIds;
 use super::stack::{Observer, Row};
 use super::summary::Passage;
-use super::thread::Thread;
+use super::thread::{Part, Thread};
 use super::weights::{Heavy, path_hash};
 use crate::error::Result;
 use crate::lookup::Lookup;
@@ -93,29 +94,22 @@ impl<'a> Contexts<'a> {
         self.contexts.len()
     }
 
-    /// Those of the slice part that was just followed.
-    pub fn add_durations(&mut self, part: &PartDurations) -> Result<()> {
-        let nodes = self.thread.spool.read(part.nodes.clone())?;
-        let contexts = self.nodes.iter().map(|&context| index_of(context));
-        self.durations.grow_to(self.contexts.len());
-        self.durations.add(part, nodes, contexts);
-        Ok(())
-    }
-
-    /// Of the slice part that was just followed.
-    pub fn node_count(&self) -> usize {
-        self.nodes.len()
-    }
-
-    /// The `stack_id` of one of those nodes.
-    pub fn id_of_node(&self, node: usize) -> u64 {
-        let context = self.contexts.get(self.nodes[node] as usize);
-        context.map_or(0, |context| context.id)
-    }
-
-    /// Must come between slice parts.
-    pub fn forget_nodes(&mut self) {
+    /// Counts the durations of the slice part that was just followed, and gives its samples their
+    /// `stack_id`.
+    pub fn finish_part(&mut self, part: &Part<'_>, ids: Option<&StackIds>) -> Result<()> {
+        if let Some(durations) = part.durations {
+            let nodes = self.thread.spool.read(durations.nodes.clone())?;
+            let contexts = self.nodes.iter().map(|&context| index_of(context));
+            self.durations.grow_to(self.contexts.len());
+            self.durations.add(durations, nodes, contexts);
+        }
+        if let Some(ids) = ids {
+            let context = |node: usize| self.contexts.get(self.nodes[node] as usize);
+            let id_of = |node| context(node).map_or(0, |context| context.id);
+            ids.set(part.first_node, self.nodes.len(), id_of)?;
+        }
         self.nodes.clear();
+        Ok(())
     }
 
     /// Takes frames of the present stack. Of those that are folded into one row, the last stands.

@@ -9,7 +9,7 @@ use super::follow::Follower;
 use super::ids::StackIds;
 use super::recover::Inheritance;
 use super::step::Steps;
-use super::thread::{Part, Thread};
+use super::thread::Thread;
 use super::weights::{Heavy, Weights};
 use crate::error::Result;
 
@@ -27,11 +27,21 @@ pub struct Stitcher<'a> {
     /// With `--calls`, the recording's number of threads. They take turns at the call IDs.
     call_id_stride: Option<usize>,
     piece_rows: usize,
-    emit: &'a mut dyn FnMut(StackRows<'_>) -> ControlFlow<()>,
-    is_stopped: bool,
+    output: Output<'a>,
     steps: Steps,
     calls: Vec<Call>,
     contexts: Vec<StackRow>,
+}
+
+struct Output<'a> {
+    emit: &'a mut dyn FnMut(StackRows<'_>) -> ControlFlow<()>,
+    is_stopped: bool,
+}
+
+impl Output<'_> {
+    fn send(&mut self, rows: StackRows<'_>) {
+        self.is_stopped = self.is_stopped || (self.emit)(rows).is_break();
+    }
 }
 
 impl<'a> Stitcher<'a> {
@@ -46,17 +56,20 @@ impl<'a> Stitcher<'a> {
             ids,
             call_id_stride,
             piece_rows,
-            emit,
-            is_stopped: false,
+            output: Output {
+                emit,
+                is_stopped: false,
+            },
             steps: Steps::default(),
             calls: Vec::new(),
-            contexts: Vec::new(),
+            // Growing by doubling would copy these large rows.
+            contexts: Vec::with_capacity(piece_rows),
         }
     }
 
     /// Whether `emit` wants no more.
     pub fn is_stopped(&self) -> bool {
-        self.is_stopped
+        self.output.is_stopped
     }
 
     /// `number` is the thread's among the recording's.
@@ -100,9 +113,8 @@ impl<'a> Stitcher<'a> {
     }
 
     pub fn finish(mut self) {
-        let mut calls = std::mem::take(&mut self.calls);
-        self.send_calls(&mut calls);
-        self.send_contexts();
+        self.output.send(StackRows::Calls(&self.calls));
+        self.output.send(StackRows::Contexts(&self.contexts));
     }
 
     /// Adds the thread's rows if it has at most `limit` contexts, and says whether it has.
@@ -118,7 +130,7 @@ impl<'a> Stitcher<'a> {
         let mut follower = Follower::new(thread, inheritance.clone(), &mut self.steps, contexts);
         let ids = self.ids.filter(|_| self.call_id_stride.is_none());
         while let Some(part) = follower.next_part()? {
-            finish_part(ids, part, follower.observer())?;
+            follower.observer().finish_part(part, ids)?;
             if follower.observer().len() > limit {
                 return Ok(false);
             }
@@ -151,13 +163,14 @@ impl<'a> Stitcher<'a> {
         );
         let mut steps = std::mem::take(&mut self.steps);
         let mut follower = Follower::new(thread, inheritance, &mut steps, calls);
-        while !self.is_stopped
+        while !self.is_stopped()
             && let Some(part) = follower.next_part()?
         {
             let calls = follower.observer();
-            finish_part(self.ids, part, &mut calls.contexts)?;
+            calls.contexts.finish_part(part, self.ids)?;
             if calls.finished.len() >= self.piece_rows {
-                self.send_calls(&mut calls.finished);
+                self.output.send(StackRows::Calls(&calls.finished));
+                calls.finished.clear();
             }
         }
         let fault = backtrace(thread, follower.present());
@@ -169,39 +182,12 @@ impl<'a> Stitcher<'a> {
     }
 
     fn add_contexts(&mut self, contexts: &Contexts<'_>) {
-        // Growing by doubling would copy these large rows.
-        let left = self.piece_rows.saturating_sub(self.contexts.len());
-        self.contexts.reserve_exact(left);
         for row in contexts.rows() {
             self.contexts.push(row);
             if self.contexts.len() >= self.piece_rows {
-                self.send_contexts();
+                self.output.send(StackRows::Contexts(&self.contexts));
+                self.contexts.clear();
             }
         }
     }
-
-    fn send_calls(&mut self, calls: &mut Vec<Call>) {
-        self.is_stopped = self.is_stopped || (self.emit)(StackRows::Calls(calls)).is_break();
-        calls.clear();
-    }
-
-    fn send_contexts(&mut self) {
-        let rows = StackRows::Contexts(&self.contexts);
-        self.is_stopped = self.is_stopped || (self.emit)(rows).is_break();
-        self.contexts.clear();
-    }
-}
-
-/// Counts the durations of the slice part that was just followed, and gives its samples their
-/// `stack_id`.
-fn finish_part(ids: Option<&StackIds>, part: &Part<'_>, contexts: &mut Contexts<'_>) -> Result<()> {
-    if let Some(durations) = part.durations {
-        contexts.add_durations(durations)?;
-    }
-    if let Some(ids) = ids {
-        let id_of = |node| contexts.id_of_node(node);
-        ids.set(part.first_node, contexts.node_count(), id_of)?;
-    }
-    contexts.forget_nodes();
-    Ok(())
 }
