@@ -66,6 +66,7 @@ mod s3;
 mod schema;
 mod scratch;
 mod settings;
+mod sorted;
 #[cfg(feature = "cli")]
 mod spelling;
 mod synth;

@@ -2,6 +2,8 @@
 
 use bytes::Bytes;
 
+use crate::sorted::Sorted;
+
 #[derive(Clone, Default)]
 pub struct Region {
     pub offset: u64,
@@ -22,8 +24,8 @@ impl Region {
 pub struct Code {
     /// In order of offset.
     regions: Vec<Region>,
-    /// The offsets, in order, of four-byte instructions whose bytes are not those that ran.
-    holes: Vec<u64>,
+    /// The offsets of four-byte instructions whose bytes are not those that ran.
+    holes: Sorted<u64>,
 }
 
 const HOLE_BYTES: u64 = 4;
@@ -37,13 +39,16 @@ impl Code {
         regions.sort_by_key(|region| region.offset);
         Self {
             regions,
-            holes: Vec::new(),
+            holes: Sorted::default(),
         }
     }
 
     pub fn with_holes(self, mut holes: Vec<u64>) -> Self {
         holes.sort_unstable();
-        Self { holes, ..self }
+        Self {
+            holes: Sorted::new(holes),
+            ..self
+        }
     }
 
     pub fn regions(&self) -> &[Region] {
@@ -84,9 +89,7 @@ impl Code {
     }
 
     fn next_hole(&self, offset: u64) -> Option<u64> {
-        let passed = self
-            .holes
-            .partition_point(|hole| hole.saturating_add(HOLE_BYTES) <= offset);
-        self.holes.get(passed).copied()
+        let earliest = offset.saturating_sub(HOLE_BYTES - 1);
+        self.holes.starting_at(earliest).first().copied()
     }
 }

@@ -9,6 +9,7 @@ use super::file::FileIdentity;
 use super::kallsyms::Listing;
 use super::patch_sites::PatchSite;
 use super::split_dwarf::SplitPlaces;
+use crate::sorted::Sorted;
 
 /// All that a search turned up for one binary.
 #[derive(Default)]
@@ -22,8 +23,7 @@ pub struct Content {
     pub is_dump: bool,
     /// The file was named by `--elf` or a snapshot, and not by perf's records.
     pub is_named: bool,
-    /// In order of offset.
-    pub patch_sites: Vec<PatchSite>,
+    pub patch_sites: Sorted<PatchSite>,
     /// Where a kernel has the alias of KPTI's trampoline.
     pub trampoline: Option<Range<u64>>,
     pub elf: Option<Elf>,

@@ -11,6 +11,7 @@ use super::elf::{Elf, Symbol};
 use super::function_entry::{FunctionEntry, marks_text};
 use super::{Content, file, plt, unwind};
 use crate::address::BinaryAddress;
+use crate::sorted::{Placed, Sorted};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Function {
@@ -19,8 +20,14 @@ pub struct Function {
     pub is_plt: bool,
 }
 
+impl Placed for Function {
+    fn position(&self) -> u64 {
+        self.address.0
+    }
+}
+
 pub struct Functions {
-    all: Vec<Function>,
+    all: Sorted<Function>,
     names: Vec<Name>,
 }
 
@@ -95,7 +102,10 @@ impl Functions {
                 },
             )
             .unzip();
-        Self { all, names }
+        Self {
+            all: Sorted::new(all),
+            names,
+        }
     }
 
     pub fn all(&self) -> &[Function] {
@@ -103,12 +113,8 @@ impl Functions {
     }
 
     pub fn at(&self, address: BinaryAddress) -> Option<u32> {
-        let index = self
-            .all
-            .partition_point(|function| function.address <= address)
-            .checked_sub(1)?;
-        let function = &self.all[index];
-        u32::try_from(index)
+        let (function, earlier) = self.all.up_to(address.0).split_last()?;
+        u32::try_from(earlier.len())
             .ok()
             .filter(|_| address.0 - function.address.0 < function.size)
     }

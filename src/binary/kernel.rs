@@ -208,7 +208,7 @@ impl Binary {
     /// Empty unless the recording tells where this kernel lay.
     pub(super) fn exports(&self) -> &Exports {
         self.exports.get_or_init(|| {
-            let mut exports = Exports::new();
+            let mut exports = Exports::default();
             let Some(slide) = self.content.slide else {
                 return exports;
             };

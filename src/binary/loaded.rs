@@ -1,11 +1,11 @@
 //! A binary once the search for it has ended.
 
-use std::collections::HashMap;
 use std::hash::{Hash, Hasher};
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
+use rustc_hash::FxHashMap;
 use xxhash_rust::xxh3::Xxh3;
 
 use super::content::Content;
@@ -19,7 +19,7 @@ use crate::mapped::Watch;
 use crate::scratch::lasting_name;
 
 /// The run-time addresses of the symbols that modules may call.
-pub type Exports = HashMap<Bytes, u64>;
+pub type Exports = FxHashMap<Bytes, u64>;
 
 pub struct Binary {
     pub dso: Arc<str>,

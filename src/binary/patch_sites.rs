@@ -6,6 +6,7 @@
 
 use super::file;
 use crate::isa::{self, Class, Isa};
+use crate::sorted::{Placed, Sorted};
 
 pub const ALTERNATIVE_BYTES: usize = 12;
 pub const JUMP_ENTRY_BYTES: usize = 16;
@@ -91,6 +92,12 @@ impl Switch {
     /// Whether it can change once the kernel has booted.
     pub fn is_key(self) -> bool {
         matches!(self, Self::Key(_) | Self::KeyOfModule { .. })
+    }
+}
+
+impl Placed for PatchSite {
+    fn position(&self) -> u64 {
+        self.offset
     }
 }
 
@@ -186,7 +193,7 @@ impl Alternative {
 }
 
 /// Puts sites in order of offset. Of several at one offset, one that changes the flow is kept.
-pub fn sorted(mut sites: Vec<PatchSite>) -> Vec<PatchSite> {
+pub fn sorted(mut sites: Vec<PatchSite>) -> Sorted<PatchSite> {
     sites.sort_by_key(|site| site.offset);
     sites.dedup_by(|later, kept| {
         if later.offset == kept.offset && !kept.changes_flow() {
@@ -194,7 +201,7 @@ pub fn sorted(mut sites: Vec<PatchSite>) -> Vec<PatchSite> {
         }
         later.offset == kept.offset
     });
-    sites
+    Sorted::new(sites)
 }
 
 /// Where the 32-bit field at `field` of an entry that lies at `address` points.

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::code::{Code, Region};
 use super::{Binary, PatchSite, file};
+use crate::sorted::Sorted;
 
 /// How the code that ran differs from a binary's. Offsets are as `Binary::code` takes them.
 #[derive(Default, Hash, PartialEq)]
@@ -29,15 +30,13 @@ impl PatchedCode {
 }
 
 impl Binary {
-    /// In order of offset.
-    pub fn patch_sites(&self) -> &[PatchSite] {
+    pub fn patch_sites(&self) -> &Sorted<PatchSite> {
         &self.content.patch_sites
     }
 
     pub fn patch_site(&self, offset: u64) -> Option<&PatchSite> {
-        let sites = self.patch_sites();
-        let index = sites.binary_search_by_key(&offset, |site| site.offset);
-        sites.get(index.ok()?)
+        let next = self.patch_sites().starting_at(offset).first();
+        next.filter(|site| site.offset == offset)
     }
 
     /// Whether the code is a copy of the running kernel's memory, and so has the patches of then.

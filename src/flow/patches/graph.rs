@@ -193,8 +193,9 @@ impl<'a> Graph<'a> {
             Some((index, stop))
         });
         let (index, stop) = waypoint.unwrap_or((words.len(), Stop::Unknown));
-        let sites = binary.patch_sites();
-        let mut passed = sites[sites.partition_point(|site| site.offset < offset)..]
+        let mut passed = binary
+            .patch_sites()
+            .starting_at(offset)
             .iter()
             .take_while(|site| site.offset - offset <= 4 * index as u64);
         match passed.find(|site| site.changes_flow() || site.is_witness()) {

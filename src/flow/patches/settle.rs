@@ -47,7 +47,7 @@ impl Patches {
 
     pub fn edits(&self, binary: &Binary) -> Edits {
         let mut edits = Edits::default();
-        for site in binary.patch_sites() {
+        for site in binary.patch_sites().iter() {
             match self.form_throughout(site, binary) {
                 Some(form) if Some(form) == binary.opcode_at(site.offset) => {}
                 Some(form) => edits.opcodes.push((site.offset, form)),

@@ -28,8 +28,14 @@ fn opcodes_before(code: &Code, location: ModuleOffset) -> impl Iterator<Item = u
         let is_plain = matches!(found.class, Class::Plain | Class::Isb | Class::Barrier);
         found.conditional || is_plain && isa::system_call(Isa::A64, found.opcode).is_none()
     };
-    (1..=MAX_SCANNED)
-        .map_while(move |back| module.instruction(location.offset.checked_sub(4 * back)?, Isa::A64))
+    let words = |count: u64| {
+        let code = module.code(location.offset.checked_sub(4 * count)?);
+        code.as_chunks::<4>().0.get(..count as usize)
+    };
+    // Near a hole, or the start of the code, there are fewer.
+    let words = (1..=MAX_SCANNED).rev().find_map(words).unwrap_or_default();
+    (words.iter().rev())
+        .map_while(|word| isa::decode(Isa::A64, word, 0))
         .take_while(runs_on)
         .map(|found| found.opcode)
 }
