@@ -5,13 +5,13 @@
 
 use std::ops::Deref;
 
-/// Has an address, or an offset.
-pub trait Placed {
-    fn position(&self) -> u64;
+/// An offset in a binary serves as well.
+pub trait Addressed {
+    fn address(&self) -> u64;
 }
 
-impl Placed for u64 {
-    fn position(&self) -> u64 {
+impl Addressed for u64 {
+    fn address(&self) -> u64 {
         *self
     }
 }
@@ -23,7 +23,7 @@ pub struct Sorted<T> {
     starts: Vec<u32>,
 }
 
-/// Equal stretches of positions. The first and the last also take all that lie beyond them.
+/// Equal stretches of addresses. The first and the last also take all that lie beyond them.
 #[derive(Clone, Copy)]
 struct Buckets {
     start: u64,
@@ -33,8 +33,8 @@ struct Buckets {
 
 impl Buckets {
     /// They fit the middle half of the items, since a few may lie far off, as KPTI's trampoline does.
-    fn new<T: Placed>(items: &[T]) -> Self {
-        let quartile = |n| items.get(items.len() * n / 4).map_or(0, T::position);
+    fn new<T: Addressed>(items: &[T]) -> Self {
+        let quartile = |n| items.get(items.len() * n / 4).map_or(0, T::address);
         let middle = quartile(3) - quartile(1);
         let spacing = middle / (items.len() / 2).max(1) as u64;
         Self {
@@ -45,18 +45,18 @@ impl Buckets {
     }
 
     #[inline]
-    fn of(self, position: u64) -> usize {
-        (position.saturating_sub(self.start) >> self.width_bits).min(self.last as u64) as usize
+    fn of(self, address: u64) -> usize {
+        (address.saturating_sub(self.start) >> self.width_bits).min(self.last as u64) as usize
     }
 }
 
-impl<T: Placed> Sorted<T> {
+impl<T: Addressed> Sorted<T> {
     /// `items` must be in order.
     pub fn new(items: Vec<T>) -> Self {
-        debug_assert!(items.is_sorted_by_key(T::position));
+        debug_assert!(items.is_sorted_by_key(T::address));
         let (buckets, mut starts) = (Buckets::new(&items), Vec::new());
         for (index, item) in (0..).zip(&items) {
-            starts.resize(buckets.of(item.position()) + 1, index);
+            starts.resize(buckets.of(item.address()) + 1, index);
         }
         starts.resize(buckets.last + 2, items.len() as u32);
         Self {
@@ -66,28 +66,28 @@ impl<T: Placed> Sorted<T> {
         }
     }
 
-    /// The items from `position` on.
+    /// The items from `address` on.
     #[inline]
-    pub fn starting_at(&self, position: u64) -> &[T] {
-        &self.items[self.count_near(position, |it| it.position() < position)..]
+    pub fn starting_at(&self, address: u64) -> &[T] {
+        &self.items[self.count_near(address, |it| it.address() < address)..]
     }
 
-    /// The items up to `position`, inclusive.
+    /// The items up to `address`, inclusive.
     #[inline]
-    pub fn up_to(&self, position: u64) -> &[T] {
-        &self.items[..self.count_near(position, |it| it.position() <= position)]
+    pub fn up_to(&self, address: u64) -> &[T] {
+        &self.items[..self.count_near(address, |it| it.address() <= address)]
     }
 
-    /// `partition_point`, for a point in the bucket of `position`.
+    /// `partition_point`, for a point in the bucket of `address`.
     #[inline]
-    fn count_near(&self, position: u64, is_before: impl Fn(&T) -> bool) -> usize {
-        let bucket = self.buckets.of(position);
+    fn count_near(&self, address: u64, is_before: impl Fn(&T) -> bool) -> usize {
+        let bucket = self.buckets.of(address);
         let [start, end] = [bucket, bucket + 1].map(|it| self.starts[it] as usize);
         start + self.items[start..end].partition_point(is_before)
     }
 }
 
-impl<T: Placed> Default for Sorted<T> {
+impl<T: Addressed> Default for Sorted<T> {
     fn default() -> Self {
         Self::new(Vec::new())
     }
@@ -109,7 +109,7 @@ mod tests {
     use super::*;
 
     /// Crowded in a few places, as the sections of a kernel are.
-    fn position() -> impl Strategy<Value = u64> {
+    fn address() -> impl Strategy<Value = u64> {
         prop_oneof![0..300_u64, 5000..5100_u64, u64::MAX - 20.., any::<u64>()]
     }
 
@@ -118,9 +118,9 @@ mod tests {
 
         #[test]
         fn it_finds_what_a_filter_does(
-            mut plain in prop::collection::vec(position(), 0..60),
-            greatest in position(),
-            others in prop::collection::vec(position(), 20),
+            mut plain in prop::collection::vec(address(), 0..60),
+            greatest in address(),
+            others in prop::collection::vec(address(), 20),
         ) {
             plain.retain(|&it| it <= greatest);
             plain.sort_unstable();

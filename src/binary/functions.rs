@@ -11,7 +11,7 @@ use super::elf::{Elf, Symbol};
 use super::function_entry::{FunctionEntry, marks_text};
 use super::{Content, file, plt, unwind};
 use crate::address::BinaryAddress;
-use crate::sorted::{Placed, Sorted};
+use crate::sorted::{Addressed, Sorted};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Function {
@@ -20,8 +20,8 @@ pub struct Function {
     pub is_plt: bool,
 }
 
-impl Placed for Function {
-    fn position(&self) -> u64 {
+impl Addressed for Function {
+    fn address(&self) -> u64 {
         self.address.0
     }
 }

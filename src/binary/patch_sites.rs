@@ -6,7 +6,7 @@
 
 use super::file;
 use crate::isa::{self, Class, Isa};
-use crate::sorted::{Placed, Sorted};
+use crate::sorted::{Addressed, Sorted};
 
 pub const ALTERNATIVE_BYTES: usize = 12;
 pub const JUMP_ENTRY_BYTES: usize = 16;
@@ -95,8 +95,8 @@ impl Switch {
     }
 }
 
-impl Placed for PatchSite {
-    fn position(&self) -> u64 {
+impl Addressed for PatchSite {
+    fn address(&self) -> u64 {
         self.offset
     }
 }
